@@ -1,0 +1,1 @@
+"""Source -> registered and withdrawn events. Private: no name in this package is a public interface."""

@@ -1,0 +1,1 @@
+"""HTTP, badges, web page, webhooks. Private: no name in this package is a public interface."""

@@ -1,0 +1,1 @@
+"""Import outcome -> verdict event. Private: no name in this package is a public interface."""

@@ -1,0 +1,1 @@
+"""Probe job -> reachability event. Private: no name in this package is a public interface."""

@@ -1,0 +1,1 @@
+"""Events and the clock -> jobs. Private: no name in this package is a public interface."""

@@ -1,0 +1,1 @@
+"""NATS JetStream: the logs, the work queues, and who may do what when."""

@@ -1,0 +1,1 @@
+"""Guarded HTTP: every request that disthealth makes goes through `web.Web`."""

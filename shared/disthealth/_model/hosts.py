@@ -1,0 +1,82 @@
+"""Politeness: a queue that takes turns between hosts and never overloads one.
+
+The scheduler and `check` both hand out work through this. A slow or paused host holds up only itself.
+"""
+
+from collections import Counter, deque
+from typing import Generic, TypeVar
+
+T = TypeVar("T")
+
+
+class HostQueue(Generic[T]):
+    def __init__(self, per_host: int) -> None:
+        self._per_host = per_host
+        self._waiting: dict[str, deque[T]] = {}
+        self._busy: Counter[str] = Counter()
+        self._paused_until: dict[str, float] = {}
+        # Hosts that may have a turn. One that turns out to be full or paused is dropped until that ends.
+        self._turns: deque[str] = deque()
+        self._has_turn: set[str] = set()
+        self._size = 0
+
+    def __len__(self) -> int:
+        return self._size
+
+    def put(self, host: str, item: T, *, first: bool = False) -> None:
+        items = self._waiting.setdefault(host, deque())
+        if first:
+            items.appendleft(item)
+        else:
+            items.append(item)
+        self._size += 1
+        self._give_turn(host)
+
+    def take(self, now: float) -> tuple[str, T] | None:
+        """The next item whose host has room. That room stays taken until `release`."""
+        for host in [host for host, until in self._paused_until.items() if until <= now]:
+            del self._paused_until[host]
+            self._give_turn(host)
+        while self._turns:
+            host = self._turns.popleft()
+            self._has_turn.remove(host)
+            if host in self._waiting and self.has_room(host):
+                items = self._waiting[host]
+                item = items.popleft()
+                if not items:
+                    del self._waiting[host]
+                self._size -= 1
+                self.occupy(host)
+                self._give_turn(host)
+                return host, item
+        return None
+
+    def has_room(self, host: str) -> bool:
+        return self._busy[host] < self._per_host and host not in self._paused_until
+
+    def occupy(self, host: str) -> None:
+        """Count a request that did not come out of this queue."""
+        self._busy[host] += 1
+
+    def release(self, host: str) -> None:
+        self._busy[host] -= 1
+        if self._busy[host] <= 0:
+            del self._busy[host]
+        self._give_turn(host)
+
+    def pause(self, host: str, until: float) -> None:
+        self._paused_until[host] = max(until, self._paused_until.get(host, until))
+
+    def drop(self, host: str) -> list[T]:
+        """Give up on all that waits for this host."""
+        items = list(self._waiting.pop(host, ()))
+        self._size -= len(items)
+        return items
+
+    def next_resumption(self) -> float | None:
+        return min(self._paused_until.values(), default=None)
+
+    def _give_turn(self, host: str) -> None:
+        if host in self._waiting and host not in self._has_turn:
+            self._has_turn.add(host)
+            self._turns.append(host)

@@ -1,0 +1,64 @@
+"""Work for stateless workers, and the pulse by which every service shows that it is alive."""
+
+from typing import Literal
+
+from disthealth._model.declarations import Declaration
+from disthealth._rule import Value
+
+Service = Literal["probe", "importer-listener", "rollup", "catalog", "scheduler", "importer", "gateway"]
+
+
+class Known(Value, frozen=True, kw_only=True):
+    """What earlier probes saw. It spares an unchanged file its download."""
+
+    fingerprint: str | None = None
+    etag: str | None = None
+    # That fingerprint has a verdict.
+    judged: bool = False
+
+
+class Job(Value, frozen=True, kw_only=True):
+    """Disposable: the scheduler issues a new one for each that goes unanswered."""
+
+    id: str
+    distribution: str
+    declaration: Declaration
+    # Unix time. After this the scheduler may give the host's slot to another job.
+    start_by: float
+
+
+class ProbeJob(Job, frozen=True, kw_only=True):
+    known: Known
+    grace_s: float
+
+
+class ImportJob(Job, frozen=True, kw_only=True):
+    syntax: str
+
+
+class Claim(Value, frozen=True, kw_only=True):
+    """A job that a worker is busy with."""
+
+    job: str
+    distribution: str
+    host: str
+
+
+class Pulse(Value, frozen=True, kw_only=True):
+    """Sent every second by each instance of each service."""
+
+    service: Service
+    instance: str
+    # Why it is not doing its work.
+    trouble: str | None = None
+    # How many jobs a worker runs at once, and those it is running.
+    capacity: int = 0
+    claims: tuple[Claim, ...] = ()
+    # From the active scheduler: work that is due and not handed out yet, by the service that will do it.
+    backlog: dict[str, int] | None = None
+
+
+class Recheck(Value, frozen=True, kw_only=True):
+    """Asks the active scheduler to probe these distributions now."""
+
+    ids: tuple[str, ...]

@@ -1,0 +1,32 @@
+"""What one probe saw, and whose fault each outcome is."""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+from disthealth._rule import Value
+from disthealth.documents import Notice, Outcome
+
+# These may pass by themselves, so the lenient path gives them grace.
+TRANSIENT: frozenset[Outcome] = frozenset(
+    {"network-error", "server-error", "not-found", "auth-required", "http-error", "sparql-failed"}
+)
+# These say something about us, and nothing about the distribution.
+OURS: frozenset[Outcome] = frozenset({"rate-limited", "not-checked"})
+
+DEFAULT_RETRY_AFTER_S = 60.0
+Seconds = Annotated[float, Meta(ge=0, le=4e9)]
+
+
+class Observation(Value, frozen=True, kw_only=True):
+    outcome: Outcome
+    status_code: int | None = None
+    message: str | None = None
+    fingerprint: str | None = None
+    etag: str | None = None
+    # The RDF type that the contents are read as; None for anything that is not RDF.
+    syntax: str | None = None
+    # What was served in place of the declared type, for the remedy.
+    served: str | None = None
+    retry_after_s: Seconds | None = None
+    warnings: tuple[Notice, ...] = ()

@@ -1,0 +1,1 @@
+"""Reading strangers' RDF: archives, syntaxes, and the processes that contain the parser."""

@@ -1,0 +1,160 @@
+"""The JSON documents that disthealth gives and takes, as typed values. JSON keys are camelCase."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from disthealth._rule import Usability, ValidityVerdict, Value
+
+__all__ = [
+    "Change",
+    "ChangeData",
+    "Dataset",
+    "ImportOutcome",
+    "LastProbe",
+    "Notice",
+    "Status",
+    "Summary",
+    "Tally",
+    "Verdict",
+]
+
+Kind = Literal["rdf", "sparql", "other"]
+Compression = Literal["gzip", "zip", "bzip2", "xz", "zstd"]
+Outcome = Literal[
+    "ok",
+    "network-error",
+    "server-error",
+    "not-found",
+    "auth-required",
+    "http-error",
+    "sparql-failed",
+    "content-type-mismatch",
+    "invalid-url",
+    "blocked",
+    "rate-limited",
+    "not-checked",
+]
+# A usability in one word for people: "unknown" would alarm the owner of a healthy CSV file.
+Label = Literal["usable", "reachable", "invalid", "unreachable", "changed", "unchecked"]
+Time = Annotated[datetime, Meta(tz=True)]
+
+
+class Dataset(Value, frozen=True, kw_only=True):
+    """A dataset that declares a distribution. A blank node has no `iri`."""
+
+    iri: str | None = None
+    title: str | None = None
+    publisher: str | None = None
+
+
+class Notice(Value, frozen=True, kw_only=True):
+    """A warning: a code for programs and a sentence for people."""
+
+    code: str
+    message: str
+
+
+class Verdict(ValidityVerdict, frozen=True, kw_only=True):
+    """A verdict as it is kept: with its time and, from a deep parse, its count."""
+
+    judged_at: Time
+    triple_count: int | None = None
+
+
+class LastProbe(Value, frozen=True, kw_only=True, omit_defaults=False):
+    """The latest probe. During grace `reachable` stays true while `outcome` names the failure."""
+
+    reachable: bool
+    outcome: Outcome
+    status_code: int | None = None
+    message: str | None = None
+    fingerprint: str | None = None
+    checked_at: Time
+    failing_since: Time | None = None
+    grace_ends_at: Time | None = None
+
+
+class Status(Value, frozen=True, kw_only=True, omit_defaults=False):
+    """All that is known of one distribution."""
+
+    id: str
+    url: str
+    media_type: str | None = None
+    compression: Compression | None = None
+    kind: Kind
+    datasets: tuple[Dataset, ...] = ()
+    sources: tuple[str, ...] = ()
+    usability: Usability
+    label: Label
+    problem: Annotated[str | None, Meta(description="When unusable: the outcome, or the verdict's reason.")] = None
+    message: Annotated[str | None, Meta(description="When unusable: what went wrong.")] = None
+    since: Annotated[Time | None, Meta(description="When it got this label.")] = None
+    reachability: LastProbe | None = None
+    verdicts: tuple[Verdict, ...] = ()
+    triple_count: int | None = None
+    warnings: tuple[Notice, ...] = ()
+    remedy: str | None = None
+
+
+class Tally(Value, frozen=True, kw_only=True):
+    """The distributions of one publisher or host."""
+
+    name: str
+    total: int
+    unusable: int
+
+
+class Summary(Value, frozen=True, kw_only=True):
+    """Counts of distributions. `publishers` and `hosts` list the 1,000 with the most unusable ones."""
+
+    total: int
+    states: dict[str, int]
+    labels: dict[str, int]
+    outcomes: dict[str, int]
+    problems: dict[str, int]
+    publishers: tuple[Tally, ...]
+    hosts: tuple[Tally, ...]
+
+
+class ChangeData(Value, frozen=True, kw_only=True):
+    """`previous` is None for a distribution's first change, and `current` for its withdrawal."""
+
+    sequence: int
+    url: str
+    media_type: str | None
+    kind: Kind
+    message: str | None
+    previous: Usability | None
+    current: Usability | None
+    fingerprint: str | None
+    caused_by: int
+
+
+class Change(Value, frozen=True, kw_only=True, omit_defaults=False):
+    """A CloudEvent: one distribution's usability changed. `subject` is the distribution's id."""
+
+    specversion: Literal["1.0"] = "1.0"
+    id: str
+    source: str = "/disthealth/rollup"
+    subject: str
+    time: Time
+    type: Literal["disthealth.usability.changed.v1"] = "disthealth.usability.changed.v1"
+    data: ChangeData
+
+
+class ImportOutcome(Value, frozen=True, kw_only=True):
+    """What an importer reports. Without `media_type` it applies to every RDF distribution at the URL."""
+
+    url: Annotated[str, Meta(min_length=1, max_length=8192)]
+    media_type: Annotated[str, Meta(max_length=512)] | None = None
+    fingerprint: Annotated[str, Meta(min_length=1, max_length=512)] | None = None
+    outcome: Literal["successful", "failed", "aborted"]
+    triple_count: Annotated[int, Meta(ge=0, le=2**53)] | None = None
+    error: str | None = None
+    job: Annotated[str, Meta(max_length=128, description="Set by the built-in importer only.")] | None = None
+
+    def __post_init__(self) -> None:
+        if self.fingerprint is None and self.outcome != "aborted":
+            raise ValueError("A verdict without a `fingerprint` could never count")
