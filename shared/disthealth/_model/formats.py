@@ -108,7 +108,9 @@ _REGISTRY = re.compile(
     r"|publications\.europa\.eu/(?:resource|mdr/resource)/authority/file-type/"
     r"|inspire\.ec\.europa\.eu/media-types/|purl\.org/net/mediatypes/|w3id\.org/spar/mediatype/)([^#]+)"
 )
-_MEDIA_TYPE = re.compile(r"(?:application|audio|font|image|message|model|multipart|text|video)/[\w.+-]{1,127}", re.ASCII)
+_MEDIA_TYPE = re.compile(
+    r"(?:application|audio|font|image|message|model|multipart|text|video)/[\w.+-]{1,127}", re.ASCII
+)
 _COMPRESSED = re.compile(r"(.+?)[\s+._(-]+(gzip|gz|zip|bzip2|bz2|xz|zstd|zst)\)?")
 
 

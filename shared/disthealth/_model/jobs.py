@@ -7,6 +7,12 @@ from disthealth._rule import Value
 
 Service = Literal["probe", "importer-listener", "rollup", "catalog", "scheduler", "importer", "gateway"]
 
+# A job not started in START_S is dropped. A worker out of contact for FENCE_S drops what it runs.
+# So a job that no pulse has named for LOST_S makes no more requests, and its slot is free.
+START_S = 3.0
+FENCE_S = 5.0
+LOST_S = 9.0
+
 
 class Known(Value, frozen=True, kw_only=True):
     """What earlier probes saw. It spares an unchanged file its download."""

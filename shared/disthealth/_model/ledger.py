@@ -113,7 +113,7 @@ class Ledger:
         changes = []
         for heard in event.data.announced:
             record = self.records.get(heard.id)
-            current = record and (record.usability or (heard.usability and NO_VERDICT))
+            current = (record.usability or (NO_VERDICT if heard.usability else None)) if record else None
             if current != heard.usability:
                 stand_in = replace(record or _unregistered(heard), published=heard.usability)
                 changes.append(self._change(stand_in, current, event.time))

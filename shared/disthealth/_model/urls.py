@@ -10,7 +10,9 @@ URL_CHARS = 8192
 
 _AUTHORITY = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*://)(?:([^/?#]*)@)?([^/?#]*)")
 # A password typed with a bare "/", "?" or "#": what follows the colon is no port, so it is not a host.
-_UNESCAPED_LOGIN = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*://)([^/?#@:\[\]]+:(?!\d*(?:[/?#]|$))[^@/?#]*[/?#][^@]*)@([^/?#]*)")
+_UNESCAPED_LOGIN = re.compile(
+    r"([A-Za-z][A-Za-z0-9+.-]*://)([^/?#@:\[\]]+:(?!\d*(?:[/?#]|$))[^@/?#]*[/?#][^@]*)@([^/?#]*)"
+)
 _BLANK_OR_CONTROL = re.compile("[\x00-\x20\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _DEFAULT_PORTS = {"http://": ":80", "https://": ":443"}
 

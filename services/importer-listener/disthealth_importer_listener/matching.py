@@ -1,0 +1,17 @@
+"""Which distributions an import outcome is about."""
+
+from collections.abc import Iterable
+
+from disthealth._model.formats import format_named
+from disthealth.documents import ImportOutcome, Status
+
+
+def concerned(outcome: ImportOutcome, at_url: Iterable[Status]) -> list[Status]:
+    rdf = [status for status in at_url if status.kind == "rdf"]
+    if outcome.media_type is None:
+        return rdf
+    named = format_named(outcome.media_type)
+    if named is None:
+        return []
+    # A file declared without a type is known to its importer by the type that it was read as.
+    return [one for one in rdf if one.media_type == named.media_type] or [one for one in rdf if not one.media_type]

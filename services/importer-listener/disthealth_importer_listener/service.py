@@ -1,0 +1,46 @@
+"""The listener on the bus: an outcome leaves its queue only when its verdict is in the log."""
+
+import asyncio
+
+from nats.aio.msg import Msg
+
+from disthealth._bus import asking, names
+from disthealth._bus.connection import Bus, persistently
+from disthealth._bus.log import append, last_position, stamp
+from disthealth._bus.pulse import beat, instance_name
+from disthealth._bus.queues import Consumer, UnusableMessageError, delivery_id
+from disthealth._bus.streams import OUTCOME_QUEUE
+from disthealth._model.events import Imported
+from disthealth._model.imports import report_of
+from disthealth._model.jobs import Pulse
+from disthealth._model.queries import Search
+from disthealth.documents import ImportOutcome, Status
+from disthealth_importer_listener.matching import concerned
+
+
+async def run(bus: Bus) -> None:
+    async def on_outcome(outcome: ImportOutcome, message: Msg) -> None:
+        for status in await persistently("ask the rollup", lambda: _distributions(bus, outcome)):
+            # With this id, the broker drops the second event when an outcome is delivered twice.
+            attributes = stamp("importer-listener", f"{delivery_id(message)}-{status.id}")
+            await append(bus, Imported(**attributes, subject=status.id, data=report_of(outcome)))
+
+    consumer = Consumer(bus, names.IMPORTS, OUTCOME_QUEUE, ImportOutcome, on_outcome)
+    async with asyncio.TaskGroup() as group:
+        group.create_task(consumer.run())
+        await beat(bus, lambda: Pulse(service="importer-listener", instance=instance_name(), trouble=consumer.trouble))
+
+
+async def _distributions(bus: Bus, outcome: ImportOutcome) -> list[Status]:
+    async def at_url(position: int) -> list[Status]:
+        return [status async for status in asking.statuses(bus, Search(url=outcome.url, at_least=position))]
+
+    if found := concerned(outcome, await at_url(0)):
+        return found
+    # The rollup may not have read the registration yet.
+    declared = await at_url(await last_position(bus, names.EVENTS))
+    if found := concerned(outcome, declared):
+        return found
+    if not declared:
+        raise UnusableMessageError(f"It names an unknown URL: {outcome.url}")
+    raise UnusableMessageError(f"No distribution of type {outcome.media_type or 'RDF'} is declared at {outcome.url}")

@@ -1,0 +1,57 @@
+"""Settings that are not history, in one key-value bucket: sources, passwords, webhooks. Never exported."""
+
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from typing import Generic, TypeVar
+
+import msgspec
+
+from disthealth._bus import names
+from disthealth._bus.connection import Bus
+from disthealth._bus.follow import follow, read
+from disthealth._bus.log import Entry, last_entry, store
+from disthealth._bus.streams import SETTINGS
+from disthealth._model.events import DECODING_ERRORS, encode
+
+T = TypeVar("T")
+
+
+class Shelf(Generic[T]):
+    """The values of one type, under keys with one prefix. A key is letters, digits, `-` and `_`."""
+
+    def __init__(self, prefix: str, value_type: type[T]) -> None:
+        self._prefix = f"$KV.{names.SETTINGS_BUCKET}.{prefix}."
+        self._decoder = msgspec.json.Decoder(value_type)
+
+    async def put(self, bus: Bus, key: str, value: T) -> None:
+        await store(bus, self._prefix + key, encode(value))
+
+    async def delete(self, bus: Bus, key: str) -> None:
+        await store(bus, self._prefix + key, b"", {"KV-Operation": "DEL"})
+
+    async def get(self, bus: Bus, key: str) -> T | None:
+        entry = await last_entry(bus, SETTINGS, self._prefix + key)
+        return self._value(entry) if entry else None
+
+    async def all(self, bus: Bus) -> dict[str, T]:
+        found: dict[str, T | None] = {}
+        async for batch in read(bus, SETTINGS, until=2**63, subject=self._prefix + "*"):
+            found |= {entry.subject.removeprefix(self._prefix): self._value(entry) for entry in batch}
+        return {key: value for key, value in found.items() if value is not None}
+
+    async def watch(self, bus: Bus) -> AsyncGenerator[tuple[str, T | None], None]:
+        """Each key with its value, then each later change. A deleted key has the value None."""
+        async with aclosing(follow(bus, SETTINGS, subject=self._prefix + "*")) as batches:
+            async for batch in batches:
+                for entry in batch:
+                    yield entry.subject.removeprefix(self._prefix), self._value(entry)
+
+    def _value(self, entry: Entry) -> T | None:
+        try:
+            return self._decoder.decode(entry.payload)
+        except DECODING_ERRORS:
+            return None
+
+
+# The `user:password` of a distribution's URL, by the distribution's id.
+LOGINS = Shelf("login", str)

@@ -1,0 +1,102 @@
+"""A worker's side of politeness: it makes requests only while the scheduler can know about them.
+
+Its pulse lists its claims. Without contact with the bus for FENCE_S, or frozen that long, it drops
+its jobs, which is before the scheduler gives their hosts' slots to others.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Generic, TypeVar
+
+from nats.aio.msg import Msg
+from nats.js.api import ConsumerConfig
+
+from disthealth._bus import names
+from disthealth._bus.connection import BUS_ERRORS, Bus, persistently
+from disthealth._bus.pulse import PULSE_S, instance_name, send_pulse
+from disthealth._bus.queues import Consumer
+from disthealth._bus.settings import LOGINS
+from disthealth._model.jobs import FENCE_S, Claim, Job, Pulse, Service
+from disthealth._model.urls import host_of
+
+J = TypeVar("J", bound=Job)
+R = TypeVar("R")
+log = logging.getLogger("disthealth.worker")
+
+
+class Worker(Generic[J, R]):
+    """`perform` gets a job and its URL's login and makes the requests; `report` stores the result."""
+
+    def __init__(
+        self,
+        bus: Bus,
+        service: Service,
+        queue: ConsumerConfig,
+        job_type: type[J],
+        *,
+        slots: int,
+        perform: Callable[[J, str | None], Awaitable[R]],
+        report: Callable[[J, R], Awaitable[None]],
+    ) -> None:
+        self._bus, self._service, self._slots, self._perform, self._report = bus, service, slots, perform, report
+        self._consumer = Consumer(bus, names.JOBS, queue, job_type, self._take, slots)
+        self._running: dict[str, tuple[J, asyncio.Timeout]] = {}
+        self._fence_at = asyncio.get_running_loop().time() + FENCE_S
+        self._late_jobs = 0
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as group:
+            group.create_task(self._consumer.run())
+            await self._consumer.started.wait()
+            while True:
+                await self._pulse()
+                await asyncio.sleep(PULSE_S)
+
+    async def _take(self, job: J, _: Msg) -> None:
+        if time.time() > job.start_by or asyncio.get_running_loop().time() > self._fence_at:
+            self._late_jobs += 1
+            if self._late_jobs % 1000 == 100:
+                log.warning("Jobs keep arriving too late to start. Are the machines' clocks in step?")
+            return
+        self._late_jobs = 0
+        try:
+            async with asyncio.timeout_at(self._fence_at) as fence:
+                self._running[job.id] = job, fence
+                result = await self._perform(job, await self._login(job))
+        except TimeoutError:
+            return
+        finally:
+            self._running.pop(job.id, None)
+        await self._report(job, result)
+
+    async def _login(self, job: J) -> str | None:
+        if not job.declaration.has_login:
+            return None
+        return await persistently("read a password", lambda: LOGINS.get(self._bus, job.distribution))
+
+    async def _pulse(self) -> None:
+        claims = tuple(
+            Claim(job=job.id, distribution=job.distribution, host=host_of(job.declaration.url))
+            for job, _ in self._running.values()
+        )
+        sent_at = asyncio.get_running_loop().time()
+        await send_pulse(
+            self._bus,
+            Pulse(
+                service=self._service,
+                instance=instance_name(),
+                trouble=self._consumer.trouble,
+                capacity=self._slots,
+                claims=claims,
+            ),
+        )
+        with suppress(*BUS_ERRORS):
+            # A round trip shows that the pulse arrived. nats-py's flush would too, but breaks when it times out.
+            await self._bus.nats.request("$JS.API.INFO", timeout=PULSE_S)
+            self._fence_at = sent_at + FENCE_S
+            for _, fence in self._running.values():
+                if not fence.expired():
+                    fence.reschedule(self._fence_at)

@@ -1,0 +1,20 @@
+"""An import outcome as the log keeps it. The listener and `check --deep` both go through this."""
+
+from disthealth._model.events import ImportReport
+from disthealth._model.text import tidy
+from disthealth._verdicts import ImportFailed, ImportSuccessful, import_outcome_to_verdict
+from disthealth.documents import ImportOutcome
+
+
+def report_of(outcome: ImportOutcome) -> ImportReport:
+    error = tidy(outcome.error or "The importer gave no reason.")
+    match outcome.outcome:
+        case "aborted":
+            return ImportReport(aborted=error)
+        case "failed":
+            return ImportReport(verdict=import_outcome_to_verdict(ImportFailed(error=error), outcome.fingerprint))
+        case "successful":
+            verdict = import_outcome_to_verdict(
+                ImportSuccessful(triple_count=outcome.triple_count), outcome.fingerprint
+            )
+            return ImportReport(verdict=verdict, triple_count=outcome.triple_count)

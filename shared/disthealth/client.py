@@ -1,0 +1,72 @@
+"""An async client for a running system: subscribe to changes, read states, report imports."""
+
+from collections.abc import AsyncIterator
+from contextlib import aclosing, asynccontextmanager
+from os import PathLike
+from pathlib import Path
+
+from disthealth._bus import asking, names
+from disthealth._bus.connection import BUS_ERRORS, DEFAULT_URL, Address, Bus, connected, explain
+from disthealth._bus.follow import follow as follow_stream
+from disthealth._bus.follow import read
+from disthealth._bus.log import last_position, store
+from disthealth._bus.streams import require_system
+from disthealth._model.events import decode_change, encode
+from disthealth._model.queries import Search
+from disthealth.documents import Change, ImportOutcome, Status
+from disthealth.errors import BusError
+
+__all__ = ["Client", "connect"]
+
+_File = str | PathLike[str] | None
+
+
+class Client:
+    """Made by `connect`. It reconnects by itself, and raises `disthealth.errors.BusError` when it cannot go on."""
+
+    def __init__(self, bus: Bus) -> None:
+        self._bus = bus
+
+    async def changes(self, *, start: int | None = None, follow: bool = True) -> AsyncIterator[Change]:
+        """Changes in order, each once: from sequence `start` (inclusive), or else from now.
+
+        Without `follow`, it ends at the last change stored.
+        """
+        async with self._translated("read the changes"):
+            after = await last_position(self._bus, names.CHANGES) if start is None else max(start - 1, 0)
+            async with aclosing((follow_stream if follow else read)(self._bus, names.CHANGES, after)) as batches:
+                async for batch in batches:
+                    for entry in batch:
+                        if change := decode_change(entry.payload):
+                            yield change
+
+    async def status(self, url: str) -> list[Status]:
+        """The distributions at a URL: one for each declared type, and none if it is not monitored."""
+        return [status async for status in asking.statuses(self._bus, Search(url=url))]
+
+    async def report_import(self, outcome: ImportOutcome) -> None:
+        """Returns once the broker has stored the outcome."""
+        async with self._translated("store the import outcome"):
+            await store(self._bus, names.IMPORT_OUTCOME, encode(outcome))
+
+    @asynccontextmanager
+    async def _translated(self, what: str) -> AsyncIterator[None]:
+        try:
+            yield
+        except BusError:
+            raise
+        except BUS_ERRORS as error:
+            raise BusError(f"Cannot {what} on {self._bus.address}: {explain(error)}.") from error
+
+
+@asynccontextmanager
+async def connect(
+    url: str = DEFAULT_URL, *, credentials: _File = None, ca: _File = None, certificate: _File = None, key: _File = None
+) -> AsyncIterator[Client]:
+    """Connect to the system's broker. The files are a NATS credentials file and those for TLS."""
+    files = {"credentials": credentials, "ca": ca, "certificate": certificate, "key": key}
+    async with connected(Address(url=url, **{name: Path(file) for name, file in files.items() if file})) as bus:
+        client = Client(bus)
+        async with client._translated("find the log"):
+            await require_system(bus)
+        yield client

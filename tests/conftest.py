@@ -1,0 +1,36 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from disthealth._bus import streams
+from disthealth._bus.connection import Address, connected
+from tests.support.broker import Broker
+from tests.support.site import Site
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+# Tests talk to their own loopback servers, whatever the developer's shell has set.
+for name in list(os.environ):
+    if name.startswith("DISTHEALTH_") or name.lower().endswith("_proxy"):
+        del os.environ[name]
+
+
+@pytest.fixture
+def broker(tmp_path):
+    with Broker(tmp_path / "nats") as started:
+        yield started
+
+
+@pytest.fixture
+async def bus(broker):
+    async with connected(Address(url=broker.url), patience_s=10) as connection:
+        await streams.declare(connection)
+        yield connection
+
+
+@pytest.fixture
+def site():
+    with Site() as started:
+        yield started

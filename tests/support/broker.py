@@ -1,0 +1,36 @@
+"""A real nats-server on a port and in a folder of its own."""
+
+import shutil
+import socket
+import subprocess
+
+from tests.support.waiting import eventually, free_port
+
+NATS_SERVER = shutil.which("nats-server") or "/usr/sbin/nats-server"
+
+
+class Broker:
+    def __init__(self, folder, *options):
+        self.folder, self.port, self._options = folder, free_port(), options
+        self.url = f"nats://127.0.0.1:{self.port}"
+
+    def start(self):
+        command = [NATS_SERVER, "-js", "-sd", self.folder, "-a", "127.0.0.1", "-p", str(self.port), *self._options]
+        self.process = subprocess.Popen(command, stderr=subprocess.DEVNULL)
+        eventually(self._listens)
+
+    def stop(self):
+        """As kill -9."""
+        self.process.kill()
+        self.process.wait()
+
+    def _listens(self):
+        with socket.socket() as caller:
+            return caller.connect_ex(("127.0.0.1", self.port)) == 0
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.stop()

@@ -1,0 +1,57 @@
+"""Events made up for tests, as the services would publish them."""
+
+from datetime import UTC, datetime, timedelta
+
+from disthealth import ValidityVerdict
+from disthealth._bus.log import stamp
+from disthealth._model.declarations import Declaration
+from disthealth._model.events import Imported, ImportReport, Probed, ProbeReport, Registered, Withdrawal, Withdrawn
+from disthealth._model.observations import Observation
+
+NT = "application/n-triples"
+START = datetime(2026, 3, 1, tzinfo=UTC)
+DAY_S = 86_400
+
+
+def declaration(url="http://127.0.0.1/dump", **fields):
+    return Declaration(**{"source": "/catalog.ttl", "url": url, "kind": "rdf", "media_type": NT, **fields})
+
+
+def registered(declared, at_s=None):
+    return Registered(**_about(declared, at_s), data=declared)
+
+
+def withdrawn(declared, at_s=None):
+    return Withdrawn(**_about(declared, at_s), data=Withdrawal(source=declared.source))
+
+
+def probed(declared, outcome="ok", *, fingerprint="v1", valid=None, at_s=None, grace_s=7 * DAY_S, job=None, **seen):
+    """`valid` gives it a shallow verdict. `at_s` counts from START; without it the time is now."""
+    if outcome == "ok":
+        syntax = NT if declared.kind == "rdf" else None
+        seen = {"status_code": 200, "fingerprint": fingerprint, "syntax": syntax, **seen}
+    else:
+        seen = {"message": f"It ended in {outcome}.", **seen}
+    verdict = None if valid is None else _verdict(valid, fingerprint, "shallow", "Broken on line 2.")
+    report = ProbeReport(observation=Observation(outcome=outcome, **seen), verdict=verdict, grace_s=grace_s, job=job)
+    return Probed(**_about(declared, at_s), data=report)
+
+
+def imported(declared, *, fingerprint="v1", valid=True, at_s=None, message="Broken on line 9."):
+    """With `valid` None, the import was aborted."""
+    if valid is None:
+        report = ImportReport(aborted="The download broke off.")
+    else:
+        report = ImportReport(verdict=_verdict(valid, fingerprint, "deep", message), triple_count=12 if valid else None)
+    return Imported(**_about(declared, at_s), data=report)
+
+
+def _verdict(valid, fingerprint, depth, message):
+    fault = {} if valid else {"reason": "parse-error", "message": message}
+    return ValidityVerdict(valid=valid, validated_fingerprint=fingerprint, depth=depth, **fault)
+
+
+def _about(declared, at_s):
+    return {**stamp("test"), "subject": declared.id} | (
+        {} if at_s is None else {"time": START + timedelta(seconds=at_s)}
+    )
