@@ -1,0 +1,68 @@
+"""The AsyncAPI 3 document of the public subjects, made from the types that are really sent."""
+
+from importlib.metadata import version
+from typing import Any, get_args
+
+import msgspec
+
+from disthealth._bus import names
+from disthealth._model.events import Event
+from disthealth.documents import Change, ImportOutcome
+from disthealth_gateway.selection import ChangeState
+
+Json = dict[str, Any]
+
+
+def describe() -> Json:
+    events = get_args(Event)
+    shapes = (Change, ImportOutcome, *events)
+    references, schemas = msgspec.json.schema_components(shapes, ref_template="#/components/schemas/{name}")
+    distribution = {"description": "The distribution's id."}
+    channels = {
+        "changes": {
+            "address": f"{names.USABILITY}.{{state}}.{{id}}",
+            "description": f"Each change of usability, once. Change n is message n of the stream {names.CHANGES}.",
+            "parameters": {"state": {"enum": get_args(ChangeState)}, "id": distribution},
+            "messages": _messages(Change),
+        },
+        "events": {
+            "address": f"{names.EVENT}.{{kind}}.{{id}}",
+            "description": f"The log that every state and change is computed from, in the stream {names.EVENTS}.",
+            "parameters": {"kind": {"enum": [event.kind for event in events]}, "id": distribution},
+            "messages": _messages(*events),
+        },
+        "importOutcomes": {
+            "address": names.IMPORT_OUTCOME,
+            "description": f"How an import went, from any importer. They wait in the stream {names.IMPORTS}.",
+            "messages": _messages(ImportOutcome),
+        },
+    }
+    return {
+        "asyncapi": "3.0.0",
+        "info": {
+            "title": "disthealth",
+            "version": version("disthealth"),
+            "description": "What disthealth sends and receives on NATS JetStream. An absent key means null or false.",
+        },
+        "defaultContentType": "application/json",
+        "servers": {
+            "broker": {"host": "{host}", "protocol": "nats", "variables": {"host": {"default": "127.0.0.1:4222"}}}
+        },
+        "channels": channels,
+        "operations": {
+            "publishChange": {"action": "send", "channel": {"$ref": "#/channels/changes"}},
+            "publishEvent": {"action": "send", "channel": {"$ref": "#/channels/events"}},
+            "takeImportOutcome": {"action": "receive", "channel": {"$ref": "#/channels/importOutcomes"}},
+        },
+        "components": {
+            "schemas": schemas,
+            "messages": {
+                shape.__name__: {"name": shape.__name__, "payload": reference}
+                for shape, reference in zip(shapes, references, strict=True)
+            },
+        },
+    }
+
+
+def _messages(*shapes: type) -> Json:
+    return {shape.__name__: {"$ref": f"#/components/messages/{shape.__name__}"} for shape in shapes}

@@ -1,0 +1,29 @@
+"""Webhooks as they are kept. The routes write the one shelf and the courier the other, so neither undoes the other."""
+
+from disthealth._bus.settings import Shelf
+from disthealth._rule import Value
+from disthealth.documents import Time
+from disthealth_gateway.selection import Selection
+
+
+class Hook(Value, frozen=True, kw_only=True):
+    url: str
+    login: str | None = None
+    secret: str
+    selection: Selection
+    created_at: Time
+    # The last change before it was registered.
+    after: int
+
+
+class Progress(Value, frozen=True, kw_only=True):
+    """Every wanted change up to the sequence `position` was taken. The rest tells of the attempts at the next."""
+
+    position: int
+    failures: int = 0
+    failing_since: Time | None = None
+    error: str | None = None
+
+
+HOOKS = Shelf("webhook", Hook)
+PROGRESS = Shelf("webhook-progress", Progress)

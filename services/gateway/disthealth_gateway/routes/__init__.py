@@ -1,0 +1,1 @@
+"""The HTTP routes, one area a module. Each lists its own in `OPERATIONS`."""

@@ -1,0 +1,98 @@
+"""The current state: lists, counts, and one distribution with its availability."""
+
+from datetime import UTC, datetime
+from typing import Annotated
+
+from msgspec import Meta
+from msgspec.structs import asdict
+from starlette.requests import Request
+from starlette.responses import Response
+
+from disthealth._bus import names
+from disthealth._bus.follow import read
+from disthealth._model.events import Probed, decode_event
+from disthealth._model.observations import OURS
+from disthealth._model.queries import MAX_PAGE, Search, StatusPage, TrendPoint
+from disthealth._rule import Reason, State, Value
+from disthealth.documents import Label, Outcome, Status, Summary
+from disthealth_gateway.availability import Availability, availability, window_start
+from disthealth_gateway.context import Gateway
+from disthealth_gateway.operation import Operation
+from disthealth_gateway.problems import ProblemError
+from disthealth_gateway.responses import document
+from disthealth_gateway.selection import Text
+
+
+class Filters(Value, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    url: Annotated[Text | None, Meta(description="The distribution's URL.")] = None
+    state: State | None = None
+    label: Annotated[Label | None, Meta(description="The state in one word for people.")] = None
+    outcome: Annotated[Outcome | None, Meta(description="How the latest probe ended.")] = None
+    problem: Annotated[Outcome | Reason | None, Meta(description="Why it is unusable.")] = None
+    dataset: Annotated[Text | None, Meta(description="The IRI of a dataset that declares it.")] = None
+    publisher: Annotated[Text | None, Meta(description="A publisher, as named in the summary.")] = None
+    host: Annotated[Text | None, Meta(description="A host, as named in the summary.")] = None
+    q: Annotated[
+        Annotated[str, Meta(max_length=500)] | None,
+        Meta(description="Words that must all stand in the URL, or in a dataset's IRI, title or publisher."),
+    ] = None
+
+
+class Listing(Filters, frozen=True, kw_only=True):
+    limit: Annotated[int, Meta(ge=1, le=MAX_PAGE)] = 100
+    cursor: Annotated[str | None, Meta(description="The `next` of the page before.")] = None
+
+
+class Trend(Value, frozen=True, kw_only=True):
+    """One point for each hour that had a change, oldest first."""
+
+    items: tuple[TrendPoint, ...]
+
+
+async def list_distributions(gateway: Gateway, request: Request, listing: Listing) -> Response:
+    """A page of distributions, in URL order. Follow `next` until it is null: a page may be short, or empty."""
+    return document(await gateway.search_json(Search(**asdict(listing))))
+
+
+async def get_distribution(gateway: Gateway, request: Request, _: None) -> Response:
+    """All that is known of one distribution."""
+    return document(await status_by_id(gateway, request.path_params["id"]))
+
+
+async def get_availability(gateway: Gateway, request: Request, _: None) -> Response:
+    """The share of the time that its probes succeeded, over 30 days and by day."""
+    status, now = await status_by_id(gateway, request.path_params["id"]), datetime.now(UTC)
+    subject, probes = f"{names.EVENT}.{Probed.kind}.{status.id}", []
+    async with gateway.log_readers:
+        async for batch in read(gateway.bus, names.EVENTS, subject=subject, since=window_start(now)):
+            for entry in batch:
+                event = decode_event(entry.payload)
+                if isinstance(event, Probed) and event.data.observation.outcome not in OURS:
+                    probes.append((event.time, event.data.observation.outcome == "ok"))
+    return document(availability(probes, now))
+
+
+async def get_summary(gateway: Gateway, request: Request, _: None) -> Response:
+    """Counts by state, label, outcome, problem, publisher and host."""
+    return document((await gateway.overview()).summary)
+
+
+async def get_trend(gateway: Gateway, request: Request, _: None) -> Response:
+    """Counts by label over time."""
+    return document(Trend(items=(await gateway.overview()).trend))
+
+
+async def status_by_id(gateway: Gateway, distribution: str) -> Status:
+    page = await gateway.search(Search(id=distribution))
+    if not page.items:
+        raise ProblemError(404, "No monitored distribution has this id.")
+    return page.items[0]
+
+
+OPERATIONS = (
+    Operation("GET", "/api/distributions", list_distributions, parameters=Listing, gives=StatusPage),
+    Operation("GET", "/api/distributions/{id}", get_distribution, gives=Status),
+    Operation("GET", "/api/distributions/{id}/availability", get_availability, gives=Availability),
+    Operation("GET", "/api/summary", get_summary, gives=Summary),
+    Operation("GET", "/api/trend", get_trend, gives=Trend),
+)

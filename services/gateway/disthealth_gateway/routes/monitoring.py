@@ -1,0 +1,96 @@
+"""The health route and the metrics."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from prometheus_client import generate_latest
+from starlette.requests import Request
+from starlette.responses import Response
+
+from disthealth._bus import names
+from disthealth._bus.connection import BUS_ERRORS, Bus
+from disthealth._bus.log import call, last_position
+from disthealth._bus.sources import readings
+from disthealth._bus.streams import QUEUES
+from disthealth._rule import Value
+from disthealth_gateway.context import Gateway
+from disthealth_gateway.hooks import HOOKS, PROGRESS
+from disthealth_gateway.metrics import Measurements
+from disthealth_gateway.operation import Operation
+from disthealth_gateway.problems import unavailable
+from disthealth_gateway.responses import document
+from disthealth_gateway.roster import ServiceHealth
+
+PROMETHEUS_TEXT = "text/plain; version=0.0.4"
+_MEASURE_S = 3.0
+
+T = TypeVar("T")
+
+
+class Health(Value, frozen=True, kw_only=True):
+    services: list[ServiceHealth]
+
+
+async def get_health(gateway: Gateway, request: Request, _: None) -> Response:
+    """200 while the broker is reached and each service has an instance at work. Else 503, saying which has not."""
+    services = gateway.roster.report(time.monotonic())
+    if failing := [f"{one.service}: {one.trouble}" for one in services if one.state == "failing"]:
+        raise unavailable(" ".join(failing))
+    return document(Health(services=services))
+
+
+async def get_metrics(gateway: Gateway, request: Request, _: None) -> Response:
+    """Prometheus metrics. It answers while the broker is down too, with what it still knows."""
+    bus = gateway.bus
+
+    async def measured(measure: Callable[[], Awaitable[T]]) -> T | None:
+        try:
+            async with asyncio.timeout(_MEASURE_S), gateway.log_readers:
+                return await measure() if bus.nats.is_connected else None
+        except BUS_ERRORS:
+            return None
+
+    events, overview, queues, failing_sources, failing_webhooks = await asyncio.gather(
+        measured(lambda: last_position(bus, names.EVENTS)),
+        measured(gateway.overview),
+        measured(lambda: _queue_depths(bus)),
+        measured(lambda: _failing_sources(bus)),
+        measured(lambda: _failing_webhooks(bus)),
+    )
+    measurements = Measurements(
+        connected=bus.nats.is_connected,
+        services=gateway.roster.report(time.monotonic()),
+        pulses=gateway.roster.pulses(time.monotonic()),
+        open_streams=gateway.open_streams,
+        overview=overview,
+        events=events,
+        queues=queues,
+        failing_sources=failing_sources,
+        failing_webhooks=failing_webhooks,
+    )
+    return Response(generate_latest(measurements), media_type=PROMETHEUS_TEXT)
+
+
+async def _queue_depths(bus: Bus) -> dict[str, int]:
+    depths = {}
+    for stream, queue in QUEUES:
+        about = await call(bus, f"CONSUMER.INFO.{stream}.{queue.durable_name}")
+        depths[about["name"]] = about["num_pending"] + about["num_ack_pending"]
+    return depths
+
+
+async def _failing_sources(bus: Bus) -> int:
+    return sum(reading.error is not None for reading in await readings(bus))
+
+
+async def _failing_webhooks(bus: Bus) -> int:
+    hooks = await HOOKS.all(bus)
+    return sum(key in hooks and progress.failures > 0 for key, progress in (await PROGRESS.all(bus)).items())
+
+
+OPERATIONS = (
+    Operation("GET", "/healthz", get_health, gives=Health),
+    Operation("GET", "/metrics", get_metrics, gives=str, media_type=PROMETHEUS_TEXT, needs_bus=False),
+)

@@ -1,0 +1,135 @@
+"""uvicorn as one task among others, with limits on what a connection may cost before it has asked anything."""
+
+import asyncio
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from http import HTTPStatus
+
+import uvicorn
+from starlette.types import ASGIApp, Receive, Scope, Send
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+from disthealth._model.events import encode
+from disthealth_gateway.problems import PROBLEM_JSON, ProblemError
+
+BACKLOG = 2048
+HEAD_BYTES = 64 * 1024
+HEAD_S = 30.0
+_STOP_S = 0.5
+_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+    "base-uri 'none'; form-action 'self'; frame-ancestors 'none'; require-trusted-types-for 'script'"
+)
+_ON_EVERY_ANSWER = [
+    # No cookie or other ambient credential is ever used, so another origin can do nothing that curl cannot.
+    ("Access-Control-Allow-Origin", "*"),
+    ("Access-Control-Expose-Headers", "ETag, Retry-After"),
+    ("Content-Security-Policy", _POLICY),
+    ("Referrer-Policy", "no-referrer"),
+    ("X-Content-Type-Options", "nosniff"),
+]
+
+
+class Connection(HttpToolsProtocol):
+    """A request finds its own in `request.state.connection`. ASGI has no way to drop a client that does not read."""
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self.app_state = {"connection": self}
+        self.lost = asyncio.Event()
+        self._head_deadline: asyncio.TimerHandle | None = None
+        self._expect_head()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
+        self._stop_expecting_head()
+        self.lost.set()
+
+    def data_received(self, data: bytes) -> None:
+        super().data_received(data)
+        if self._head_deadline and not self.transport.is_closing():
+            self._head_bytes += len(data)
+            if self._head_bytes > HEAD_BYTES:
+                self._refuse(431, f"The request line and headers are over the limit of {HEAD_BYTES:,} bytes.")
+
+    def on_message_begin(self) -> None:
+        super().on_message_begin()
+        if self._head_deadline is None:
+            self._expect_head()
+
+    def on_headers_complete(self) -> None:
+        self._stop_expecting_head()
+        super().on_headers_complete()
+
+    def send_400_response(self, msg: str) -> None:
+        self._refuse(400, "The request is not valid HTTP, or its URL is too long.")
+
+    def _expect_head(self) -> None:
+        self._head_bytes, self._head_deadline = 0, self.loop.call_later(HEAD_S, self.transport.abort)
+
+    def _stop_expecting_head(self) -> None:
+        if self._head_deadline:
+            self._head_deadline.cancel()
+            self._head_deadline = None
+
+    def _refuse(self, status: int, detail: str) -> None:
+        body = encode(ProblemError(status, detail).problem)
+        head = f"HTTP/1.1 {status} {HTTPStatus(status).phrase}\r\ncontent-type: {PROBLEM_JSON}\r\n"
+        self.transport.write(f"{head}content-length: {len(body)}\r\nconnection: close\r\n\r\n".encode() + body)
+        self.transport.close()
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """Signals are the business of whoever runs the loop."""
+        yield
+
+
+async def serve(app: ASGIApp, listener: socket.socket) -> None:
+    requests: set[asyncio.Timeout] = set()
+    config = uvicorn.Config(
+        _interruptible(app, requests),
+        http=Connection,
+        ws="none",
+        lifespan="off",
+        interface="asgi3",
+        backlog=BACKLOG,
+        headers=_ON_EVERY_ANSWER,
+        server_header=False,
+        log_config=None,
+        # Its warnings are about strangers' malformed requests, which they could fill the log with.
+        log_level="error",
+        access_log=False,
+    )
+    server = _Server(config)
+    try:
+        await server.serve([listener])
+    finally:
+        # uvicorn's own shutdown waits for streams that never end.
+        for accepting in getattr(server, "servers", ()):
+            accepting.close()
+        listener.close()
+        for connection in list(server.server_state.connections):
+            connection.transport.abort()
+        await asyncio.sleep(0)
+        for request in requests:
+            request.reschedule(0)
+        if server.server_state.tasks:
+            await asyncio.wait(server.server_state.tasks, timeout=_STOP_S)
+
+
+def _interruptible(app: ASGIApp, requests: set[asyncio.Timeout]) -> ASGIApp:
+    """uvicorn logs a cancelled request with a traceback, so a request is ended by a timeout instead."""
+
+    async def call(scope: Scope, receive: Receive, send: Send) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(None) as request:
+                requests.add(request)
+                try:
+                    await app(scope, receive, send)
+                finally:
+                    requests.discard(request)
+
+    return call
