@@ -112,7 +112,11 @@ class _Reader:
                 batch = []
                 for message in await self._messages(reconnects):
                     if not message.reply:
-                        owed = owed if _is_heartbeat(message, delivered) else 0
+                        if _is_heartbeat(message, delivered):
+                            # nats-server 2.9 goes on counting a message as pending that was overwritten meanwhile.
+                            self.drained = True
+                        else:
+                            owed = 0
                         continue
                     tokens = message.reply.split(".")
                     position, number, stored_ns, pending = tokens[5:9] if len(tokens) == 9 else tokens[7:11]
