@@ -94,7 +94,11 @@
       this.#close();
       for (const badge of this.#badges) badge.showOffline();
       const pause = Math.min(500 * 2 ** this.#failures++, LONGEST_PAUSE_MS);
-      this.#timer = setTimeout(() => this.#open(), pause * (0.5 + Math.random() / 2));
+      const reopen = () => {
+        this.#timer = null;
+        this.#open();
+      };
+      this.#timer = setTimeout(reopen, pause * (0.5 + Math.random() / 2));
     }
 
     // One request at a time, so that an older answer never overwrites a newer one.
@@ -141,12 +145,13 @@
     #tip = Object.assign(document.createElement("span"), { className: "tip", part: "tip", id: "tip", hidden: true });
     #text = document.createTextNode("");
     #icon = document.createElementNS("http://www.w3.org/2000/svg", "path");
-    #dismiss = (event) => (event.type === "scroll" ? this.#place() : event.key === "Escape" && this.#explain(false));
+    #whileExplaining = (event) => (event.type === "scroll" ? this.#place() : event.key === "Escape" && this.#explain(false));
 
     constructor() {
       super();
       const picture = document.createElementNS(this.#icon.namespaceURI, "svg");
       picture.setAttribute("viewBox", "0 0 12 12");
+      picture.setAttribute("aria-hidden", "true");
       picture.append(this.#icon);
       this.#face.append(picture, this.#text);
       this.#face.setAttribute("role", "img");
@@ -224,7 +229,7 @@
       this.#tip.hidden = !shown;
       if (this.isConnected) this.#tip.togglePopover?.(shown);
       const listen = shown ? addEventListener : removeEventListener;
-      for (const type of ["keydown", "scroll"]) listen(type, this.#dismiss, true);
+      for (const type of ["keydown", "scroll"]) listen(type, this.#whileExplaining, true);
       this.#place();
       // A probe that changes nothing is not announced, so the time of the last check is asked for now.
       if (shown && this.known) this.#monitor?.refresh([this]);
