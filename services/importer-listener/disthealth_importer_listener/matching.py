@@ -14,4 +14,5 @@ def concerned(outcome: ImportOutcome, at_url: Iterable[Status]) -> list[Status]:
     if named is None:
         return []
     # A file declared without a type is known to its importer by the type that it was read as.
-    return [one for one in rdf if one.media_type == named.media_type] or [one for one in rdf if not one.media_type]
+    # If its URL is also declared with that type, the fingerprint decides whether the verdict fits both.
+    return [status for status in rdf if status.media_type in (named.media_type, None)]

@@ -5,6 +5,7 @@ cluster. A holder stops 3 s after it sent its last renewal; a rival starts after
 """
 
 import asyncio
+import math
 import time
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
@@ -28,8 +29,8 @@ class Lease:
         self._me = uuid4().hex.encode()
         self._position = 0
         self._valid_until = 0.0
-        # Nobody ever held the role before, so nothing of an earlier holder can be running.
-        self.is_first = False
+        # The last moment, on the monotonic clock, at which an earlier holder can have acted.
+        self.vacant_since = 0.0
 
     @property
     def held(self) -> bool:
@@ -56,7 +57,7 @@ class Lease:
                 seen, seen_at = position, time.monotonic()
             is_free = position == 0 or holder in (_RELEASED, self._me) or time.monotonic() - seen_at > _TAKE_OVER_S
             if is_free and await self._claim(position + 1):
-                self.is_first = position == 0
+                self.vacant_since = min(time.monotonic(), seen_at + _VALID_S) if position else -math.inf
                 return
             await asyncio.sleep(0.25)
 

@@ -1,5 +1,7 @@
 """The list of monitored sources. Commands and the gateway edit it; the catalog service acts on it."""
 
+from datetime import UTC, datetime
+
 from msgspec.structs import replace
 
 from disthealth._bus.connection import Bus
@@ -12,7 +14,7 @@ READINGS = Shelf("reading", Reading)
 
 async def add_source(bus: Bus, source: Source) -> None:
     """Adding a source again has it read again now."""
-    await SOURCES.put(bus, source.key, source)
+    await SOURCES.put(bus, source.key, replace(source, added_at=datetime.now(UTC)))
 
 
 async def remove_source(bus: Bus, source: Source) -> None:

@@ -1,13 +1,17 @@
 """A request that got no usable answer, as an outcome for programs and a sentence for people."""
 
 import os
+import re
 import socket
 import ssl
+from collections.abc import Mapping
+from datetime import UTC, datetime
 from http import HTTPStatus
 
 import aiohttp
 
 from disthealth._http.guard import BLOCKED
+from disthealth._model.fingerprint import http_date
 from disthealth._model.text import tidy
 from disthealth.documents import Outcome
 
@@ -21,6 +25,7 @@ class RequestFailedError(Exception):
         status: int | None = None,
         dropped: bool = False,
         timed_out: bool = False,
+        retry_after_s: float | None = None,
     ) -> None:
         super().__init__(tidy(message))
         self.outcome: Outcome = outcome
@@ -28,13 +33,14 @@ class RequestFailedError(Exception):
         # The connection was refused or broke, which a second try often mends.
         self.dropped = dropped
         self.timed_out = timed_out
+        self.retry_after_s = retry_after_s
 
 
 def timed_out(seconds: float) -> RequestFailedError:
     return RequestFailedError("network-error", f"Timeout: no answer within {seconds:g} s.", timed_out=True)
 
 
-def failed_status(status: int) -> RequestFailedError:
+def failed_status(status: int, headers: Mapping[str, str]) -> RequestFailedError:
     outcome: Outcome
     match status:
         case 401 | 403:
@@ -46,7 +52,8 @@ def failed_status(status: int) -> RequestFailedError:
         case _:
             outcome = "server-error" if 500 <= status < 600 else "http-error"
     phrase = next((f" {known.phrase}" for known in HTTPStatus if known == status), "")
-    return RequestFailedError(outcome, f"The server answered {status}{phrase}.", status=status)
+    wait_s = _retry_after_s(headers) if status == 429 else None
+    return RequestFailedError(outcome, f"The server answered {status}{phrase}.", status=status, retry_after_s=wait_s)
 
 
 def translated(error: Exception, host: str) -> RequestFailedError:
@@ -77,6 +84,15 @@ def translated(error: Exception, host: str) -> RequestFailedError:
     if isinstance(error, ValueError):
         return RequestFailedError("invalid-url", f"This is not a valid URL ({error}).")
     return _network(f"Connection dropped by {host} before it had answered in full.", dropped=True)
+
+
+def _retry_after_s(headers: Mapping[str, str]) -> float | None:
+    value = headers.get("retry-after", "").strip()
+    if re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", value):
+        return float(value)
+    # A date is measured against the server's own clock.
+    until, now = http_date(value), http_date(headers.get("date")) or datetime.now(UTC)
+    return min(max((until - now).total_seconds(), 0), 1e9) if until else None
 
 
 def _network(message: str, *, dropped: bool = False) -> RequestFailedError:

@@ -14,7 +14,6 @@ import httpx
 
 from disthealth._http.failures import RequestFailedError, failed_status, timed_out
 from disthealth._http.transport import Transport
-from disthealth._model.text import in_bytes
 from disthealth._model.urls import split_login
 
 MAX_REDIRECTS = 20
@@ -30,6 +29,8 @@ T = TypeVar("T")
 @dataclass(frozen=True, kw_only=True)
 class WebSettings:
     timeout_s: float = 5.0
+    # Sources and whole dumps may take long, so they time out on silence instead.
+    silence_s: float = 30.0
     allow_private: bool = False
     # Goes into the User-Agent, so that a host's owner can reach the operator.
     contact: str | None = None
@@ -69,7 +70,7 @@ class Answer:
 
     def require_success(self) -> None:
         if not 200 <= self.status < 300:
-            raise failed_status(self.status)
+            raise failed_status(self.status, self.headers)
 
     async def read(self, silence_s: float | None = None) -> bytes | None:
         """The next raw bytes; empty at the end; None after the silence, or else at the request's deadline."""
@@ -79,14 +80,11 @@ class Answer:
         except TimeoutError:
             return None
 
-    async def chunks(self, silence_s: float, max_bytes: int) -> AsyncIterator[bytes]:
+    async def chunks(self, silence_s: float) -> AsyncIterator[bytes]:
         """The rest of the body, for downloads that may take long."""
-        size = 0
         while (chunk := await self.read(silence_s)) != b"":
             if chunk is None:
                 raise RequestFailedError("network-error", f"Timeout: silent for {silence_s:g} s.", timed_out=True)
-            if (size := size + len(chunk)) > max_bytes:
-                raise RequestFailedError("not-checked", f"The download is over the limit of {in_bytes(max_bytes)}.")
             yield chunk
 
 
@@ -94,7 +92,7 @@ class Visit:
     """The requests of one probe. They share cookies, and the login goes to the first origin alone."""
 
     def __init__(self, web: Web, url: str, login: str | None) -> None:
-        self._web, self.url = web, _requestable(url)
+        self._web, self.url, self.timeout_s = web, _requestable(url), web.settings.timeout_s
         self._logins = {_origin(self.url): login} if login else {}
         self._cookies: httpx.Cookies | None = None
 
@@ -114,7 +112,7 @@ class Visit:
 
         The method, body and query survive every redirect.
         """
-        loop, timeout_s = asyncio.get_running_loop(), timeout_s or self._web.settings.timeout_s
+        loop, timeout_s = asyncio.get_running_loop(), timeout_s or self.timeout_s
         deadline = loop.time() + timeout_s
         while True:
             try:

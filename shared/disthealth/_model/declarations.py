@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import chain
-from typing import Literal, TypeVar
+from typing import Literal, NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
@@ -48,6 +48,15 @@ class Declaration(Value, frozen=True, kw_only=True):
     @property
     def compression(self) -> Compression | None:
         return next(filter(None, self.compressions), None)
+
+
+class Mention(NamedTuple):
+    """Where a description gives a URL. Nodes are IRIs, or blank nodes that start with "_:"."""
+
+    node: str
+    # The IRI of the property.
+    property: str
+    datasets: tuple[str, ...]
 
 
 def kind_of_file(url: str, media_type: str | None) -> Kind:

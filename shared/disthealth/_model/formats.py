@@ -25,6 +25,7 @@ SPARQL_JSON = "application/sparql-results+json"
 SPARQL_XML = "application/sparql-results+xml"
 SPARQL_TYPES = frozenset({"application/sparql-query", SPARQL_JSON, SPARQL_XML})
 _OFFICE = "application/vnd.openxmlformats-officedocument"
+WORKBOOK = f"{_OFFICE}.spreadsheetml.sheet"
 
 # Each type with its aliases (with a slash) and its words, written without case, blanks or punctuation.
 _SPELLINGS = {
@@ -47,7 +48,7 @@ _SPELLINGS = {
     "text/tab-separated-values": "text/tsv tsv",
     "text/plain": "txt text",
     EXCEL: "application/excel application/msexcel application/x-excel application/xls xls",
-    f"{_OFFICE}.spreadsheetml.sheet": "application/xlsx xlsx",
+    WORKBOOK: "application/xlsx xlsx",
     f"{_OFFICE}.wordprocessingml.document": "docx",
     "application/vnd.oasis.opendocument.spreadsheet": "ods",
     "application/vnd.oasis.opendocument.text": "odt",
@@ -69,7 +70,7 @@ _SPELLINGS = {
     "image/tiff": "tiff tif",
 }
 _COMPRESSION_SPELLINGS: dict[Compression, str] = {
-    "gzip": "application/gzip application/x-gzip application/x-gunzip application/gzip-compressed gzip gz",
+    "gzip": "application/gzip application/x-gzip application/x-gunzip application/gzip-compressed gzip xgzip gz",
     "zip": "application/zip application/x-zip application/x-zip-compressed multipart/x-zip zip",
     "bzip2": "application/x-bzip2 application/bzip2 application/x-bzip application/x-bz2 bzip2 bz2",
     "xz": "application/x-xz application/xz xz",

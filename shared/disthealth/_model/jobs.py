@@ -9,7 +9,7 @@ Service = Literal["probe", "importer-listener", "rollup", "catalog", "scheduler"
 
 # A job not started in START_S is dropped. A worker out of contact for FENCE_S drops what it runs.
 # So a job that no pulse has named for LOST_S makes no more requests, and its slot is free.
-START_S = 3.0
+START_S = 2.0
 FENCE_S = 5.0
 LOST_S = 9.0
 

@@ -15,6 +15,8 @@ TRANSIENT: frozenset[Outcome] = frozenset(
 OURS: frozenset[Outcome] = frozenset({"rate-limited", "not-checked"})
 
 DEFAULT_RETRY_AFTER_S = 60.0
+# A warning that only the bytes give, so a HEAD cannot tell whether it still holds.
+UNDECLARED_COMPRESSION = "undeclared-compression"
 Seconds = Annotated[float, Meta(ge=0, le=4e9)]
 
 
@@ -30,3 +32,8 @@ class Observation(Value, frozen=True, kw_only=True):
     served: str | None = None
     retry_after_s: Seconds | None = None
     warnings: tuple[Notice, ...] = ()
+
+    @property
+    def pause_s(self) -> float:
+        """How long a 429 asks us to stay away."""
+        return DEFAULT_RETRY_AFTER_S if self.retry_after_s is None else max(self.retry_after_s, 1.0)

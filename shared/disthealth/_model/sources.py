@@ -15,6 +15,7 @@ class Source(Value, frozen=True, kw_only=True):
     login: str | None = None
     # A SPARQL endpoint to query, rather than a document to fetch.
     is_endpoint: bool = False
+    added_at: Time | None = None
     # Stays until the catalog service has withdrawn what the source declared.
     removed: bool = False
 
@@ -36,6 +37,8 @@ class Reading(Value, frozen=True, kw_only=True, omit_defaults=False):
     """A source that fails keeps what it last declared."""
 
     location: str
+    # Which adding of the source this reading followed. Comparing times would mean comparing machines' clocks.
+    added_at: Time | None = None
     read_at: Time | None = None
     distributions: int = 0
     error: str | None = None

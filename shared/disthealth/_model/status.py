@@ -3,6 +3,7 @@
 from datetime import timedelta
 
 from disthealth._model.ledger import label_of
+from disthealth._model.observations import OURS
 from disthealth._model.record import Record
 from disthealth._model.remedies import remedy_for
 from disthealth._rule import NO_VERDICT
@@ -46,6 +47,11 @@ def problem_of(record: Record) -> str | None:
         return record.latest.outcome
     verdict = record.verdict
     return verdict.reason if verdict else None
+
+
+def counts_against(warning: Notice) -> bool:
+    """Our own troubles never fail a publisher's check."""
+    return warning.code not in OURS
 
 
 def _last_probe(record: Record) -> LastProbe | None:

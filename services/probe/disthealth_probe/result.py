@@ -1,0 +1,32 @@
+"""What a probe ends in."""
+
+from dataclasses import dataclass
+
+from disthealth._http.failures import RequestFailedError
+from disthealth._model.events import ProbeReport
+from disthealth._model.observations import Observation
+from disthealth._rdf.findings import Parsed
+from disthealth._rule import ValidityVerdict
+
+
+@dataclass(frozen=True)
+class ProbeResult:
+    observation: Observation
+    verdict: ValidityVerdict | None = None
+    parsed: Parsed | None = None
+
+    @classmethod
+    def failed(cls, failure: RequestFailedError) -> "ProbeResult":
+        return cls(
+            Observation(
+                outcome=failure.outcome,
+                status_code=failure.status,
+                message=str(failure),
+                retry_after_s=failure.retry_after_s,
+            )
+        )
+
+    def report(self, *, grace_s: float = 0, job: str | None = None, took_ms: int = 0) -> ProbeReport:
+        return ProbeReport(
+            observation=self.observation, verdict=self.verdict, grace_s=grace_s, job=job, took_ms=took_ms
+        )

@@ -1,0 +1,24 @@
+"""The probe on the bus: a job in, a reachability event out."""
+
+import time
+
+from disthealth._bus.connection import Bus
+from disthealth._bus.log import append, stamp
+from disthealth._bus.streams import PROBE_QUEUE
+from disthealth._bus.worker import Worker
+from disthealth._http.samples import Sampler
+from disthealth._model.events import Probed, ProbeReport
+from disthealth._model.jobs import ProbeJob
+from disthealth_probe.probe import probe
+
+
+async def run(bus: Bus, sampler: Sampler, concurrency: int) -> None:
+    async def perform(job: ProbeJob, login: str | None) -> ProbeReport:
+        started = time.monotonic()
+        result = await probe(sampler, job.declaration, login, job.known)
+        return result.report(grace_s=job.grace_s, job=job.id, took_ms=round(1000 * (time.monotonic() - started)))
+
+    async def report(job: ProbeJob, found: ProbeReport) -> None:
+        await append(bus, Probed(**stamp("probe"), subject=job.distribution, data=found))
+
+    await Worker(bus, "probe", PROBE_QUEUE, ProbeJob, slots=concurrency, perform=perform, report=report).run()

@@ -1,0 +1,92 @@
+"""Probing a SPARQL endpoint with the cheapest query there is."""
+
+import json
+import re
+from urllib.parse import urlencode
+from xml.parsers import expat
+
+from disthealth._http.failures import RequestFailedError, timed_out
+from disthealth._http.samples import sample_of
+from disthealth._http.web import Answer, Visit
+from disthealth._model.formats import SPARQL_JSON, SPARQL_XML, Format, format_named
+from disthealth._model.observations import Observation
+from disthealth._rdf.signatures import SLICE_BYTES, without_gzip
+from disthealth.documents import Notice
+from disthealth_probe.result import ProbeResult
+
+_QUERY = urlencode({"query": "SELECT * { ?s ?p ?o } LIMIT 1"})
+_ACCEPT = {"Accept": f"{SPARQL_JSON}, {SPARQL_XML};q=0.5"}
+_FORM = {"Content-Type": "application/x-www-form-urlencoded"}
+_RESULTS = "http://www.w3.org/2005/sparql-results#"
+_BINDINGS = re.compile(rb'"results"\s*:\s*\{[^\[]*"bindings"\s*:\s*\[')
+_GET_ONLY = Notice(code="sparql-get-only", message="The endpoint takes queries by GET only. Many clients use POST.")
+_WRONG_METHOD = (405, 501)
+
+
+async def probe_endpoint(visit: Visit) -> ProbeResult:
+    posted = await _ask(visit, "POST")
+    if not _get_might_work(posted):
+        return ProbeResult(posted)
+    got = await _ask(visit, "GET")
+    if got.outcome == "ok":
+        return ProbeResult(Observation(outcome="ok", status_code=got.status_code, warnings=(_GET_ONLY,)))
+    return ProbeResult(got if posted.status_code in _WRONG_METHOD or got.outcome == "rate-limited" else posted)
+
+
+def _get_might_work(posted: Observation) -> bool:
+    """Servers turn POST away with all sorts of statuses, or answer it with their query editor."""
+    refusals = (400, 403, 404, 411, 415, *_WRONG_METHOD)
+    return posted.status_code in refusals or posted.outcome == "content-type-mismatch"
+
+
+async def _ask(visit: Visit, method: str) -> Observation:
+    async def use(answer: Answer) -> Observation:
+        answer.require_success()
+        served = (format_named(answer.headers.get("content-type", "")) or Format()).media_type
+        if served not in (SPARQL_JSON, SPARQL_XML):
+            message = f"Declared as a SPARQL endpoint, but it answers a query with {served or 'no results type'}."
+            return Observation(
+                outcome="content-type-mismatch", status_code=answer.status, message=message, served=served
+            )
+        sample = await sample_of(answer.read)
+        body = without_gzip(sample.raw, SLICE_BYTES)
+        holds_results = _holds_json_results if served == SPARQL_JSON else _holds_xml_results
+        if holds_results(body, is_whole=sample.is_whole and len(body) < SLICE_BYTES):
+            return Observation(outcome="ok", status_code=answer.status)
+        if sample.timed_out:
+            raise timed_out(visit.timeout_s)
+        message = f"The answer has the type {served}, but holds no query results."
+        return Observation(outcome="sparql-failed", status_code=answer.status, message=message)
+
+    try:
+        if method == "POST":
+            return await visit.request(method, use, _ACCEPT | _FORM, body=_QUERY.encode())
+        return await visit.request(method, use, _ACCEPT, query=_QUERY)
+    except RequestFailedError as failure:
+        return ProbeResult.failed(failure).observation
+
+
+def _holds_json_results(body: bytes, *, is_whole: bool) -> bool:
+    # Some endpoints ignore the LIMIT, and then we see only the start.
+    if not is_whole:
+        return _BINDINGS.search(body) is not None
+    try:
+        match json.loads(body, strict=False):
+            case {"results": {"bindings": list()}}:
+                return True
+    except (ValueError, RecursionError):
+        pass
+    return False
+
+
+def _holds_xml_results(body: bytes, *, is_whole: bool) -> bool:
+    if b"<!ENTITY" in body:
+        return False
+    elements: list[str] = []
+    parser = expat.ParserCreate(namespace_separator="")
+    parser.StartElementHandler = lambda name, _: elements.append(name)
+    try:
+        parser.Parse(body, is_whole)
+    except (expat.ExpatError, ValueError, LookupError):
+        return False
+    return elements[:1] == [f"{_RESULTS}sparql"] and f"{_RESULTS}results" in elements

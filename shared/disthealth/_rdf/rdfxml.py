@@ -1,0 +1,46 @@
+"""RDF/XML."""
+
+import re
+from typing import IO, cast
+
+import pyoxigraph
+from pyoxigraph import RdfFormat
+
+from disthealth._rdf.chunks import Chunks, Window
+from disthealth._rdf.findings import InvalidError, NotJudgedError
+from disthealth._rdf.reading import Reading
+from disthealth._rdf.xml_input import XmlInput
+
+# pyoxigraph's words for valid spellings that XmlInput missed, such as one that falls across two chunks.
+_GAPS = ("No value found for rdf:XMLLiteral", "language tag ''")
+# The grammar still allows these five attributes without a prefix.
+_UNPREFIXED = re.compile(r"\s(?:about|resource|ID|parseType|type)\s*=")
+
+
+def parse(chunks: Chunks, reading: Reading) -> None:
+    xml = XmlInput()
+    # Fed a line at a time, the parser can only be complaining about the last line that it got.
+    window = Window(xml.prepared(chunks), by_line=not reading.lenient)
+    quads = pyoxigraph.parse(cast(IO[bytes], window), RdfFormat.RDF_XML, base_iri=reading.base, lenient=reading.lenient)
+    try:
+        reading.take(quads)
+        return
+    except InvalidError as error:
+        if error is not xml.error:
+            raise
+        reason, line, column = error.reason, error.line or 1, xml.column
+    except SyntaxError as error:
+        reason, (line, column) = error.msg, window.place()
+        if xml.error and xml.error.line and xml.error.line <= line:
+            reason, line, column = xml.error.reason, xml.error.line, xml.column
+    excerpt = window.excerpt(line, column)
+    if xml.beyond_us:
+        raise NotJudgedError(f"It uses {xml.beyond_us}, and the parser stopped on line {line}: {reason}.")
+    if any(gap in reason for gap in _GAPS) or ("namespaces are required" in reason and _is_old_style(window, line)):
+        raise NotJudgedError(f"The parser does not know a spelling on line {line}: {reason}.")
+    raise InvalidError(reason, line, excerpt)
+
+
+def _is_old_style(window: Window, line: int) -> bool:
+    text = window.excerpt(line) or ""
+    return _UNPREFIXED.search(f" {text}") is not None and re.search(r"<[\w.-]+:", text) is not None
