@@ -34,6 +34,8 @@ class ChangeLog:
             raise DivergedError("a repair was not finished")
         self._settled_before = gap.start if gap else 0
         self._stored = await persistently("read the changes", lambda: last_position(self._bus, names.CHANGES))
+        if gap and self._stored < gap.last_change:
+            raise DivergedError("changes from before the last repair are missing")
         last = ledger.last_change
         if last and ledger.position >= self._settled_before and not await self._is_stored(last):
             raise LogRewoundError(names.CHANGES, ledger.sequence)
