@@ -1,0 +1,3 @@
+from disthealth_cli.main import main
+
+main()

@@ -1,0 +1,104 @@
+"""`disthealth check` as a Python call. It needs no broker."""
+
+import asyncio
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import TypedDict, Unpack
+
+from disthealth._http.web import WebSettings
+from disthealth._model.summary import Counts, Traits
+from disthealth.documents import Status, Summary
+from disthealth_catalog.reader import SourceLimits
+from disthealth_cli import checking
+from disthealth_cli.strict import StrictSettings
+from disthealth_cli.targets import sources_named
+
+__all__ = ["CheckOptions", "Report", "check", "check_async"]
+
+_Place = str | PathLike[str]
+
+
+class CheckOptions(TypedDict, total=False):
+    """The keywords of `check`, with the meanings and defaults of the command's options. Times are in seconds."""
+
+    url: str
+    media_type: str
+    sparql: str
+    file: _Place
+    catalog_endpoint: str
+    deep: bool
+    timeout: float
+    concurrency: int
+    per_host: int
+    max_per_dataset: int
+    allow_private: bool
+    contact: str
+    ca_bundle: _Place
+
+
+@dataclass(frozen=True)
+class Report:
+    distributions: tuple[Status, ...]
+
+    @property
+    def errors(self) -> tuple[Status, ...]:
+        """The unusable distributions. With any, the command would exit 1."""
+        return tuple(status for status in self.distributions if status.problem)
+
+    @property
+    def summary(self) -> Summary:
+        counts = Counts()
+        for status in self.distributions:
+            counts.add(Traits.of(status))
+        return counts.summary()
+
+
+async def check_async(*sources: _Place, **options: Unpack[CheckOptions]) -> Report:
+    """Check what the sources (paths or URLs) declare, and any single `url`, `sparql` endpoint or local `file`.
+
+    Raises `disthealth.errors.SourceError` for a source that cannot be read. A bad distribution is a result.
+    """
+    if unknown := options.keys() - CheckOptions.__annotations__.keys():
+        raise TypeError(f"check() has no option {min(unknown)!r}")
+    targets = checking.Targets(
+        sources=sources_named(sources, _given([options.get("catalog_endpoint")])),
+        urls=_given([options.get("url")]),
+        endpoints=_given([options.get("sparql")]),
+        files=[Path(options["file"])] if "file" in options else (),
+        media_type=options.get("media_type"),
+    )
+    web = WebSettings(
+        timeout_s=options.get("timeout", WebSettings.timeout_s),
+        allow_private=options.get("allow_private", False),
+        contact=options.get("contact"),
+        ca_bundle=Path(options["ca_bundle"]) if "ca_bundle" in options else None,
+    )
+    settings = StrictSettings(
+        deep=options.get("deep", False),
+        concurrency=options.get("concurrency", StrictSettings.concurrency),
+        per_host=options.get("per_host", StrictSettings.per_host),
+        max_per_dataset=options.get("max_per_dataset", StrictSettings.max_per_dataset),
+    )
+    if not (targets.sources or targets.urls or targets.endpoints or targets.files):
+        raise ValueError("Name a source, a url, a sparql endpoint or a file to check.")
+    if min(web.timeout_s, settings.concurrency, settings.per_host) <= 0 or settings.max_per_dataset < 0:
+        raise ValueError("timeout, concurrency and per_host must be above 0, and max_per_dataset at least 0.")
+    checked = await checking.check(targets, web, SourceLimits(), settings, quiet=True)
+    return Report(tuple(status for _, status in checked))
+
+
+def check(*sources: _Place, **options: Unpack[CheckOptions]) -> Report:
+    """The same as `check_async`, for code that is not async. It also works in a notebook."""
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return asyncio.run(check_async(*sources, **options))
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(check, *sources, **options).result()
+
+
+def _given(values: Iterable[str | None]) -> list[str]:
+    return [value for value in values if value is not None]

@@ -1,0 +1,77 @@
+"""The folder in which `up` keeps the broker's store, the snapshots and the token."""
+
+import fcntl
+import os
+import secrets
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from disthealth.errors import DisthealthError
+
+# After kill -9, the old broker takes a moment to notice, and to let go of the lock.
+_LOCK_PATIENCE_S = 3.0
+
+
+class DataFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.broker_store, self.broker_log, self.token_file = path / "nats", path / "nats.log", path / "token"
+        self._lock_file = path / "lock"
+        # The broker inherits this, so that the folder stays locked for as long as anything has the store open.
+        self.lock: int | None = None
+
+    def snapshot(self, service: str) -> Path:
+        return self.path / "snapshots" / service
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        self._make()
+        lock = os.open(self._lock_file, os.O_RDWR | os.O_CREAT, 0o600)
+        try:
+            deadline = time.monotonic() + _LOCK_PATIENCE_S
+            while not _try_lock(lock, fcntl.LOCK_EX):
+                if time.monotonic() > deadline:
+                    raise DisthealthError(
+                        f"Another disthealth is using {self.path}. Stop it, or pass another --data-dir."
+                    )
+                time.sleep(0.05)
+            os.ftruncate(lock, 0)
+            self.lock = lock
+            yield
+        finally:
+            self.lock = None
+            os.close(lock)
+
+    def note_broker(self, url: str) -> None:
+        self._lock_file.write_text(url)
+
+    def running_broker(self) -> str | None:
+        try:
+            with self._lock_file.open() as file:
+                return None if _try_lock(file.fileno(), fcntl.LOCK_SH) else file.read() or None
+        except FileNotFoundError:
+            return None
+
+    def token(self) -> str:
+        self._make()
+        if not (self.token_file.exists() and self.token_file.read_text().strip()):
+            self.token_file.touch(0o600)
+            self.token_file.write_text(secrets.token_urlsafe(32) + "\n")
+        return self.token_file.read_text().strip()
+
+    def _make(self) -> None:
+        try:
+            # It holds the token, webhook secrets and URL passwords.
+            self.path.mkdir(0o700, parents=True, exist_ok=True)
+        except OSError as error:
+            raise DisthealthError(f"Cannot use {self.path} as the data folder: {error.strerror}.") from error
+
+
+def _try_lock(descriptor: int, kind: int) -> bool:
+    try:
+        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

@@ -1,0 +1,1 @@
+"""The log as a whole: exporting, replaying, auditing, restoring and repairing it."""

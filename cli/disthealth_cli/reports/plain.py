@@ -1,0 +1,43 @@
+"""JSON for programs, and CSV for spreadsheets."""
+
+import codecs
+import csv
+from collections.abc import Mapping, Sequence
+from typing import BinaryIO
+
+from disthealth._model.declarations import Mention
+from disthealth._model.events import encode
+from disthealth._model.spreadsheet import COLUMNS, row_of
+from disthealth._model.summary import Counts, Traits
+from disthealth.documents import Status
+
+
+class JsonReport:
+    """One distribution a line. The summary comes last, when it is known."""
+
+    def __init__(self, output: BinaryIO) -> None:
+        self._output, self._counts, self._is_open = output, Counts(), False
+
+    def add(self, status: Status, mentions: Sequence[Mention] = ()) -> None:
+        self._counts.add(Traits.of(status))
+        self._output.write((b",\n" if self._is_open else b'{"distributions":[\n') + encode(status))
+        self._is_open = True
+
+    def finish(self, more: Mapping[str, object] | None = None) -> None:
+        rest = encode({"summary": self._counts.summary(), **(more or {})})
+        self._output.write((b"\n" if self._is_open else b'{"distributions":[') + b"],\n" + rest[1:] + b"\n")
+
+
+class CsvReport:
+    def __init__(self, output: BinaryIO) -> None:
+        # Without the byte order mark, Excel reads UTF-8 as a local code page.
+        self._rows, self._has_header = csv.writer(codecs.getwriter("utf-8-sig")(output)), False
+
+    def add(self, status: Status, mentions: Sequence[Mention] = ()) -> None:
+        self.finish()
+        self._rows.writerow(row_of(status))
+
+    def finish(self, more: Mapping[str, object] | None = None) -> None:
+        if not self._has_header:
+            self._rows.writerow(COLUMNS)
+            self._has_header = True

@@ -1,0 +1,195 @@
+"""Reports for people: failures first, grouped by cause, each cause with its remedy."""
+
+import shutil
+import textwrap
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+from typer import echo, style
+
+from disthealth._model.declarations import Mention
+from disthealth._model.formats import Format
+from disthealth._model.ledger import label_of
+from disthealth._model.text import counted, tidy
+from disthealth._model.urls import URL_CHARS, host_of
+from disthealth._rule import Usability
+from disthealth.documents import Change, Status
+
+EXAMPLES = 10
+_TITLES = {
+    "network-error": "No answer",
+    "server-error": "Server error",
+    "not-found": "Dead link",
+    "auth-required": "Needs a login",
+    "http-error": "Unexpected answer",
+    "sparql-failed": "No query results",
+    "content-type-mismatch": "Not the declared format",
+    "invalid-url": "Not a URL",
+    "blocked": "Not a public address",
+    "parse-error": "Does not parse",
+    "empty": "Holds no data",
+}
+_COLOURS = {"usable": "green", "reachable": "green", "invalid": "red", "unreachable": "red"}
+# The sections in their order, each with its mark and colour.
+_ERROR, _GRACE, _WARNING, _FINE = (0, "✗", "red"), (1, "!", "yellow"), (2, "!", "yellow"), (3, "✓", "green")
+_WAITING = (4, "?", "cyan")
+_FINE_TITLES = {
+    "usable": (_FINE, "Usable"),
+    "reachable": (_FINE, "Reachable (no verdict on the contents)"),
+    "changed": (_WAITING, "Changed since it was last judged"),
+    "unchecked": (_WAITING, "Not checked"),
+}
+
+
+@dataclass
+class _Group:
+    examples: list[tuple[Status, str | None]] = field(default_factory=list)
+    hosts: Counter[str] = field(default_factory=Counter)
+
+
+class Table:
+    def __init__(self, *, show_all: bool) -> None:
+        self._show_all = show_all
+        self._groups: dict[tuple[tuple[int, str, str], str, str | None], _Group] = {}
+        self._labels: Counter[str] = Counter()
+        self._shallow = self._warned = 0
+
+    def add(self, status: Status, mentions: Sequence[Mention] = ()) -> None:
+        self._labels["unusable" if status.problem else status.label] += 1
+        self._shallow += status.label == "usable" and status.usability.shallow
+        self._warned += bool(status.warnings)
+        probe = status.reachability
+        for warning in status.warnings:
+            self._file(_WARNING, f"Warning [{warning.code}]", None, status, warning.message)
+        if status.problem:
+            self._file(_ERROR, f"{_TITLES[status.problem]} [{status.problem}]", status.remedy, status, status.message)
+        elif probe and probe.grace_ends_at:
+            message = f"{probe.message} Unusable from {when(probe.grace_ends_at)} if this lasts."
+            self._file(_GRACE, f"Failing, still in grace [{probe.outcome}]", status.remedy, status, message)
+        elif not (status.label == "unchecked" and status.warnings):
+            self._file(*_FINE_TITLES[status.label], None, status, None)
+
+    def finish(self, more: Mapping[str, object] | None = None) -> None:
+        for key, group in sorted(self._groups.items(), key=lambda item: (item[0][0], -item[1].hosts.total())):
+            (rank, mark, colour), title, remedy = key
+            # Nobody reads ten of 17,000 healthy rows.
+            if rank < _FINE[0] or len(group.examples) == group.hosts.total():
+                echo(style(f"{mark} {title}: {group.hosts.total():,}", fg=colour, bold=True))
+                self._show(group, remedy)
+        order = ("unusable", "usable", "reachable", "changed", "unchecked")
+        parts = [f"{self._labels[label]:,} {label}" for label in order if self._labels[label] or label == "unusable"]
+        warned = f"; {self._warned:,} with warnings" if self._warned else ""
+        echo(style(f"{counted(self._labels.total(), 'distribution')}: {', '.join(parts)}{warned}.", bold=True))
+        if self._shallow:
+            echo(f"Of the usable, {self._shallow:,} had only a shallow parse: at most the first 256 KiB.")
+
+    def _file(
+        self, section: tuple[int, str, str], title: str, remedy: str | None, status: Status, note: str | None
+    ) -> None:
+        group = self._groups.setdefault((section, title, remedy), _Group())
+        group.hosts[host_of(status.url)] += 1
+        if self._show_all or len(group.examples) < EXAMPLES:
+            group.examples.append((status, note))
+
+    def _show(self, group: _Group, remedy: str | None) -> None:
+        if remedy:
+            echo(_wrapped(remedy, "  Fix: "))
+        for status, message in group.examples:
+            echo(f"  - {tidy(status.url, URL_CHARS)}  {style(_about(status), dim=True)}".rstrip())
+            if message:
+                echo(_wrapped(message, "      "))
+        if hidden := group.hosts.total() - len(group.examples):
+            hosts = ", ".join(f"{tidy(host) or 'no host'} ({count:,})" for host, count in group.hosts.most_common(3))
+            echo(style(f"  … and {hidden:,} more (--all lists them). Most are on {hosts}.", dim=True))
+        echo()
+
+
+class Listing:
+    """What is declared, one distribution a line."""
+
+    def __init__(self) -> None:
+        self._kinds: Counter[str] = Counter()
+
+    def add(self, status: Status, mentions: Sequence[Mention] = ()) -> None:
+        self._kinds[status.kind] += 1
+        echo(f"{status.kind:<7}{str(Format(status.media_type, status.compression)) or '-':<32} {status.url}")
+        for warning in status.warnings:
+            echo(style(f"       ! {warning.message}", fg="yellow"))
+
+    def finish(self, more: Mapping[str, object] | None = None) -> None:
+        kinds = ", ".join(f"{self._kinds[kind]:,} {kind}" for kind in ("rdf", "sparql", "other"))
+        echo(style(f"{counted(self._kinds.total(), 'distribution')}: {kinds}.", bold=True))
+
+
+class Details:
+    """All that is known, for the few distributions at one URL."""
+
+    def add(self, status: Status, mentions: Sequence[Mention] = ()) -> None:
+        probe = status.reachability
+        rows = [
+            ("State", in_words(None if status.label == "unchecked" else status.usability, absent="unchecked")),
+            ("Since", status.since and when(status.since)),
+            ("Why", status.message),
+            ("Fix", status.remedy),
+            ("Declared", f"{Format(status.media_type, status.compression)}" or f"no type ({status.kind})"),
+            *(
+                ("Dataset", " · ".join(filter(None, (one.title, one.publisher, one.iri))))
+                for one in status.datasets[:10]
+            ),
+            *(("Source", source) for source in status.sources),
+            ("Last probe", probe and f"{when(probe.checked_at)}  {probe.outcome}  {probe.message or ''}"),
+            ("Failing since", probe and probe.failing_since and when(probe.failing_since)),
+            ("Grace ends", probe and probe.grace_ends_at and when(probe.grace_ends_at)),
+            ("Fingerprint", probe and probe.fingerprint),
+            ("Triples", status.triple_count is not None and f"{status.triple_count:,}"),
+            *(("Warning", warning.message) for warning in status.warnings),
+        ]
+        for verdict in status.verdicts:
+            age = "" if probe and verdict.validated_fingerprint == probe.fingerprint else " (of another version)"
+            rows.append(("Verdict", f"{when(verdict.judged_at)}  {verdict.depth}: {verdict.reason or 'valid'}{age}"))
+        echo(style(status.url, bold=True))
+        for name, value in rows:
+            if isinstance(value, str) and value:
+                echo(_wrapped(tidy(value, 2000), f"  {name:<14}"))
+        echo()
+
+    def finish(self, more: Mapping[str, object] | None = None) -> None:
+        pass
+
+
+def change_line(change: Change) -> str:
+    data = change.data
+    current = style(f"{in_words(data.current, absent='withdrawn'):<21}", fg=_COLOURS.get(label_of(data.current)))
+    was = style(f"(was {in_words(data.previous, absent='')})" if data.previous else "(new)", dim=True)
+    why = f"  {tidy(data.message, 200)}" if data.message else ""
+    return f"{when(change.time)}  #{data.sequence:<5} {current} {tidy(data.url, URL_CHARS)} {was}{why}"
+
+
+def in_words(usability: Usability | None, *, absent: str) -> str:
+    return absent if usability is None else label_of(usability) + " (shallow)" * usability.shallow
+
+
+def when(time: datetime) -> str:
+    return time.astimezone(UTC).strftime("%Y-%m-%d %H:%M:%SZ")
+
+
+def _about(status: Status) -> str:
+    title = next((dataset.title for dataset in status.datasets if dataset.title), None)
+    declared = "SPARQL" if status.kind == "sparql" else str(Format(status.media_type, status.compression))
+    triples = counted(status.triple_count, "triple") if status.triple_count else None
+    since = f"since {when(status.since)}" if status.problem and status.since else None
+    return " · ".join(filter(None, (declared, title and tidy(title, 60), triples, since)))
+
+
+def _wrapped(text: str, lead: str) -> str:
+    width = min(shutil.get_terminal_size((120, 24)).columns, 120)
+    return textwrap.fill(
+        text,
+        width,
+        initial_indent=lead,
+        subsequent_indent=" " * len(lead),
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
