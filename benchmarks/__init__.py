@@ -1,0 +1,1 @@
+"""Speed and memory, measured on whole processes over loopback. Run with `make bench`."""

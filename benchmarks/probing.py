@@ -1,0 +1,93 @@
+"""`check` and `up` beside the TypeScript original."""
+
+import asyncio
+import json
+import subprocess
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+
+from benchmarks import corpus, nginx
+from benchmarks.measure import Run, Scales, alternating, show, timed
+from benchmarks.tools import DISTHEALTH, node_peer
+from disthealth._bus import asking, names
+from disthealth._bus.connection import Address, connected, persistently
+from disthealth._bus.log import last_position
+from disthealth._model.queries import Overview, Summarise
+from tests.support.waiting import free_port
+
+REGISTER = 17_800
+CONCURRENCY = "20"
+
+
+def shallow(runs: int) -> None:
+    """The catalogue of a national register, by `check` and by `up`."""
+    with nginx.serving() as port:
+        found = {}
+        for size in (REGISTER, REGISTER // 10):
+            dcat, bare = corpus.catalogue(size, port)
+            contenders = {"check": partial(_check, dcat, size), "up": partial(_up, dcat, size)}
+            found[size] = alternating(contenders | {"original": partial(_original, bare, size)}, runs)
+    full, tenth = found.values()
+    for name in ("check", "up"):
+        show(f"{name} of {REGISTER:,}", *_compared(full[name], full["original"]), _growth(full[name], tenth[name]))
+
+
+def latency(runs: int) -> None:
+    with nginx.serving() as port:
+        found = {}
+        for size in (2000, 200):
+            dcat, bare = corpus.catalogue(size, port, "slow")
+            found[size] = alternating(
+                {"us": partial(_check, dcat, size), "original": partial(_original, bare, size)}, runs
+            )
+    full, tenth = found.values()
+    show("check of 2,000 at 100 ms", *_compared(full["us"], full["original"]), _growth(full["us"], tenth["us"]))
+
+
+def start_up(runs: int) -> None:
+    help_run = alternating({"help": partial(timed, [DISTHEALTH, "--help"])}, 5 * runs)["help"]
+    show("disthealth --help", f"{1000 * help_run.seconds:.0f} ms")
+
+
+def _compared(us: Run, original: Run) -> tuple[object, ...]:
+    ratios = f"{original.seconds / us.seconds:.2f}x the speed, {us.total_mb / original.total_mb:.2f}x the memory"
+    return us, f"original {original}", ratios
+
+
+def _growth(full: Run, tenth: Run) -> str:
+    return f"ten times the size takes {full.seconds / tenth.seconds:.1f}x the time"
+
+
+def _check(dcat: Path, size: int) -> Run:
+    command = [DISTHEALTH, "check", str(dcat), "--allow-private", "--concurrency", CONCURRENCY, "--format", "json"]
+    return timed(command, lambda output: json.loads(output)["summary"]["states"]["usable"] == size)
+
+
+def _original(bare: Path, size: int) -> Run:
+    return timed([*node_peer("probe.mjs"), str(bare), CONCURRENCY], lambda output: int(output) == size)
+
+
+def _up(dcat: Path, size: int) -> Run:
+    """With its defaults, so deep parses run meanwhile."""
+    nats_port = free_port()
+    with tempfile.TemporaryDirectory() as folder:
+        ports = ["--nats-port", str(nats_port), "--port", str(free_port())]
+        command = [DISTHEALTH, "up", str(dcat), "--allow-private", "--data-dir", folder, *ports]
+        started = time.perf_counter()
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+            try:
+                with Scales(process.pid) as scales:
+                    asyncio.run(_until_all_usable(nats_port, size))
+                    return Run(time.perf_counter() - started, scales.total_mb, scales.largest_mb)
+            finally:
+                process.terminate()
+
+
+async def _until_all_usable(nats_port: int, size: int) -> None:
+    async with asyncio.timeout(300), connected(Address(url=f"nats://127.0.0.1:{nats_port}"), patience_s=30) as bus:
+        while await persistently("read the changes", lambda: last_position(bus, names.CHANGES)) < size:
+            await asyncio.sleep(0.1)
+        while (await asking.ask(bus, Summarise(), Overview)).summary.states["usable"] < size:
+            await asyncio.sleep(0.05)
