@@ -1,0 +1,15 @@
+"""The command, with a rollup that stores its changes at any position. The fault run must catch it."""
+
+from disthealth._bus.log import store
+from disthealth_cli.main import main
+from disthealth_rollup import changes
+
+
+async def append_anywhere(bus, _position, subject, payload):
+    await store(bus, subject, payload)
+    return True
+
+
+if __name__ == "__main__":
+    changes.append_at = append_anywhere
+    main()
