@@ -1,6 +1,7 @@
 """Reading and writing over HTTP, and what bad requests get."""
 
 import asyncio
+import csv
 from datetime import UTC, datetime, timedelta
 
 import msgspec
@@ -46,6 +47,13 @@ async def test_lists_filter_and_page(bus, client):
     assert summary["states"] == {"usable": 4, "unusable": 2, "unknown": 0}
     assert summary["publishers"][0] == {"name": "Museum", "total": 4, "unusable": 2}
     assert (await client.get("/api/trend")).json()["items"][-1]["labels"] == {"usable": 4, "unreachable": 2}
+
+
+async def test_the_export_has_every_page_and_no_formula(bus, client):
+    declared = [declaration(f"http://127.0.0.1/{n:03}", datasets=(Dataset(title="=1+1, é"),)) for n in range(300)]
+    await happen(bus, *map(registered, declared), probed(declared[0]))
+    rows = list(csv.DictReader((await client.get("/api/distributions.csv?label=unchecked")).text.splitlines()))
+    assert [(row["url"], row["dataset"]) for row in rows] == [(one.url, "'=1+1, é") for one in declared[1:]]
 
 
 async def test_history_outlives_a_withdrawal_and_pages_backwards(bus, client):

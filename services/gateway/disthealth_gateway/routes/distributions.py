@@ -1,10 +1,13 @@
 """The current state: lists, counts, and one distribution with its availability."""
 
+import csv
+import io
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Annotated
 
 from msgspec import Meta
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 from starlette.requests import Request
 from starlette.responses import Response
 
@@ -13,13 +16,14 @@ from disthealth._bus.follow import read
 from disthealth._model.events import Probed, decode_event
 from disthealth._model.observations import OURS
 from disthealth._model.queries import MAX_PAGE, Search, StatusPage, TrendPoint
+from disthealth._model.spreadsheet import COLUMNS, row_of
 from disthealth._rule import Reason, State, Value
 from disthealth.documents import Label, Outcome, Status, Summary
 from disthealth_gateway.availability import Availability, availability, window_start
 from disthealth_gateway.context import Gateway
 from disthealth_gateway.operation import Operation
 from disthealth_gateway.problems import ProblemError
-from disthealth_gateway.responses import document
+from disthealth_gateway.responses import Streamed, Write, document
 from disthealth_gateway.selection import Text
 
 
@@ -52,6 +56,21 @@ class Trend(Value, frozen=True, kw_only=True):
 async def list_distributions(gateway: Gateway, request: Request, listing: Listing) -> Response:
     """A page of distributions, in URL order. Follow `next` until it is null: a page may be short, or empty."""
     return document(await gateway.search_json(Search(**asdict(listing))))
+
+
+async def export_distributions(gateway: Gateway, request: Request, filters: Filters) -> Response:
+    """Every distribution that fits the filters, for a spreadsheet."""
+
+    async def produce(write: Write) -> None:
+        # Small pages, since the rollup may share this event loop.
+        search = Search(**asdict(filters), limit=250)
+        page = await gateway.search(search)
+        await write(_csv([COLUMNS, *map(row_of, page.items)]))
+        while page.next:
+            page = await gateway.search(replace(search, cursor=page.next))
+            await write(_csv(map(row_of, page.items)))
+
+    return Streamed(produce, "text/csv", {"Content-Disposition": 'attachment; filename="distributions.csv"'})
 
 
 async def get_distribution(gateway: Gateway, request: Request, _: None) -> Response:
@@ -89,8 +108,17 @@ async def status_by_id(gateway: Gateway, distribution: str) -> Status:
     return page.items[0]
 
 
+def _csv(rows: Iterable[Iterable[object]]) -> bytes:
+    text = io.StringIO()
+    csv.writer(text).writerows(rows)
+    return text.getvalue().encode()
+
+
 OPERATIONS = (
     Operation("GET", "/api/distributions", list_distributions, parameters=Listing, gives=StatusPage),
+    Operation(
+        "GET", "/api/distributions.csv", export_distributions, parameters=Filters, gives=str, media_type="text/csv"
+    ),
     Operation("GET", "/api/distributions/{id}", get_distribution, gives=Status),
     Operation("GET", "/api/distributions/{id}/availability", get_availability, gives=Availability),
     Operation("GET", "/api/summary", get_summary, gives=Summary),
