@@ -1,5 +1,6 @@
 """Webhooks as they are kept. The routes write the one shelf and the courier the other, so neither undoes the other."""
 
+from disthealth._bus.connection import Bus
 from disthealth._bus.settings import Shelf
 from disthealth._rule import Value
 from disthealth.documents import Time
@@ -27,3 +28,9 @@ class Progress(Value, frozen=True, kw_only=True):
 
 HOOKS = Shelf("webhook", Hook)
 PROGRESS = Shelf("webhook-progress", Progress)
+
+
+async def hooks_with_progress(bus: Bus) -> list[tuple[str, Hook, Progress]]:
+    # Key by key: a read of the whole shelf may never reach its end while deliveries keep rewriting it.
+    hooks = await HOOKS.all(bus)
+    return [(key, hook, await PROGRESS.get(bus, key) or Progress(position=hook.after)) for key, hook in hooks.items()]

@@ -32,7 +32,6 @@ def describe(operations: Sequence[Operation], settings: GatewaySettings) -> Json
             "version": version("disthealth"),
             "description": "Whether the data in a catalogue can really be used. An absent key means null or false.",
         },
-        "servers": [{"url": "."}],
         "paths": paths,
         "components": {"schemas": components, "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}},
     }
@@ -80,6 +79,7 @@ def _parameters(operation: Operation) -> Iterator[Json]:
 def _refusals(operation: Operation, needs_token: bool) -> Iterator[tuple[int, str]]:
     if operation.parameters:
         yield 400, "A parameter is unknown, or has a value that it cannot have."
+        yield 431, "The request line and headers are too long."
     if operation.body:
         yield 400, "The body is not JSON."
         yield 408, "The body came too slowly."

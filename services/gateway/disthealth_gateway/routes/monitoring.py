@@ -16,7 +16,7 @@ from disthealth._bus.sources import readings
 from disthealth._bus.streams import QUEUES
 from disthealth._rule import Value
 from disthealth_gateway.context import Gateway
-from disthealth_gateway.hooks import HOOKS, PROGRESS
+from disthealth_gateway.hooks import hooks_with_progress
 from disthealth_gateway.metrics import Measurements
 from disthealth_gateway.operation import Operation
 from disthealth_gateway.problems import unavailable
@@ -86,8 +86,7 @@ async def _failing_sources(bus: Bus) -> int:
 
 
 async def _failing_webhooks(bus: Bus) -> int:
-    hooks = await HOOKS.all(bus)
-    return sum(key in hooks and progress.failures > 0 for key, progress in (await PROGRESS.all(bus)).items())
+    return sum(progress.failures > 0 for _, _, progress in await hooks_with_progress(bus))
 
 
 OPERATIONS = (

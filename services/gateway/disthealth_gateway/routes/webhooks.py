@@ -15,7 +15,7 @@ from disthealth._model.urls import normal_url
 from disthealth._rule import Value
 from disthealth.documents import Time
 from disthealth_gateway.context import Gateway
-from disthealth_gateway.hooks import HOOKS, PROGRESS, Hook, Progress
+from disthealth_gateway.hooks import HOOKS, PROGRESS, Hook, Progress, hooks_with_progress
 from disthealth_gateway.inputs import visitable
 from disthealth_gateway.operation import Operation
 from disthealth_gateway.problems import ProblemError
@@ -80,8 +80,7 @@ async def add_webhook(gateway: Gateway, request: Request, wanted: WebhookRequest
 
 async def list_webhooks(gateway: Gateway, request: Request, _: None) -> Response:
     """The webhooks, and how delivery to each goes."""
-    hooks, progress = await HOOKS.all(gateway.bus), await PROGRESS.all(gateway.bus)
-    return document(Webhooks(items=[_shown(key, hook, progress.get(key)) for key, hook in hooks.items()]))
+    return document(Webhooks(items=[_shown(*found) for found in await hooks_with_progress(gateway.bus)]))
 
 
 async def remove_webhook(gateway: Gateway, request: Request, _: None) -> Response:
@@ -94,7 +93,7 @@ async def remove_webhook(gateway: Gateway, request: Request, _: None) -> Respons
     return Response(None, 204)
 
 
-def _shown(key: str, hook: Hook, progress: Progress | None) -> Webhook:
+def _shown(key: str, hook: Hook, progress: Progress) -> Webhook:
     return Webhook(
         id=key,
         url=hook.url,
@@ -104,7 +103,7 @@ def _shown(key: str, hook: Hook, progress: Progress | None) -> Webhook:
         publisher=hook.selection.publisher,
         host=hook.selection.host,
         created_at=hook.created_at,
-        delivery=progress or Progress(position=hook.after),
+        delivery=progress,
     )
 
 
