@@ -9,7 +9,9 @@ import httpx
 from disthealth._bus import asking, names
 from disthealth._bus.log import append, last_position
 from disthealth._http.web import Web, WebSettings
+from disthealth._model.ledger import Ledger
 from disthealth._model.queries import Search, StatusPage
+from disthealth._model.status import status_of
 from disthealth_gateway import service
 from tests.support.events import declaration, probed, registered
 from tests.support.services import running
@@ -17,6 +19,13 @@ from tests.support.services import running
 TOKEN = "test-token"
 BEARER = {"Authorization": f"Bearer {TOKEN}"}
 DUMP = declaration()
+
+
+def status_after(declared, *events):
+    ledger = Ledger()
+    for position, event in enumerate((registered(declared), *events), 1):
+        ledger.apply(position, event)
+    return status_of(ledger.records[declared.id])
 
 
 async def no_check(subject):

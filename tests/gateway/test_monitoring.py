@@ -1,0 +1,72 @@
+"""The health route and the metrics."""
+
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from disthealth._bus import names
+from disthealth._bus.log import store
+from disthealth._bus.pulse import send_pulse
+from disthealth._model.jobs import Pulse
+from disthealth_gateway.roster import Roster
+from tests.gateway.harness import flap, metric, refusal, serving
+from tests.support.waiting import soon
+
+
+@pytest.mark.parametrize(
+    ("pulses", "now", "state"),
+    [
+        ([], 19, "starting"),
+        ([], 21, "failing"),
+        ([(18, "a", "Still reading.")], 19, "starting"),
+        ([(20, "a", "Still reading.")], 21, "failing"),
+        ([(1, "a", None)], 5, "working"),
+        ([(1, "a", None)], 7, "failing"),
+        ([(1, "a", None), (2, "a", "Stopped.")], 3, "failing"),
+        ([(1, "a", None), (2, "b", "Stopped.")], 3, "working"),
+    ],
+)
+def test_a_service_needs_one_untroubled_instance_once_it_has_had_time_to_start(pulses, now, state):
+    roster = Roster(["rollup"], 0)
+    for at, instance, trouble in pulses:
+        roster.hear(Pulse(service="rollup", instance=instance, trouble=trouble), at)
+    assert [one.state for one in roster.report(now)] == [state]
+
+
+@pytest.mark.parametrize("expects_importer", [True, False])
+async def test_health_fails_while_a_needed_service_does_not_consume(bus, expects_importer):
+    async def health_after(trouble):
+        for service in ("importer", "probe"):
+            await send_pulse(bus, Pulse(service=service, instance="one", trouble=trouble))
+        await bus.nats.flush()
+        return await client.get("/healthz")
+
+    async with serving(bus, expects_importer=expects_importer) as client:
+        assert (await health_after(None)).status_code == 200
+        failing = await health_after("Cannot consume.")
+        assert refusal(failing) == 503
+        assert failing.json()["detail"] == "probe: Cannot consume." + " importer: Cannot consume." * expects_importer
+        assert (await health_after(None)).status_code == 200
+
+
+async def test_metrics_count_states_outcomes_probes_queues_and_lag(bus, client):
+    await client.get("/api/summary")
+    await flap(bus, 2)
+    await store(bus, names.IMPORT_OUTCOME, b"{}")
+    await send_pulse(bus, Pulse(service="scheduler", instance="one", backlog={"probe": 7}))
+    await soon(lambda: metric(client, 'queue_depth{queue="importer-listener"}'), 1)
+    families = text_string_to_metric_families((await client.get("/metrics")).text)
+    found = {
+        (one.name.removeprefix("disthealth_"), *one.labels.values()): one.value for f in families for one in f.samples
+    }
+    wanted = {
+        ("distributions", "unusable"): 1,
+        ("distributions", "usable"): 0,
+        ("distributions_by_outcome", "ok"): 1,
+        ("probe_duration_seconds_count",): 2,
+        ("backlog", "probe"): 7,
+        ("events_total",): 3,
+        ("changes_total",): 2,
+        ("rollup_lag_events",): 0,
+        ("failing_sources",): 0,
+    }
+    assert {name: found.get(name) for name in wanted} == wanted
