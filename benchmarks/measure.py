@@ -15,7 +15,7 @@ import psutil
 @dataclass(frozen=True)
 class Run:
     seconds: float
-    # Peak resident memory: of all processes together, and of the largest one.
+    # Peak memory: of all processes together, with shared pages counted once (PSS), and of the largest one (RSS).
     total_mb: float
     largest_mb: float
 
@@ -24,7 +24,7 @@ class Run:
 
 
 class Scales:
-    """Samples a process tree five times a second until the block ends."""
+    """Samples a process tree twice a second until the block ends."""
 
     def __init__(self, pid: int) -> None:
         self._root, self._done = psutil.Process(pid), threading.Event()
@@ -42,9 +42,10 @@ class Scales:
     def _watch(self) -> None:
         while True:
             with suppress(psutil.Error):
-                sizes = [one.memory_info().rss / 1e6 for one in (self._root, *self._root.children(recursive=True))]
-                self.total_mb, self.largest_mb = max(self.total_mb, sum(sizes)), max(self.largest_mb, *sizes)
-            if self._done.wait(0.2):
+                sizes = [one.memory_full_info() for one in (self._root, *self._root.children(recursive=True))]
+                self.total_mb = max(self.total_mb, sum(size.pss for size in sizes) / 1e6)
+                self.largest_mb = max(self.largest_mb, *(size.rss / 1e6 for size in sizes))
+            if self._done.wait(0.5):
                 return
 
 

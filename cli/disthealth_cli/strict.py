@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections import Counter, defaultdict
 from collections.abc import AsyncGenerator, Callable, Coroutine, Sequence
-from contextlib import aclosing
+from contextlib import aclosing, nullcontext
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
@@ -163,7 +163,7 @@ async def _in_turns(
                 running[task] = taken
             resumption = queue.next_resumption() if len(running) < at_once else None
             try:
-                async with asyncio.timeout(resumption and resumption - time.monotonic()):
+                async with asyncio.timeout(resumption - time.monotonic()) if resumption else nullcontext():
                     task = await finished.get()
             except TimeoutError:
                 continue

@@ -3,10 +3,11 @@
 import logging
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+from msgspec import Struct
+from msgspec.structs import replace
 from pyoxigraph import BlankNode, Literal, NamedNode, Quad
 
 from disthealth._model import formats
@@ -30,8 +31,7 @@ _QUAD_LINE = re.compile(rb'^(?:<[^>]*>|_:\S+)\s+<[^>]*>\s+(?:<[^>]*>|_:\S+|".*"\
 _TURTLE_FAMILY = (formats.TRIG, formats.N_QUADS, formats.N3)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Page:
+class Page(Struct, frozen=True, kw_only=True):
     path: Path
     # What relative IRIs resolve against.
     base: str

@@ -25,4 +25,4 @@ async def run(bus: Bus, sampler: Sampler, limits: ImportLimits, slots: int) -> N
         headers = {"Nats-Msg-Id": job.id}
         await persistently("store an import outcome", lambda: store(bus, names.IMPORT_OUTCOME, payload, headers))
 
-    await Worker(bus, "importer", IMPORT_QUEUE, ImportJob, slots=slots, perform=perform, report=report).run()
+    await Worker(bus, "importer", IMPORT_QUEUE, list[ImportJob], slots=slots, perform=perform, report=report).run()

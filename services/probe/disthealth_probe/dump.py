@@ -1,7 +1,8 @@
 """Probing a file with as few requests and bytes as will do."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from disthealth import DataDumpProbeResult, ShallowParse, probe_result_to_verdict
 from disthealth._http.failures import RequestFailedError
@@ -26,8 +27,7 @@ _SLOW = Notice(
 _EMPTY = Notice(code="empty-file", message="The file has no bytes in it.")
 
 
-@dataclass(frozen=True)
-class _Response:
+class _Response(Struct, frozen=True):
     status: int
     url: str
     headers: Mapping[str, str]
@@ -84,7 +84,7 @@ async def _head(visit: Visit, declared: Declaration) -> _Response | None:
 async def _get(visit: Visit, declared: Declaration) -> _Response:
     async def use(answer: Answer) -> _Response:
         answer.require_success()
-        is_rdf = agreement(declared, answer.headers).syntax is not None
+        is_rdf = declared.kind == "rdf" or agreement(declared, answer.headers).syntax is not None
         return _response(answer, declared, await sample_of(answer.read, None if is_rdf else _GLANCE_BYTES))
 
     return await visit.request("GET", use, accept(declared.media_type))

@@ -1,6 +1,6 @@
 """What a probe ends in."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from disthealth._http.failures import RequestFailedError
 from disthealth._model.events import ProbeReport
@@ -9,8 +9,7 @@ from disthealth._rdf.findings import Parsed
 from disthealth._rule import ValidityVerdict
 
 
-@dataclass(frozen=True)
-class ProbeResult:
+class ProbeResult(Struct, frozen=True):
     observation: Observation
     verdict: ValidityVerdict | None = None
     parsed: Parsed | None = None

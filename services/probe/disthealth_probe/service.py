@@ -21,4 +21,4 @@ async def run(bus: Bus, sampler: Sampler, concurrency: int) -> None:
     async def report(job: ProbeJob, found: ProbeReport) -> None:
         await append(bus, Probed(**stamp("probe"), subject=job.distribution, data=found))
 
-    await Worker(bus, "probe", PROBE_QUEUE, ProbeJob, slots=concurrency, perform=perform, report=report).run()
+    await Worker(bus, "probe", PROBE_QUEUE, list[ProbeJob], slots=concurrency, perform=perform, report=report).run()

@@ -18,12 +18,15 @@ from disthealth._bus.log import Entry, call, last_position
 from disthealth._bus.pulse import PULSE_S, beat, instance_name, listening, pulse_in
 from disthealth._bus.replica import Replica
 from disthealth._model.events import DECODING_ERRORS, Imported, Probed, Registered, Undecodable, decode_event, encode
-from disthealth._model.jobs import START_S, ProbeJob, Pulse, Recheck
+from disthealth._model.jobs import START_S, Job, ProbeJob, Pulse, Recheck
 from disthealth.documents import ImportOutcome
 from disthealth_scheduler.agenda import Agenda
 from disthealth_scheduler.timing import Policy
 
 _TICK_S = 0.1
+# A message costs about as much as a probe, so a busy scheduler lets a few slots come free and fills them with one.
+_GATHER_S = 0.008
+_PROBES_PER_MESSAGE = 16
 # By this long after the previous holder's last act, each of its jobs is in a pulse or will never start.
 _ROLL_CALL_S = START_S + PULSE_S + 0.2
 
@@ -127,14 +130,21 @@ class _Scheduler:
         while True:
             self._news.clear()
             if self._lease.held and self._bus.nats.is_connected:
-                for job in agenda.jobs(time.time()):
-                    # Nobody waits for the broker's word: a job that is lost is handed out again.
-                    with suppress(*BUS_ERRORS):
-                        subject = names.PROBE_JOB if isinstance(job, ProbeJob) else names.IMPORT_JOB
-                        await self._bus.nats.publish(subject, encode(job))
+                await self._send(agenda.jobs(time.time()))
             tick = loop.call_later(_TICK_S, self._news.set)
             await self._news.wait()
             tick.cancel()
+
+    async def _send(self, jobs: list[Job]) -> None:
+        probes = [job for job in jobs if isinstance(job, ProbeJob)]
+        # Nobody waits for the broker's word: a job that is lost is handed out again.
+        with suppress(*BUS_ERRORS):
+            for start in range(0, len(probes), _PROBES_PER_MESSAGE):
+                await self._bus.nats.publish(names.PROBE_JOB, encode(probes[start : start + _PROBES_PER_MESSAGE]))
+            for job in jobs[len(probes) :]:
+                await self._bus.nats.publish(names.IMPORT_JOB, encode([job]))
+        if probes:
+            await asyncio.sleep(_GATHER_S)
 
     def _pulse(self) -> Pulse:
         return Pulse(

@@ -35,14 +35,15 @@ class Worker(Generic[J, R]):
         bus: Bus,
         service: Service,
         queue: ConsumerConfig,
-        job_type: type[J],
+        jobs_type: type[list[J]],
         *,
         slots: int,
         perform: Callable[[J, str | None], Awaitable[R]],
         report: Callable[[J, R], Awaitable[None]],
     ) -> None:
         self._bus, self._service, self._slots, self._perform, self._report = bus, service, slots, perform, report
-        self._consumer = Consumer(bus, names.JOBS, queue, job_type, self._take, slots)
+        self._consumer = Consumer(bus, names.JOBS, queue, jobs_type, self._take_all, slots)
+        self._free = asyncio.Semaphore(slots)
         self._running: dict[str, tuple[J, asyncio.Timeout]] = {}
         self._fence_at = asyncio.get_running_loop().time() + FENCE_S
         self._late_jobs = 0
@@ -55,22 +56,30 @@ class Worker(Generic[J, R]):
                 await self._pulse()
                 await asyncio.sleep(PULSE_S)
 
-    async def _take(self, job: J, _: Msg) -> None:
+    async def _take_all(self, jobs: list[J], _: Msg) -> None:
+        await asyncio.gather(*map(self._take, jobs))
+
+    async def _take(self, job: J) -> None:
+        async with self._free:
+            result = await self._attempt(job)
+        if result is not None:
+            await self._report(job, result)
+
+    async def _attempt(self, job: J) -> R | None:
         if time.time() > job.start_by or asyncio.get_running_loop().time() > self._fence_at:
             self._late_jobs += 1
             if self._late_jobs % 1000 == 100:
                 log.warning("Jobs keep arriving too late to start. Are the machines' clocks in step?")
-            return
+            return None
         self._late_jobs = 0
         try:
             async with asyncio.timeout_at(self._fence_at) as fence:
                 self._running[job.id] = job, fence
-                result = await self._perform(job, await self._login(job))
+                return await self._perform(job, await self._login(job))
         except TimeoutError:
-            return
+            return None
         finally:
             self._running.pop(job.id, None)
-        await self._report(job, result)
 
     async def _login(self, job: J) -> str | None:
         if not job.declaration.has_login:

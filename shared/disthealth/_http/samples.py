@@ -1,7 +1,8 @@
 """The start of a download, and its shallow parse. The probe and the importer share both, and so their fingerprints."""
 
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from disthealth._http.contexts import ContextLoader
 from disthealth._http.web import Web
@@ -19,8 +20,7 @@ _LINE_BASED = (formats.N_TRIPLES, formats.N_QUADS)
 _SMALL_BYTES = 16 * 1024
 
 
-@dataclass(frozen=True)
-class Sample:
+class Sample(Struct, frozen=True):
     raw: bytes
     is_whole: bool
     timed_out: bool = False

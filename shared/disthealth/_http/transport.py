@@ -52,7 +52,7 @@ class Transport(httpx.AsyncBaseTransport):
             )
         except _ERRORS as error:
             raise translated(error, request.url.host) from error
-        return httpx.Response(response.status, headers=response.raw_headers, stream=_Body(response), request=request)
+        return httpx.Response(response.status, headers=response.raw_headers, stream=Body(response), request=request)
 
     async def aclose(self) -> None:
         await self._direct.close()
@@ -87,9 +87,14 @@ class Transport(httpx.AsyncBaseTransport):
         return session
 
 
-class _Body(httpx.AsyncByteStream):
+class Body(httpx.AsyncByteStream):
     def __init__(self, response: aiohttp.ClientResponse) -> None:
         self._response = response
+
+    @property
+    def has_arrived(self) -> bool:
+        """All of it is here, so reading cannot wait."""
+        return self._response.content.is_eof()
 
     def __aiter__(self) -> AsyncIterator[bytes]:
         return self

@@ -3,7 +3,6 @@
 import asyncio
 from base64 import b64encode
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -13,7 +12,7 @@ from urllib.parse import quote, unquote_to_bytes
 import httpx
 
 from disthealth._http.failures import RequestFailedError, failed_status, timed_out
-from disthealth._http.transport import Transport
+from disthealth._http.transport import Body, Transport
 from disthealth._model.urls import split_login
 
 MAX_REDIRECTS = 20
@@ -65,8 +64,8 @@ class Answer:
         self.headers: Mapping[str, str] = {
             name.lower().decode("latin-1"): value.decode("latin-1") for name, value in response.headers.raw
         }
-        assert isinstance(response.stream, httpx.AsyncByteStream)
-        self._chunks, self._deadline = aiter(response.stream), deadline
+        assert isinstance(response.stream, Body)
+        self._body, self._deadline = response.stream, deadline
 
     def require_success(self) -> None:
         if not 200 <= self.status < 300:
@@ -74,9 +73,11 @@ class Answer:
 
     async def read(self, silence_s: float | None = None) -> bytes | None:
         """The next raw bytes; empty at the end; None after the silence, or else at the request's deadline."""
+        if self._body.has_arrived:
+            return await anext(self._body, b"")
         try:
             async with asyncio.timeout(silence_s) if silence_s else asyncio.timeout_at(self._deadline):
-                return await anext(self._chunks, b"")
+                return await anext(self._body, b"")
         except TimeoutError:
             return None
 
@@ -125,8 +126,10 @@ class Visit:
                         raise timed_out(timeout_s) from None
                     retries, deadline = retries - 1, loop.time() + timeout_s
                     continue
-                async with _closing(response):
+                try:
                     return await use(Answer(response, deadline))
+                finally:
+                    await response.aclose()
             except RequestFailedError as failure:
                 if not (failure.dropped and retries):
                     raise
@@ -146,7 +149,7 @@ class Visit:
             if self._cookies:
                 self._cookies.set_cookie_header(request)
             response = await self._web.transport.handle_async_request(request)
-            if "set-cookie" in response.headers:
+            if response.headers.get_list("set-cookie"):
                 self._cookies = self._cookies or httpx.Cookies()
                 self._cookies.extract_cookies(response)
             if not follow or response.status_code not in _REDIRECTS:
@@ -179,14 +182,6 @@ class Visit:
         if login:
             self._logins[_origin(url)] = login
         return url
-
-
-@asynccontextmanager
-async def _closing(response: httpx.Response) -> AsyncIterator[None]:
-    try:
-        yield
-    finally:
-        await response.aclose()
 
 
 def _requestable(url: str) -> httpx.URL:

@@ -1,6 +1,6 @@
 """How a parse ends. Only InvalidError blames the file."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from disthealth._verdicts import Finding
 
@@ -37,8 +37,7 @@ class MissingContextError(Exception):
     """The parser makes no requests: its caller fetches this JSON-LD context, and runs it again."""
 
 
-@dataclass(frozen=True)
-class Parsed:
+class Parsed(Struct, frozen=True):
     finding: Finding
     message: str | None = None
     triples: int = 0

@@ -2,9 +2,9 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
 from itertools import count
 
+from msgspec import Struct, field
 from pyoxigraph import Quad
 
 # Whether a relative IRI is valid does not depend on its base, and a real URL is not always a valid IRI.
@@ -13,8 +13,7 @@ ANY_BASE = "http://base.invalid/"
 Contexts = Mapping[str, bytes | str]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Reading:
+class Reading(Struct, frozen=True, kw_only=True):
     # Where the document is, for the JSON-LD contexts beside it.
     url: str
     # Takes statements, and tells how many there were.

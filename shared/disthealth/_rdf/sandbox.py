@@ -10,7 +10,7 @@ import signal
 import sys
 from asyncio.subprocess import DEVNULL, PIPE, Process
 from collections.abc import AsyncIterator, Callable
-from contextlib import suppress
+from contextlib import asynccontextmanager, suppress
 from typing import Any, TypeVar
 
 from disthealth._model.text import in_bytes
@@ -18,6 +18,7 @@ from disthealth._rdf.child import LENGTH_BYTES
 from disthealth._rdf.findings import KilledError, NotJudgedError
 
 MEMORY_BYTES = 256_000_000
+_PATIENCE_S = 0.5
 
 T = TypeVar("T")
 
@@ -28,6 +29,7 @@ class Sandbox:
     def __init__(self, size: int, memory_bytes: int = MEMORY_BYTES) -> None:
         self._free, self._memory_bytes = asyncio.Semaphore(size), memory_bytes
         self._idle: list[Process] = []
+        self._first_in_line = asyncio.Lock()
 
     async def __aenter__(self) -> "Sandbox":
         return self
@@ -37,7 +39,7 @@ class Sandbox:
             await _end(self._idle.pop())
 
     async def call(self, function: Callable[..., T], *arguments: object, cpu_s: float) -> T:
-        async with self._free:
+        async with self._turn():
             while self._idle and self._idle[-1].returncode is not None:
                 await _end(self._idle.pop())
             process = self._idle.pop() if self._idle else await self._start()
@@ -85,6 +87,20 @@ class Sandbox:
             feeding.cancel()
             await asyncio.gather(feeding, _end(process), return_exceptions=True)
         return _unwrapped(*message)  # type: ignore[no-any-return]
+
+    @asynccontextmanager
+    async def _turn(self) -> AsyncIterator[None]:
+        """One process takes all calls, until it keeps one waiting. Each more costs 40 MB."""
+        is_first = False
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_PATIENCE_S):
+                is_first = await self._first_in_line.acquire()
+        try:
+            async with self._free:
+                yield
+        finally:
+            if is_first:
+                self._first_in_line.release()
 
     async def _start(self) -> Process:
         # -P: the working directory may be anybody's, so nothing is imported from it.

@@ -1,6 +1,6 @@
 """The shallow parse: the first 256 KiB after decompression. Our own cut never makes a file invalid."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from disthealth._model import formats
 from disthealth._model.fingerprint import digest_of
