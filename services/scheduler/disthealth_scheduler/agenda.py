@@ -114,14 +114,14 @@ class Agenda:
         """The log now knows of the attempt."""
         self._attempted_at.pop(distribution, None)
 
-    def give_up_on(self, unheard_s: float, now: float) -> None:
-        """Jobs that no worker has named for this long become due again."""
+    def give_up_on_lost(self, now: float) -> None:
+        """Jobs that no worker has named for LOST_S become due again."""
         for line in (self._probes, self._imports):
-            for job in [job for job, out in line.out.items() if now - out.heard_at >= unheard_s]:
+            for job in [job for job, out in line.out.items() if now - out.heard_at >= LOST_S]:
                 self._end(line, job, now)
 
     def jobs(self, now: float) -> list[Job]:
-        self.give_up_on(LOST_S, now)
+        self.give_up_on_lost(now)
         for line in (self._probes, self._imports):
             for distribution in line.timetable.take_due(now, _QUEUED_PER_ROUND):
                 line.under_way.add(distribution)

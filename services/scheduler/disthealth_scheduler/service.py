@@ -94,6 +94,8 @@ class _Scheduler:
     async def _lead(self, agenda: Agenda) -> None:
         def on_pulse(message: Msg) -> None:
             agenda.hear(pulse_in(message), time.time())
+            if not self._lease.held:
+                agenda.give_up_on_lost(time.time())
 
         def on_outcome(message: Msg) -> None:
             # Heard on its way to the listener, so the host is free again even while the listener is down.
@@ -108,21 +110,18 @@ class _Scheduler:
                 await request.respond(b"")
 
         async def while_leading() -> None:
-            async with (
-                listening(self._bus, names.PULSE, on_pulse),
-                listening(self._bus, names.IMPORT_OUTCOME, on_outcome),
-            ):
-                rechecks = await self._bus.nats.subscribe(names.RECHECK, cb=on_recheck)
-                try:
-                    await self._hand_out(agenda)
-                finally:
-                    with suppress(*BUS_ERRORS):
-                        await rechecks.unsubscribe()
+            rechecks = await self._bus.nats.subscribe(names.RECHECK, cb=on_recheck)
+            try:
+                await self._hand_out(agenda)
+            finally:
+                with suppress(*BUS_ERRORS):
+                    await rechecks.unsubscribe()
 
-        await self._lease.run(while_leading)
+        # On standby too: a worker that is frozen during the roll call goes on with its jobs when it wakes.
+        async with listening(self._bus, names.PULSE, on_pulse), listening(self._bus, names.IMPORT_OUTCOME, on_outcome):
+            await self._lease.run(while_leading)
 
     async def _hand_out(self, agenda: Agenda) -> None:
-        agenda.give_up_on(0, time.time())
         await persistently("purge old jobs", lambda: call(self._bus, f"STREAM.PURGE.{names.JOBS}"))
         await asyncio.sleep(max(self._lease.vacant_since + _ROLL_CALL_S - time.monotonic(), 0))
         log.debug("This scheduler is now the active one.")

@@ -1,0 +1,117 @@
+"""What politeness and order rest on: the follower, the lease, a worker's fence and a scheduler's takeover."""
+
+import asyncio
+import time
+from contextlib import aclosing
+
+from disthealth._bus import names, worker
+from disthealth._bus.connection import Address, connected
+from disthealth._bus.follow import follow
+from disthealth._bus.lease import Lease
+from disthealth._bus.log import append, store
+from disthealth._bus.pulse import listening, pulse_in, send_pulse
+from disthealth._bus.streams import PROBE_QUEUE
+from disthealth._model.events import encode
+from disthealth._model.jobs import Claim, Known, ProbeJob, Pulse
+from disthealth_scheduler import agenda
+from disthealth_scheduler import service as scheduler
+from disthealth_scheduler.timing import Policy
+from tests.support.events import declaration, probed, registered
+from tests.support.services import running
+from tests.support.waiting import soon
+
+DUMP = declaration()
+
+
+async def test_a_follower_misses_and_repeats_nothing_through_broker_kills(broker, bus):
+    positions = []
+
+    async def note():
+        async with aclosing(follow(bus, names.EVENTS)) as batches:
+            async for batch in batches:
+                positions.extend(entry.position for entry in batch)
+
+    async with running(note()):
+        for number in range(30):
+            await append(bus, probed(DUMP))
+            if number in (9, 19):
+                broker.stop()
+                broker.start()
+        await soon(lambda: positions, list(range(1, 31)))
+
+
+async def test_a_lease_has_one_holder_and_passes_on_when_that_one_stops(broker, bus):
+    told = []
+
+    def holder(name):
+        async def work():
+            told.append(f"{name} starts")
+            try:
+                await asyncio.Future()
+            finally:
+                told.append(f"{name} ends")
+
+        return work
+
+    async with connected(Address(url=broker.url)) as other, running(Lease(bus, "catalog").run(holder("a"))) as first:
+        await soon(lambda: told, ["a starts"])
+        async with running(Lease(other, "catalog").run(holder("b"))):
+            await asyncio.sleep(0.5)
+            first.cancel()
+            await soon(lambda: told, ["a starts", "a ends", "b starts"])
+
+
+async def test_a_worker_that_loses_the_bus_drops_its_job(broker, bus, monkeypatch):
+    told, pulses = [], []
+
+    async def perform(*_):
+        told.append("started")
+        try:
+            await asyncio.Future()
+        finally:
+            told.append("dropped")
+
+    async def report(*_):
+        told.append("reported")
+
+    monkeypatch.setattr(worker, "FENCE_S", 2.5)
+    probe = worker.Worker(bus, "probe", PROBE_QUEUE, list[ProbeJob], slots=1, perform=perform, report=report)
+    async with listening(bus, names.PULSE, pulses.append), running(probe.run()):
+        await soon(lambda: bool(pulses))
+        job = ProbeJob(
+            id="1", distribution=DUMP.id, declaration=DUMP, start_by=time.time() + 60, known=Known(), grace_s=0
+        )
+        await store(bus, names.PROBE_JOB, encode([job]))
+        await soon(lambda: told, ["started"])
+        broker.stop()
+        await soon(lambda: told, ["started", "dropped"])
+
+
+async def test_a_scheduler_that_takes_over_counts_the_job_of_a_worker_that_fell_silent(bus, tmp_path, monkeypatch):
+    """A worker that is frozen during the roll call goes on with its job when it wakes."""
+    pulses, handed_out_at, lost_s = [], [], 2.0
+
+    async def idle_worker():
+        while True:
+            await send_pulse(bus, Pulse(service="probe", instance="idle", capacity=1))
+            await asyncio.sleep(0.1)
+
+    monkeypatch.setattr(agenda, "LOST_S", lost_s)
+    monkeypatch.setattr(scheduler, "_ROLL_CALL_S", 0)
+    await append(bus, registered(DUMP))
+    predecessor = Lease(bus, "scheduler")
+    async with (
+        listening(bus, names.PULSE, lambda message: pulses.append(pulse_in(message))),
+        listening(bus, names.PROBE_JOB, lambda _: handed_out_at.append(time.time())),
+        running(predecessor.run(asyncio.Event().wait)) as leading,
+        running(idle_worker()),
+    ):
+        await soon(lambda: predecessor.held)
+        async with running(scheduler.run(bus, Policy(per_host=1), tmp_path / "snapshot")):
+            await soon(lambda: any(pulse.service == "scheduler" and not pulse.trouble for pulse in pulses))
+            claimed_at, claim = time.time(), Claim(job="earlier", distribution="other", host="127.0.0.1")
+            await send_pulse(bus, Pulse(service="probe", instance="frozen", capacity=1, claims=(claim,)))
+            await soon(lambda: any(pulse.claims for pulse in pulses))
+            leading.cancel()
+            await soon(lambda: bool(handed_out_at))
+    assert handed_out_at[0] - claimed_at >= lost_s
