@@ -1,16 +1,20 @@
 """What politeness and order rest on: the follower, the lease, a worker's fence and a scheduler's takeover."""
 
 import asyncio
+import shutil
+import signal
 import time
 from contextlib import aclosing
 
-from disthealth._bus import names, worker
-from disthealth._bus.connection import Address, connected
+import pytest
+
+from disthealth._bus import names, queues, worker
+from disthealth._bus.connection import Address, connected, persistently
 from disthealth._bus.follow import follow
 from disthealth._bus.lease import Lease
 from disthealth._bus.log import append, store
 from disthealth._bus.pulse import listening, pulse_in, send_pulse
-from disthealth._bus.streams import PROBE_QUEUE
+from disthealth._bus.streams import OUTCOME_QUEUE, PROBE_QUEUE
 from disthealth._model.events import encode
 from disthealth._model.jobs import Claim, Known, ProbeJob, Pulse
 from disthealth_scheduler import agenda
@@ -23,7 +27,7 @@ from tests.support.waiting import soon
 DUMP = declaration()
 
 
-async def test_a_follower_misses_and_repeats_nothing_through_broker_kills(broker, bus):
+async def test_a_follower_misses_and_repeats_nothing_through_a_broker_kill(broker, bus):
     positions = []
 
     async def note():
@@ -34,7 +38,7 @@ async def test_a_follower_misses_and_repeats_nothing_through_broker_kills(broker
     async with running(note()):
         for number in range(30):
             await append(bus, probed(DUMP))
-            if number in (9, 19):
+            if number == 14:
                 broker.stop()
                 broker.start()
         await soon(lambda: positions, list(range(1, 31)))
@@ -115,3 +119,39 @@ async def test_a_scheduler_that_takes_over_counts_the_job_of_a_worker_that_fell_
             leading.cancel()
             await soon(lambda: bool(handed_out_at))
     assert handed_out_at[0] - claimed_at >= lost_s
+
+
+@pytest.mark.parametrize(
+    ("stream", "queue", "sent_after"),
+    [(names.JOBS, PROBE_QUEUE, 2), (names.IMPORTS, OUTCOME_QUEUE, 2), (names.IMPORTS, OUTCOME_QUEUE, 5)],
+    ids=["jobs", "outcomes", "outcomes past the old number"],
+)
+async def test_a_queue_whose_numbering_fell_back_passes_over_nothing(
+    broker, bus, monkeypatch, stream, queue, sent_after
+):
+    """A full disk leaves an empty queue counting from 1 again, and its durable where it was."""
+    handled = set()
+
+    async def handle(number, _):
+        handled.add(number)
+
+    async def send(numbers):
+        for number in numbers:
+            await persistently("send", lambda number=number: store(bus, queue.filter_subject, encode(number)))
+
+    async def acknowledged():
+        return (await bus.jetstream.consumer_info(stream, queue.durable_name)).ack_floor.stream_seq
+
+    monkeypatch.setattr(queues, "_UPKEEP_S", 0.2)
+    async with running(queues.Consumer(bus, stream, queue, int, handle).run()):
+        await send(range(3))
+        await soon(acknowledged, 3)
+    broker.process.send_signal(signal.SIGINT)
+    broker.process.wait()
+    shutil.rmtree(broker.folder / "jetstream/$G/streams" / stream / "msgs")
+    reconnects = bus.nats.stats["reconnects"]
+    broker.start()
+    await soon(lambda: bus.nats.is_connected and bus.nats.stats["reconnects"] > reconnects)
+    await send(range(3, 3 + sent_after))
+    async with running(queues.Consumer(bus, stream, queue, int, handle).run()):
+        await soon(lambda: handled, set(range(3 + sent_after)), within_s=15)

@@ -16,7 +16,7 @@ from nats.js.api import ConsumerConfig
 
 from disthealth._bus.aside import set_aside
 from disthealth._bus.connection import BUS_ERRORS, Bus, explain, persistently
-from disthealth._bus.streams import declare_queue
+from disthealth._bus.streams import declare_queue, passed_over
 from disthealth._model.events import DECODING_ERRORS
 from disthealth.errors import BusError
 
@@ -45,6 +45,7 @@ class Consumer(Generic[T]):
         self._bus, self._stream, self._queue, self._handle, self._slots = bus, stream, queue, handle, slots
         self._decode = msgspec.json.Decoder(message_type).decode
         self._in_hand: dict[int, Msg] = {}
+        self._passed_over: int | None = None
         self.trouble: str | None = None
         self.started = asyncio.Event()
 
@@ -122,11 +123,17 @@ class Consumer(Generic[T]):
         await set_aside(self._bus, delivery_id(message), message.subject, message.data, reason)
 
     async def _keep_up(self) -> None:
-        """Keep the claims of long jobs alive, and make the durable anew if it was deleted."""
+        """Keep the claims of long jobs alive, and make the durable anew if it was deleted or is out of step."""
         try:
             for message in list(self._in_hand.values()):
                 await message.in_progress()
             await declare_queue(self._bus, self._stream, self._queue)
+            before, self._passed_over = self._passed_over, await passed_over(self._bus, self._stream, self._queue)
+            # Seen once, it may be an acknowledgement or a replica that is a moment behind.
+            if before is not None and before == self._passed_over:
+                log.warning("%s passes over messages. Reading it from its start.", self._stream)
+                await self._bus.jetstream.delete_consumer(self._stream, self._queue.durable_name or "")
+                await declare_queue(self._bus, self._stream, self._queue)
             self.trouble = None
         except BUS_ERRORS as error:
             self.trouble = f"Cannot consume {self._stream}: {explain(error)}."

@@ -58,6 +58,26 @@ async def declare_queue(bus: Bus, stream: str, queue: ConsumerConfig) -> None:
         await bus.jetstream.add_consumer(stream, queue)
 
 
+async def passed_over(bus: Bus, stream: str, queue: ConsumerConfig) -> int | None:
+    """A position that the durable has wrongly left behind, if there is one.
+
+    After a full disk or a power cut, a queue may count from an earlier number while its durable does not.
+    """
+    durable = await bus.jetstream.consumer_info(stream, queue.durable_name or "")
+    state = (await bus.jetstream.stream_info(stream)).state
+    if durable.delivered and durable.delivered.stream_seq > state.last_seq:
+        return int(durable.delivered.stream_seq)
+    # An acknowledged message leaves its queue. Among the jobs, one that is left may be the other durable's.
+    if (
+        stream != names.JOBS
+        and state.messages
+        and durable.ack_floor
+        and state.first_seq <= durable.ack_floor.stream_seq
+    ):
+        return state.first_seq
+    return None
+
+
 async def require_system(bus: Bus) -> None:
     """For commands that use a system and must not make one."""
     try:
