@@ -5,9 +5,11 @@ import os
 import re
 import shutil
 import subprocess
+from base64 import urlsafe_b64encode
 from contextlib import ExitStack
 from pathlib import Path
 
+import nkeys
 import pytest
 import trustme
 
@@ -121,7 +123,47 @@ async def test_the_cluster_configuration_survives_the_loss_of_its_leader(tmp_pat
             await soon(lambda: persistently("read the changes", lambda: last_position(bus, names.CHANGES)), 4, 60)
 
 
-def test_commands_and_workers_reach_a_broker_that_wants_a_password_and_a_certificate(tmp_path, source):
+def signed(issuer, subject, **claims):
+    """A NATS JWT, as `nsc` would make it."""
+
+    def encoded(value):
+        return urlsafe_b64encode(value).rstrip(b"=")
+
+    body = {"iss": issuer.public_key.decode(), "sub": subject.public_key.decode(), "nats": claims | {"version": 2}}
+    text = b".".join(encoded(json.dumps(part).encode()) for part in ({"typ": "JWT", "alg": "ed25519-nkey"}, body))
+    return (text + b"." + encoded(issuer.sign(text))).decode()
+
+
+def by_password(folder):
+    """The broker's options, the login in the URL, and our settings."""
+    return ("--user", "me", "--pass", "sesame"), "me:sesame@", {}
+
+
+def by_credentials_file(folder):
+    kinds = (nkeys.PREFIX_BYTE_OPERATOR, nkeys.PREFIX_BYTE_ACCOUNT, nkeys.PREFIX_BYTE_ACCOUNT, nkeys.PREFIX_BYTE_USER)
+    operator, system, account, user = (nkeys.from_seed(nkeys.encode_seed(os.urandom(32), kind)) for kind in kinds)
+    unlimited = dict.fromkeys(("subs", "data", "payload"), -1)
+    limits = unlimited | dict.fromkeys(("conn", "mem_storage", "disk_storage", "streams", "consumer"), -1)
+    configuration = {
+        "operator": signed(operator, operator, type="operator"),
+        "system_account": system.public_key.decode(),
+        "resolver": "MEMORY",
+        "resolver_preload": {
+            system.public_key.decode(): signed(operator, system, type="account"),
+            account.public_key.decode(): signed(operator, account, type="account", limits=limits),
+        },
+    }
+    (folder / "nats.conf").write_text(json.dumps(configuration, indent=1))
+    (folder / "user.creds").write_text(
+        f"-----BEGIN NATS USER JWT-----\n{signed(account, user, type='user', **unlimited)}\n"
+        f"------END NATS USER JWT------\n\n-----BEGIN USER NKEY SEED-----\n{user.seed.decode()}\n"
+        "------END USER NKEY SEED------\n"
+    )
+    return ("-c", folder / "nats.conf"), "", {"nats_creds": folder / "user.creds"}
+
+
+@pytest.mark.parametrize("admission", [by_password, by_credentials_file])
+def test_commands_and_workers_reach_a_broker_that_wants_credentials_and_a_certificate(tmp_path, source, admission):
     authority = trustme.CA()
     ca, stranger, server, client = (tmp_path / f"{name}.pem" for name in ("ca", "stranger", "server", "client"))
     authority.cert_pem.write_to_path(ca)
@@ -129,18 +171,21 @@ def test_commands_and_workers_reach_a_broker_that_wants_a_password_and_a_certifi
     authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(server)
     authority.issue_cert("client").private_key_and_cert_chain_pem.write_to_path(client)
     tls = ("--tlsverify", "--tlscert", server, "--tlskey", server, "--tlscacert", ca)
-    with Broker(tmp_path / "nats", "--user", "me", "--pass", "sesame", *tls) as broker, ExitStack() as stack:
-        nats = f"tls://me:sesame@127.0.0.1:{broker.port}"
-        settings = {"nats": nats, "nats_ca": ca, "nats_cert": client, "nats_key": client}
+    demands, login, credentials = admission(tmp_path)
+    with Broker(tmp_path / "nats", *demands, *tls) as broker, ExitStack() as stack:
+        nats = f"tls://{login}127.0.0.1:{broker.port}"
+        settings = {"nats": nats, "nats_ca": ca, "nats_cert": client, "nats_key": client} | credentials
 
         def options(**other):
-            return [f"--{name.replace('_', '-')}={value}" for name, value in (settings | other).items()]
+            return [f"--{name.replace('_', '-')}={value}" for name, value in (settings | other).items() if value]
 
         for kind in ("catalog", "scheduler", "probe", "rollup"):
             stack.enter_context(Service(kind, kind, tmp_path, tmp_path, settings | {"allow_private": True}))
         eventually(lambda: disthealth("add", source, *options()).returncode, 0)
         eventually(lambda: labels(*options()), ["usable"])
-        wrong_password = disthealth("status", *options(nats=nats.replace("sesame", "sesame-not")))
+        wrong_password = disthealth(
+            "status", *options(nats=f"tls://me:sesame-not@127.0.0.1:{broker.port}", nats_creds=None)
+        )
         wrong_authority = disthealth("status", *options(nats_ca=stranger))
     assert (wrong_password.returncode, "authorization" in wrong_password.stderr.lower()) == (2, True)
     assert (wrong_authority.returncode, "certificate" in wrong_authority.stderr) == (2, True)

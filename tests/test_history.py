@@ -9,7 +9,7 @@ import subprocess
 import pytest
 
 from disthealth._bus import asking, names, streams
-from disthealth._bus.connection import Address, connected
+from disthealth._bus.connection import Address, connected, persistently
 from disthealth._bus.log import append, last_position, store
 from disthealth._model.events import encode
 from disthealth._model.queries import Search, StatusPage
@@ -207,10 +207,7 @@ async def test_after_a_lost_tail_repair_corrects_what_subscribers_heard(
             await append(bus, event)
         await until_changes(bus, 3)
         before = await stored_changes(bus)
-        broker.stop()
-        shutil.rmtree(files)
-        shutil.move(tmp_path / "older", files)
-        broker.start()
+        put_back(broker, tmp_path / "older", files)
         await soon(complaint)
         assert (await audited(bus)).difference.change == 2
         assert "changes 2 to 3 are lost" in (await repair_in_words(broker, bus, parts))
@@ -230,6 +227,25 @@ async def test_after_a_lost_tail_repair_corrects_what_subscribers_heard(
 async def repair_in_words(broker, bus, parts):
     """The command runs in a process of its own, where the size of a part cannot be lowered."""
     return (await command(broker, "repair")).stdout if parts == 1 else gap_in_words((await repaired(bus))[0])
+
+
+async def test_changes_that_were_lost_are_stored_again_without_a_repair(broker, bus, tmp_path):
+    files = broker.folder / "jetstream/$G/streams" / names.CHANGES
+    shutil.copytree(files, tmp_path / "older")
+    await append(bus, registered(DUMP))
+    async with running(rollup.run(bus, tmp_path / "snapshot")):
+        await flap(bus, 3)
+        await until_changes(bus, 3)
+        before = await stored_changes(bus)
+        put_back(broker, tmp_path / "older", files)
+        await soon(lambda: persistently("read the changes", lambda: stored_changes(bus)), before)
+
+
+def put_back(broker, older, files):
+    broker.stop()
+    shutil.rmtree(files)
+    shutil.move(older, files)
+    broker.start()
 
 
 def with_line(number, *replacements):

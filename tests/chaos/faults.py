@@ -106,7 +106,7 @@ async def fill_disk(stage, _, random):
     broker = stage.brokers["node1"]
     with stage.disk.full(broker):
         await asyncio.sleep(random.uniform(2, 4))
-    # nats-server switches JetStream off when its disk is full, so an operator restarts it too.
+    # After a failed write, nats-server may take no more messages until it is restarted.
     await _killed(broker, 0)
 
 
