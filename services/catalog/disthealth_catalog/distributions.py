@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 from disthealth._model.declarations import Declaration, Mention, Property, kind_of_file, merged
 from disthealth._model.text import tidy
-from disthealth._model.urls import split_login
+from disthealth._model.urls import normal_url, split_login
 from disthealth._rule import Value
 from disthealth.documents import Dataset
 from disthealth_catalog import vocabulary
@@ -85,9 +85,9 @@ def _declared_by(
     files = [url for via, url in urls if via in ("dcat:downloadURL", "void:dataDump", "schema:contentUrl")]
     endpoints = _endpoints(graph, node, urls, own_format)
     for via, written in urls:
-        if via == "dcat:accessURL" and written in files:
-            continue
         url, login = split_login(written)
+        if via == "dcat:accessURL" and (written in files or url in map(normal_url, files)):
+            continue
         is_endpoint = written in endpoints and via != "void:dataDump"
         landing = via == "dcat:accessURL" and bool(files) and not is_endpoint
         # The types of a service are those of its answers to queries, not of what its address serves.

@@ -5,6 +5,7 @@ from urllib.parse import quote, urljoin
 
 from pyoxigraph import NamedNode
 
+from disthealth._model.urls import STRAY_LOGIN
 from disthealth._rdf.reading import ANY_BASE
 
 HAS_SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:")
@@ -13,6 +14,9 @@ HAS_SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:")
 def joined(base: str, reference: str) -> str:
     """An absolute reference stays exactly as it was written."""
     reference = reference.strip()
+    if "@" in reference and not reference.startswith("//") and STRAY_LOGIN.search(reference):
+        # A mistyped URL. Resolved, its password would pass for a path and be shown.
+        return reference
     try:
         return reference if HAS_SCHEME.match(reference) else urljoin(base, reference)
     except ValueError:

@@ -20,6 +20,7 @@ from disthealth._rdf.findings import InvalidError, NotJudgedError
 from disthealth._rdf.parse import complaint, parse, without_byte_order_mark
 from disthealth._rdf.reading import Contexts, Reading
 from disthealth._rdf.signatures import BYTE_ORDER_MARK, is_web_page
+from disthealth_catalog.iris import joined
 from disthealth_catalog.vocabulary import CLASSES, PROPERTIES, SPELLING, TYPE, URLS, Statement, Term, Text
 from disthealth_catalog.web_page import embedded_json_ld
 
@@ -27,7 +28,11 @@ from disthealth_catalog.web_page import embedded_json_ld
 _SECOND_OPINION_BYTES = 10_000_000
 _JSON = re.compile(rb'\{\s*["}]|\[\s*(?:\{|\]\s*$)')
 _XML = re.compile(rb"<[?!]|<[\w:.-]+\s|\xff\xfe<|\xfe\xff\0<")
-_QUAD_LINE = re.compile(rb'^(?:<[^>]*>|_:\S+)\s+<[^>]*>\s+(?:<[^>]*>|_:\S+|".*"\S*)\s+(?:<[^>]*>|_:\S+)\s*\.\s*$', re.M)
+_NODE = rb"(?:<[^>]*>|_:[^\s,;]+)"
+_LITERAL = rb'"(?:[^"\\]|\\.)*"(?:@[\w-]+|\^\^<[^>]*>)?'
+_QUAD_LINE = re.compile(rb"^%b\s+<[^>]*>\s+(?:%b|%b)\s+%b\s*\.\s*$" % (_NODE, _NODE, _LITERAL, _NODE), re.M)
+# Part of a page, as people paste it. An IRI opens with "<" too, and a description may well quote a script.
+_MARKUP = re.compile(rb"<(?:[!?]|[A-Za-z][A-Za-z0-9]*[\s>])")
 _TURTLE_FAMILY = (formats.TRIG, formats.N_QUADS, formats.N3)
 
 
@@ -60,6 +65,9 @@ def statements_in(page: Page, contexts: Contexts) -> list[Statement]:
                 parse(current, reading)
                 continue
             base, scripts = embedded_json_ld(b"".join(current.chunks), page.base)
+            if not scripts and page.number > 1:
+                raise NotJudgedError("It is a web page that describes no data, such as a login or error page.")
+            found.base = base
             for script in scripts:
                 current = Document(None, formats.JSON_LD, iter([script]))  # noqa: PLW2901
                 parse(current, replace(reading, url=base, base=base))
@@ -97,9 +105,7 @@ def _syntax(start: bytes, hint: str) -> str:
     start = start.removeprefix(BYTE_ORDER_MARK).lstrip()
     if _JSON.match(start):
         return formats.JSON_LD
-    if is_web_page(start) or (
-        start.startswith(b"<") and re.search(rb"<script[\s>]", start) and b"rdf:RDF" not in start
-    ):
+    if is_web_page(start) or (_MARKUP.match(start) and re.search(rb"<script[\s>]", start) and b"rdf:RDF" not in start):
         return formats.HTML
     if _XML.match(start):
         return formats.HTML if hint == formats.HTML and b"rdf:RDF" not in start else formats.RDF_XML
@@ -119,6 +125,8 @@ def _without_blank_start(chunks: Chunks) -> Chunks:
 class _Collector:
     def __init__(self, page_number: int) -> None:
         self.statements: dict[Statement, None] = {}
+        # Of a web page, whose base element counts for URLs that are written as text too.
+        self.base: str | None = None
         self._blank = f"_:{page_number}."
         # One string for each node, which also keeps the pickle small.
         self._nodes: dict[str, str] = {}
@@ -134,6 +142,8 @@ class _Collector:
     def add(self, subject: Term | None, name: str, value: Term | None) -> None:
         if name == TYPE:
             value = CLASSES.get(value) if isinstance(value, str) else None
+        elif self.base and name in URLS and isinstance(value, Text) and value.value.strip():
+            value = joined(self.base, value.value)
         if isinstance(subject, str) and value is not None:
             self.statements[subject, name, value] = None
 

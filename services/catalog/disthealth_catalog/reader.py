@@ -135,7 +135,8 @@ class _Reader:
             query = endpoint.page_query(offset, limit, in_named_graphs=in_named_graphs)
             statements, base = await self._fetch(source.location, source.login, urlencode({"query": query}))
             members = {subject for subject, _, value in statements if value == endpoint.PAGE_MEMBER}
-            if len(statements) >= 0.9 * endpoint.SILENT_CUT_STATEMENTS and limit > 1:
+            # A cut answer looks shorter here, since repeats and most rdf:type statements are dropped.
+            if len(statements) >= 0.5 * endpoint.SILENT_CUT_STATEMENTS and limit > 1:
                 limit = max(limit // 4, 1)
                 continue
             if not members:
@@ -144,6 +145,8 @@ class _Reader:
                 raise NotJudgedError("The endpoint ignores OFFSET, and gives the same page again.")
             self.graph.add((statement for statement in statements if statement[2] != endpoint.PAGE_MEMBER), base)
             offset, last_members = offset + len(members), members
+            if len(statements) < 0.2 * endpoint.SILENT_CUT_STATEMENTS:
+                limit = min(2 * limit, endpoint.DATASETS_PER_PAGE)
 
     async def _fetch(self, url: str, login: str | None, form: str | None = None) -> tuple[list[Statement], str]:
         silence_s = self._web.settings.silence_s

@@ -18,7 +18,7 @@ import httpx
 from aiohttp.abc import AbstractResolver, ResolveResult
 from yarl import URL
 
-from disthealth._http.failures import translated
+from disthealth._http.failures import RequestFailedError, translated
 from disthealth._http.guard import guarded_socket, require_public
 from disthealth.errors import DisthealthError
 
@@ -52,6 +52,9 @@ class Transport(httpx.AsyncBaseTransport):
             )
         except _ERRORS as error:
             raise translated(error, request.url.host) from error
+        if proxy and response.status == 407:
+            response.release()
+            raise RequestFailedError("not-checked", f"The proxy answered 407 when asked for {request.url.host}.")
         return httpx.Response(response.status, headers=response.raw_headers, stream=Body(response), request=request)
 
     async def aclose(self) -> None:

@@ -142,7 +142,9 @@ def format_named(spelling: str) -> Format | None:
 
 def probably_meant(spelling: str) -> str | None:
     """The RDF or SPARQL type that this is a slip of the pen for."""
-    close = get_close_matches(spelling.lower(), sorted(RDF_TYPES | SPARQL_TYPES), n=1, cutoff=0.95)
+    name, known = spelling.lower(), sorted(RDF_TYPES | SPARQL_TYPES)
+    # A lower cutoff would catch two swapped letters too, but take application/trix for a slip.
+    close = get_close_matches(name, known, n=1, cutoff=0.95) or [one for one in known if sorted(one) == sorted(name)]
     return close[0] if close else None
 
 

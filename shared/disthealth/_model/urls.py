@@ -13,6 +13,8 @@ _AUTHORITY = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*://)(?:([^/?#]*)@)?([^/?#]*)")
 _UNESCAPED_LOGIN = re.compile(
     r"([A-Za-z][A-Za-z0-9+.-]*://)([^/?#@:\[\]]+:(?!\d*(?:[/?#]|$))[^@/?#]*[/?#][^@]*)@([^/?#]*)"
 )
+# A login where the "://" before it is mistyped or left out.
+STRAY_LOGIN = re.compile(r"(?:^(?!mailto:)|(?<=/))[^/:@]+:[^/]*@")
 _BLANK_OR_CONTROL = re.compile("[\x00-\x20\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _DEFAULT_PORTS = {"http://": ":80", "https://": ":443"}
 
@@ -23,6 +25,8 @@ def split_login(declared: str) -> tuple[str, str | None]:
     if start := ("@" in url and _UNESCAPED_LOGIN.match(url)) or _AUTHORITY.match(url):
         scheme, login, host = start.groups()
         url = scheme.lower() + host.lower() + url[start.end() :]
+    elif "@" in url:
+        url = STRAY_LOGIN.sub("", url)
     url = _BLANK_OR_CONTROL.sub(lambda found: quote(found[0]), url.partition("#")[0])
     return url[:URL_CHARS], login or None
 

@@ -24,6 +24,7 @@ else:
 
 # Transport gzip around a zip of gzipped members is three.
 MAX_LAYERS = 4
+_SIGNATURE_BYTES = 6
 _ZIP_END = b"PK\x05\x06"
 _ZIP_END_BYTES = 22 + 65_535
 
@@ -76,6 +77,9 @@ class Unpacker:
     def documents(self, chunks: Chunks, syntax: str, name: str | None = None, layers: int = 0) -> Iterator[Document]:
         """Read each document to its end before asking for the next."""
         start, chunks = peek(chunks, 512)
+        if len(start) < _SIGNATURE_BYTES:
+            # A cut here may have halved an archive's signature, so it is raised before any parser sees the bytes.
+            chunks = iter(list(chunks))
         compression = compression_of(start)
         if unread := unread_archive(start):
             raise NotJudgedError(f"It is a {unread} archive, which is not opened.")

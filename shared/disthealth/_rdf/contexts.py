@@ -46,8 +46,9 @@ class Inliner:
         self._loaded: dict[str, list[Any]] = {}
 
     @property
-    def used_remote(self) -> bool:
-        return bool(self._loaded)
+    def remote(self) -> list[list[Any]]:
+        """The fetched contexts that were written out so far."""
+        return list(self._loaded.values())
 
     def in_node(self, node: Any) -> Any:
         """The same JSON with every context in it written out."""

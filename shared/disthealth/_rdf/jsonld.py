@@ -119,7 +119,7 @@ class _Document:
         try:
             self._parse_node("")
         except InvalidError as error:
-            if self._inliner.used_remote:
+            if self._inliner.remote:
                 raise NotJudgedError(f"Its JSON-LD context cannot be used: {error.reason}.") from None
             raise InvalidError(error.reason, item.line) from None
 
@@ -130,6 +130,7 @@ class _Document:
         try:
             self._parse_node(before + ",".join(text for text, _ in parts) + after)
         except InvalidError as error:
+            self._require_usable_remote_contexts()
             # pyoxigraph names no place, so look for the part that fails by itself.
             for text, line in parts:
                 try:
@@ -137,6 +138,13 @@ class _Document:
                 except InvalidError as own:
                     raise InvalidError(own.reason, line, excerpt_of(" ".join(text[:2000].split()))) from None
             raise InvalidError(error.reason, parts[0][1] if parts else None) from None
+
+    def _require_usable_remote_contexts(self) -> None:
+        for context in self._inliner.remote:
+            try:
+                list(pyoxigraph.parse(json.dumps({"@context": context}), RdfFormat.JSON_LD, base_iri=ANY_BASE))
+            except SyntaxError as error:
+                raise NotJudgedError(f"Its JSON-LD context cannot be used: {error.msg}.") from None
 
     def _parse_node(self, members: str) -> None:
         reading, text = self._reading, f'{{"@context":{self._context}{"," if members else ""}{members}}}'.encode()
@@ -149,7 +157,9 @@ class _Document:
                 try:
                     found = list(quads(text))
                 except SyntaxError:
-                    found = list(quads(json.dumps(_without_odd_keywords(json.loads(text), self._aliases)).encode()))
+                    mended = json.dumps(_without_odd_keywords(json.loads(text), self._aliases), ensure_ascii=False)
+                    # A description that was shortened in the middle of an emoji holds half a surrogate pair.
+                    found = list(quads(mended.encode(errors="replace")))
                 reading.take(iter(found))
             # The strict parser drops a statement with a bad IRI or language tag, and says nothing.
             elif reading.take(quads(text, lenient=False)) < sum(1 for _ in quads(text)):

@@ -12,13 +12,14 @@ from disthealth._rdf.reading import Reading
 from disthealth._rdf.xml_input import XmlInput
 
 # pyoxigraph's words for valid spellings that XmlInput missed, such as one that falls across two chunks.
-_GAPS = ("No value found for rdf:XMLLiteral", "language tag ''")
+_EMPTY_LITERAL = "No value found for rdf:XMLLiteral"
+_GAPS = (_EMPTY_LITERAL, "language tag ''")
 # The grammar still allows these five attributes without a prefix.
 _UNPREFIXED = re.compile(r"\s(?:about|resource|ID|parseType|type)\s*=")
 
 
 def parse(chunks: Chunks, reading: Reading) -> None:
-    xml = XmlInput()
+    xml = XmlInput(reading.base)
     # Fed a line at a time, the parser can only be complaining about the last line that it got.
     window = Window(xml.prepared(chunks), by_line=not reading.lenient)
     quads = pyoxigraph.parse(cast(IO[bytes], window), RdfFormat.RDF_XML, base_iri=reading.base, lenient=reading.lenient)
@@ -36,6 +37,8 @@ def parse(chunks: Chunks, reading: Reading) -> None:
     excerpt = window.excerpt(line, column)
     if xml.beyond_us:
         raise NotJudgedError(f"It uses {xml.beyond_us}, and the parser stopped on line {line}: {reason}.")
+    if xml.has_overloaded_literal and _EMPTY_LITERAL in reason:
+        reason = 'an element with rdf:parseType="Literal" can have no rdf:resource or property attribute'
     if any(gap in reason for gap in _GAPS) or ("namespaces are required" in reason and _is_old_style(window, line)):
         raise NotJudgedError(f"The parser does not know a spelling on line {line}: {reason}.")
     raise InvalidError(reason, line, excerpt)

@@ -6,11 +6,12 @@ limit, and refuses other encodings and several valid spellings.
 
 import codecs
 import re
+from html import escape
+from urllib.parse import urljoin
 from xml.parsers import expat
 
 from disthealth._rdf.chunks import Chunks, count_lines, excerpt_of, peek
 from disthealth._rdf.findings import InvalidError, NotJudgedError
-from disthealth._rdf.reading import ANY_BASE
 
 MAX_ENTITY_CHARS = 64 * 1024
 MAX_PROLOG_BYTES = 4 * 2**20
@@ -19,20 +20,22 @@ _DECLARED_ENCODING = re.compile(rb"<\?xml[^>]*?\sencoding\s*=\s*[\"']([A-Za-z][\
 _WIDE = {b"\xff\xfe": "utf-16", b"\xfe\xff": "utf-16", b"<\0": "utf-16-le", b"\0<": "utf-16-be"}
 _REFERENCE = re.compile(r"&([^#&;\s]+);")
 _BOMB = f"Its entities expand past the limit of {MAX_ENTITY_CHARS:,} characters each, or 100 times the file."
-# (what must occur, pattern, replacement): each gives the same number of statements, and is as valid.
-_RESPELLINGS = (
-    (b"xml:lang", re.compile(rb"(xml:lang\s*=\s*)(?:\"\"|'')"), rb'\1"und"'),
-    (b"Literal", re.compile(rb"(parseType\s*=\s*[\"'])Literal(?=[\"'][^<>]*(?:/>|></))"), rb"\1Resource"),
-    (b"xml:base", re.compile(rb"(xml:base\s*=\s*[\"'])(?![A-Za-z][\w+.-]*:|&)"), rb"\1" + ANY_BASE.encode()),
-)
+_NO_LANGUAGE = re.compile(rb"(xml:lang\s*=\s*)(?:\"\"|'')")
+_EMPTY_LITERAL = re.compile(rb"(<[^<>]*?parseType\s*=\s*[\"'])Literal([\"'][^<>]*(?:/>|>(?=</)))")
+_RELATIVE_BASE = re.compile(rb"(xml:base\s*=\s*([\"']))(?![A-Za-z][\w+.-]*:|&)((?:(?!\2)[^<>])*)")
+_ATTRIBUTE = re.compile(rb"\s([^\s=]+)\s*=\s*(?:\"[^\"]*\"|'[^']*')")
+_BESIDE_PARSE_TYPE = re.compile(rb"(?i:xml).*|(?:.*:)?(?:parseType|ID|annotation|annotationNodeID|version|dir)")
 
 
 class XmlInput:
-    def __init__(self) -> None:
+    def __init__(self, base: str) -> None:
+        self._base = escape(base)
         # What expat found. It is raised after the parser has had the chunk, which may hold an earlier error.
         self.error: InvalidError | None = None
         # Set when the document uses a part of XML that makes pyoxigraph's complaints unreliable.
         self.beyond_us: str | None = None
+        # An empty parseType="Literal" has attributes that the grammar forbids there.
+        self.has_overloaded_literal = False
         self.column = 0
         self._entities: dict[str, str] = {}
         self._root: tuple[str, int] | None = None
@@ -55,7 +58,7 @@ class XmlInput:
                 held, in_prolog = self._with_plain_prolog(held, *self._root), False
             # A respelling never spans a ">", so that is where chunks are cut.
             end = len(held) if self.error else held.rfind(b">") + 1 or len(held)
-            yield _respelled(held[:end])
+            yield self._respelled(held[:end])
             held = held[end:]
             if self.error:
                 raise self.error
@@ -65,6 +68,28 @@ class XmlInput:
         yield held
         if self.error:
             raise self.error
+
+    def _respelled(self, text: bytes) -> bytes:
+        """Each new spelling gives the same number of statements, and is as valid."""
+        if b"xml:lang" in text:
+            text = _NO_LANGUAGE.sub(rb'\1"und"', text)
+        if b'Literal"' in text or b"Literal'" in text:
+            text = _EMPTY_LITERAL.sub(self._as_empty_node, text)
+        if b"xml:base" in text:
+            text = _RELATIVE_BASE.sub(self._as_absolute_base, text)
+        return text
+
+    def _as_empty_node(self, tag: re.Match[bytes]) -> bytes:
+        if all(map(_BESIDE_PARSE_TYPE.fullmatch, _ATTRIBUTE.findall(tag[0]))):
+            return tag[1] + b"Resource" + tag[2]
+        self.has_overloaded_literal = True
+        return tag[0]
+
+    def _as_absolute_base(self, attribute: re.Match[bytes]) -> bytes:
+        try:
+            return attribute[1] + urljoin(self._base, attribute[3].decode()).encode()
+        except ValueError:
+            return attribute[0]
 
     def _check(self, chunk: bytes, *, final: bool) -> None:
         try:
@@ -156,10 +181,3 @@ def _in_utf8(chunks: Chunks) -> Chunks:
     except UnicodeError as error:
         line += error.object[: error.start].count(b"\n") if isinstance(error, UnicodeDecodeError) else 0
         raise InvalidError(f"the bytes are not in the declared encoding, {name}", line) from None
-
-
-def _respelled(text: bytes) -> bytes:
-    for sign, pattern, replacement in _RESPELLINGS:
-        if sign in text:
-            text = pattern.sub(replacement, text)
-    return text
