@@ -5,6 +5,7 @@ import shutil
 import signal
 import time
 from contextlib import aclosing
+from functools import partial
 
 import pytest
 
@@ -25,6 +26,12 @@ from tests.support.services import running
 from tests.support.waiting import soon
 
 DUMP = declaration()
+
+
+def probe_job(name):
+    return ProbeJob(
+        id=name, distribution=DUMP.id, declaration=DUMP, start_by=time.time() + 60, known=Known(), grace_s=0
+    )
 
 
 async def test_a_follower_misses_and_repeats_nothing_through_a_broker_kill(broker, bus):
@@ -82,10 +89,7 @@ async def test_a_worker_that_loses_the_bus_drops_its_job(broker, bus, monkeypatc
     probe = worker.Worker(bus, "probe", PROBE_QUEUE, list[ProbeJob], slots=1, perform=perform, report=report)
     async with listening(bus, names.PULSE, pulses.append), running(probe.run()):
         await soon(lambda: bool(pulses))
-        job = ProbeJob(
-            id="1", distribution=DUMP.id, declaration=DUMP, start_by=time.time() + 60, known=Known(), grace_s=0
-        )
-        await store(bus, names.PROBE_JOB, encode([job]))
+        await store(bus, names.PROBE_JOB, encode([probe_job("1")]))
         await soon(lambda: told, ["started"])
         broker.stop()
         await soon(lambda: told, ["started", "dropped"])
@@ -137,7 +141,7 @@ async def test_a_queue_whose_numbering_fell_back_passes_over_nothing(
 
     async def send(numbers):
         for number in numbers:
-            await persistently("send", lambda number=number: store(bus, queue.filter_subject, encode(number)))
+            await persistently("send", partial(store, bus, queue.filter_subject, encode(number)))
 
     async def acknowledged():
         return (await bus.jetstream.consumer_info(stream, queue.durable_name)).ack_floor.stream_seq
@@ -155,3 +159,31 @@ async def test_a_queue_whose_numbering_fell_back_passes_over_nothing(
     await send(range(3, 3 + sent_after))
     async with running(queues.Consumer(bus, stream, queue, int, handle).run()):
         await soon(lambda: handled, set(range(3 + sent_after)), within_s=15)
+
+
+async def test_a_job_that_a_killed_broker_delivers_again_is_not_run_again(broker, bus, monkeypatch):
+    """The broker notes a delivery on disk only later. The host's slot may be another job's by then."""
+    started, pulses = [], []
+
+    async def perform(job, _):
+        started.append(job.id)
+        await asyncio.Future()
+
+    async def hand_out(name):
+        await persistently("send", partial(store, bus, names.PROBE_JOB, encode([probe_job(name)])))
+
+    monkeypatch.setattr(worker, "START_S", 60)
+    monkeypatch.setattr(worker, "FENCE_S", 60)
+    monkeypatch.setattr(queues, "_UPKEEP_S", 0.2)
+    probe = worker.Worker(bus, "probe", PROBE_QUEUE, list[ProbeJob], slots=4, perform=perform, report=perform)
+    async with listening(bus, names.PULSE, pulses.append), running(probe.run()):
+        await soon(lambda: bool(pulses))
+        await hand_out("before")
+        await soon(lambda: started, ["before"])
+        broker.stop()
+        shutil.rmtree(broker.folder / "jetstream/$G/streams" / names.JOBS / "obs/probe")
+        broker.start()
+        await soon(lambda: bus.nats.stats["reconnects"] > 0)
+        await hand_out("after")
+        await soon(lambda: "after" in started)
+    assert started == ["before", "after"]

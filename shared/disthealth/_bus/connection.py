@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import ssl
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -98,6 +99,8 @@ class Bus:
         self._closed = asyncio.Event()
         self._last_error: Exception | None = None
         self._lost = self._leaving = False
+        # Unix time. What was sent before this may have passed through a broker that has since been killed.
+        self.unbroken_since = time.time()
 
     async def until_closed(self) -> None:
         """The client gives up only on errors that reconnecting cannot mend, such as revoked credentials."""
@@ -110,6 +113,7 @@ class Bus:
             log.debug("Bus error: %r", error)
 
         async def on_disconnected() -> None:
+            self.unbroken_since = time.time()
             if not self._leaving and not self._lost:
                 self._lost = True
                 log.warning("Lost the broker at %s; reconnecting.", self.address)

@@ -19,7 +19,7 @@ from disthealth._bus.connection import BUS_ERRORS, Bus, persistently
 from disthealth._bus.pulse import PULSE_S, instance_name, send_pulse
 from disthealth._bus.queues import Consumer
 from disthealth._bus.settings import LOGINS
-from disthealth._model.jobs import FENCE_S, Claim, Job, Pulse, Service
+from disthealth._model.jobs import FENCE_S, START_S, Claim, Job, Pulse, Service
 from disthealth._model.urls import host_of
 
 J = TypeVar("J", bound=Job)
@@ -66,6 +66,9 @@ class Worker(Generic[J, R]):
             await self._report(job, result)
 
     async def _attempt(self, job: J) -> R | None:
+        # A broker that was killed forgets its last deliveries, so this job may have been run already.
+        if job.start_by - START_S < self._bus.unbroken_since:
+            return None
         if time.time() > job.start_by or asyncio.get_running_loop().time() > self._fence_at:
             self._late_jobs += 1
             if self._late_jobs % 1000 == 100:
