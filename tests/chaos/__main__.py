@@ -23,7 +23,12 @@ async def run(options, folder):
     violations = 0
     for nodes, count in shares.items():
         say(f"Seed {options.seed}: {count} faults on {nodes} broker(s).")
-        setup = Setup(nodes=nodes, positional_check=not options.without_positional_check, try_mounting=nodes == 1)
+        setup = Setup(
+            nodes=nodes,
+            positional_check=not options.without_positional_check,
+            try_mounting=nodes == 1,
+            wake_frozen_leader=options.wake_frozen_leader,
+        )
         stage = await Stage(folder / f"{nodes}-node", setup, options.seed, say).run(seeded(count, options.seed + nodes))
         say("Faults:", ", ".join(f"{name} {times}" for name, times in sorted(stage.struck.items())))
         if stage.struck["fill_disk"]:
@@ -41,6 +46,7 @@ def main():
     parser.add_argument("--faults", type=int, default=210)
     parser.add_argument("--nodes", type=int, choices=(1, 3), help="run only that part")
     parser.add_argument("--without-positional-check", action="store_true", help="show that the run can fail")
+    parser.add_argument("--wake-frozen-leader", action="store_true", help="nats-server 2.9.10 may then fork its log")
     options, folder = parser.parse_args(), Path(tempfile.mkdtemp(prefix="disthealth-chaos-"))
     logging.getLogger("disthealth").setLevel(logging.ERROR)
     if violations := asyncio.run(run(options, folder)):

@@ -35,7 +35,8 @@ def plan(stage, count, random):
     ]
     one_round += [(strike, BUS) for strike in (duplicate, late, malformed) * 2]
     if len(stage.brokers) > 1:
-        one_round += [(strike, BROKER) for strike in (kill_leader, kill_leader, freeze_leader) * 2]
+        silence = freeze_leader if stage.setup.wake_frozen_leader else hang_leader
+        one_round += [(strike, BROKER) for strike in (kill_leader, kill_leader, silence) * 2]
     else:
         one_round += [(strike, BROKER) for strike in (kill_broker, kill_broker, freeze_broker, truncate_and_repair)]
         one_round += [(fill_disk, BROKER)] * stage.disk.can_fill
@@ -98,7 +99,16 @@ async def kill_leader(stage, _, random):
     await _killed(await _leader(stage, random), random.uniform(1, 8))
 
 
+async def hang_leader(stage, _, random):
+    """It falls silent and closes no socket, until it is killed and started again."""
+    leader = await _leader(stage, random)
+    leader.process.send_signal(signal.SIGSTOP)
+    await asyncio.sleep(random.choice(_FREEZES_S[1:]))
+    await _killed(leader, 0)
+
+
 async def freeze_leader(stage, _, random):
+    """nats-server 2.9.10 does not always survive this: the leader that wakes may go on with a log of its own."""
     await _frozen((await _leader(stage, random)).process, random.choice(_FREEZES_S[1:]))
 
 
@@ -151,6 +161,8 @@ async def _leader(stage, random):
             found.append(cluster.get("leader"))
             return found[-1] and [one["current"] for one in cluster.get("replicas", ())] == [True, True]
 
+    # For a moment, a node that was just started again still counts as current.
+    await asyncio.sleep(2)
     await stage.until(f"{stream} has a leader and two followers", is_whole)
     return stage.brokers[found[-1]]
 

@@ -33,11 +33,12 @@ class Setup:
     pause_s: float = 1.7
     positional_check: bool = True
     try_mounting: bool = False
+    wake_frozen_leader: bool = False
 
 
 class Stage:
     def __init__(self, folder, setup, seed, say=print):
-        self.folder, self._setup, self._seed, self._say = folder, setup, seed, say
+        self.folder, self.setup, self._seed, self._say = folder, setup, seed, say
         self.struck, self.measured, self.violations = Counter(), {}, []
 
     async def run(self, planner):
@@ -72,7 +73,7 @@ class Stage:
         raise BrokenPromiseError(f"Waited {patience_s} s in vain until {what}.")
 
     async def _start(self, stack):
-        setup, port, source = self._setup, free_port(), self.folder / "catalog.ttl"
+        setup, port, source = self.setup, free_port(), self.folder / "catalog.ttl"
         self.disk = stack.enter_context(Disk(self.folder / "disk", try_mounting=setup.try_mounting))
         self.brokers = brokers(setup.nodes, self.folder, self.disk.path)
         for broker in self.brokers.values():
@@ -91,8 +92,12 @@ class Stage:
             for name in (f"{kind}-{number + 1}" for number in range(setup.instances.get(kind, 1))):
                 service = Service(kind, name, self.folder, self.disk.path, settings, **program)
                 self.services[name] = stack.enter_context(service)
-        added = await self.command("add", source)
-        assert added.returncode == 0, added.stderr
+
+        async def is_added():
+            return (await self.command("add", source)).returncode == 0
+
+        # On a cluster, a stream that was just made may have no leader yet.
+        await self.until("the source is added", is_added)
 
     async def _strike(self, plan):
         await self.until("the first change", lambda: self.witness.changes)
@@ -108,7 +113,7 @@ class Stage:
         async with asyncio.TaskGroup() as group:
             for fault in plan:
                 group.create_task(strike(fault))
-                await asyncio.sleep(self._setup.pause_s)
+                await asyncio.sleep(self.setup.pause_s)
         self.measured["seconds of faults"] = round(time.monotonic() - started)
 
     async def _settle(self):
