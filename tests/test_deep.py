@@ -91,14 +91,21 @@ async def test_every_member_of_a_zip_is_read_even_if_it_must_be_spooled(imported
         (TTL, b"<urn:ship:8000>", b"<urn:ship 8000>", 8001),
         (XML, b"urn:ship:8000", b"urn:ship 8000", 8002),
         (XML, b'8000"><t:name>', b'8000"><t:nom>', 8002),
+        (
+            XML,
+            b'<rdf:Description rdf:about="urn:ship:8000',
+            b"\n" * 300_000 + b'<rdf:Description rdf:about="8 0',
+            308_002,
+        ),
         (JSONLD, b"urn:ship:8000", b"urn:ship 8000", 8002),
         (JSONLD, b'8000", ', b'8000" ', 8002),
     ],
+    ids=range(6),
 )
 async def test_an_error_gives_its_line_and_quotes_it(imported, syntax, old, new, line):
     outcome = await imported(document(syntax, 9000).replace(old, new), syntax)
     assert f"on line {line}:" in outcome.error
-    assert new.decode() in outcome.error.partition("It reads:")[2]
+    assert new.decode().strip() in outcome.error.partition("It reads:")[2]
 
 
 @pytest.mark.parametrize(("before", "ending"), [(1, b"\n"), (7, b"\r\n"), (10, b"\n")])

@@ -7,6 +7,9 @@ import pytest
 
 from disthealth._http.web import Web, WebSettings
 from disthealth._model.sources import Source
+from disthealth._rdf import rdfxml
+from disthealth._rdf.findings import NotJudgedError
+from disthealth._rdf.reading import Reading, Tally
 from disthealth.errors import SourceError
 from disthealth_catalog.reader import SourceLimits, read_source
 from disthealth_cli import checking
@@ -78,6 +81,14 @@ async def test_a_dump_past_a_limit_is_not_judged_and_its_neighbour_is(site, tmp_
     assert (bad.label, bad.verdicts, gist(good), good.triple_count) == ("reachable", (), "usable", 3)
     assert {"not-judged", "deep-aborted"} <= {warning.code for warning in bad.warnings}
     assert says in bad.warnings[-1].message
+
+
+def test_rdf_xml_that_is_nested_until_it_crawls_is_not_judged(monkeypatch):
+    monkeypatch.setattr(rdfxml, "_CPU_ALLOWANCE_S", 0.05)
+    monkeypatch.setattr(rdfxml, "_CPU_S_PER_MB", 0.1)
+    chunks = chain([about_ship("|").partition("|")[0].encode()], repeat(b'<t:p rdf:parseType="Resource">' * 500))
+    with pytest.raises(NotJudgedError, match="nested too deeply"):
+        rdfxml.parse(chunks, Reading(url="http://ships.example/", take=Tally().take))
 
 
 async def test_the_probe_reads_only_the_start_of_an_endless_dump(site):

@@ -9,6 +9,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from disthealth._rdf.archives import Document
+from disthealth._rdf.parse import parse
+from disthealth._rdf.reading import Reading, Tally
 from disthealth._rdf.shallow import parse_start
 from disthealth._rdf.signatures import SLICE_BYTES
 from tests.support.samples import (
@@ -129,6 +132,8 @@ def test_no_cut_of_any_valid_document_is_invalid_or_empty(syntax, layers, count,
         (XML, about_ship('<t:n rdf:parseType="Literal"> </t:n><t:m/><t:o></t:o>'), 3),
         (XML, rdfxml('<t:Ship xml:base="fleet/" rdf:about="1"/><t:Ship xml:base="" rdf:ID="a"/>'), 2),
         (XML, '<t:Ship xmlns:t="urn:t:"><?note x?><t:n>a</t:n></t:Ship>', 2),
+        (XML, about_ship("<t:n>a<!-- <![CDATA[ -->b<?note x?>c<![CDATA[<!-- ]]]]><![CDATA[> & ]]>d</t:n>"), 1),
+        (XML, about_ship('<t:n rdf:parseType="Literal"><!-- none --></t:n>'), 1),
         (N3, "?ship :name 'Aurora' . 'a' :b :c .", 2),
         (TTL, "<a> <#b> <../c> .", 1),
         (NT, SMALL.replace(b"\n", b"\r"), 3),
@@ -142,6 +147,14 @@ def test_no_cut_of_any_valid_document_is_invalid_or_empty(syntax, layers, count,
 )
 def test_unusual_valid_files_are_valid(syntax, text, triples):
     assert counted(text, syntax) == ("triples", None, triples)
+
+
+@pytest.mark.parametrize("size", [1, 2, 3, 7])
+def test_rdf_xml_may_arrive_in_pieces_of_any_size(size):
+    text = about_ship(" " * 5000 + "<t:n>a<!-- > -->b<![CDATA[<]]]]><![CDATA[>]]>c<?d e?></t:n>").encode()
+    tally, pieces = Tally(), (text[at : at + size] for at in range(0, len(text), size))
+    parse(Document(None, XML, pieces), Reading(url="http://ships.example/", take=tally.take))
+    assert tally.total == 1
 
 
 def test_a_url_that_is_no_iri_does_not_spoil_relative_iris():
@@ -168,6 +181,10 @@ def test_a_url_that_is_no_iri_does_not_spoil_relative_iris():
         (XML, about_ship("\n<t:n>a & b</t:n>"), "line 3"),
         (XML, about_ship('\n\n<t:n rdf:resource="urn:a b"/>'), "line 4"),
         (XML, about_ship("<u:n>a</u:n>"), "line 2"),
+        (XML, about_ship("<!--\n--><t:n><![CDATA[\n]]></t:n><u:n/>"), "line 4"),
+        (XML, about_ship("<![CDATA[stray]]>"), "line 2"),
+        (XML, about_ship("<t:n/><!-- a -- b -->"), "not well-formed"),
+        (XML, about_ship("\n<u:n/>\n\n").replace("\n", "\r"), "line 3"),
         (XML, about_ship("<t:n>Liège</t:n>").encode("latin-1"), "line 2"),
         (XML, about_ship('<t:n rdf:parseType="Literal" rdf:resource="urn:a"/>'), "can have no rdf:resource"),
         (XML, about_ship('<t:n t:m="1"\n rdf:parseType="Literal"></t:n>'), "can have no rdf:resource"),

@@ -1,11 +1,13 @@
 """The probe, against servers that answer rightly and wrongly."""
 
+import asyncio
 import json
 import re
 import socket
 import ssl
 import time
 from base64 import b64encode
+from contextlib import closing
 from datetime import UTC, datetime
 from email.utils import formatdate
 from itertools import chain, repeat
@@ -334,6 +336,21 @@ async def test_the_query_survives_a_redirect(site, code):
     await probed(f"{site.url}/old", SPARQL)
     query = b"query=SELECT+%2A+%7B+%3Fs+%3Fp+%3Fo+%7D+LIMIT+1"
     assert [(asked.method, asked.body) for asked in site.asked] == [("POST", query)] * 2
+
+
+async def test_a_body_after_head_does_not_condemn():
+    async def serve(reader, writer):
+        head = b"HTTP/1.1 200 OK\r\nContent-Type: text/csv\r\nContent-Length: %d\r\n\r\n" % len(TABLE)
+        with closing(writer):
+            is_head = (await reader.readuntil(b"\r\n\r\n")).startswith(b"HEAD")
+            writer.write(head)
+            if is_head:
+                await reader.read(999)
+            writer.write(TABLE)
+
+    async with await asyncio.start_server(serve, "127.0.0.1") as server:
+        seen = await probed(f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}/a", CSV)
+    assert seen.observation.outcome == "ok"
 
 
 async def test_a_refused_connection_is_named():

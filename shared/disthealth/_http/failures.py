@@ -80,7 +80,9 @@ def translated(error: Exception, host: str) -> RequestFailedError:
     if isinstance(error, aiohttp.ClientPayloadError):
         return _network("The body was cut short: the connection closed before its end.", dropped=True)
     if isinstance(error, aiohttp.ClientResponseError | aiohttp.http.HttpProcessingError):
-        return _network(f"The answer of {host} is not valid HTTP ({tidy(error.message, 120)}).")
+        # A server that sends a body after HEAD spoils only the connection that was kept.
+        reason = tidy(" ".join(error.message.replace("^", "").split()), 120)
+        return _network(f"The answer of {host} is not valid HTTP ({reason}).", dropped=True)
     if isinstance(error, ValueError):
         return RequestFailedError("invalid-url", f"This is not a valid URL ({error}).")
     return _network(f"Connection dropped by {host} before it had answered in full.", dropped=True)

@@ -24,6 +24,7 @@ from disthealth.errors import DisthealthError
 
 # Real servers send cookies and policies far longer than aiohttp's 8 KiB.
 HEADER_BYTES = 64 * 1024
+MAX_HEADERS = 256
 _ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError, ValueError)
 
 
@@ -84,6 +85,7 @@ class Transport(httpx.AsyncBaseTransport):
             auto_decompress=False,
             max_line_size=HEADER_BYTES,
             max_field_size=HEADER_BYTES,
+            max_headers=MAX_HEADERS,
         )
         # aiohttp would repeat each dropped request, doubling our retries. It has no public switch for that.
         session._retry_connection = False

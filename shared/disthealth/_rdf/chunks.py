@@ -1,6 +1,6 @@
 """Bytes as they flow: an iterator of chunks, which may end in an exception instead of running out."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from io import BytesIO
 from itertools import chain
 
@@ -9,6 +9,7 @@ from disthealth._model.text import tidy
 Chunks = Iterator[bytes]
 CHUNK_BYTES = 128 * 1024
 _EXCERPT_CHARS = 160
+_DENSE_BYTES = 16 * 1024
 
 
 def ending_in(data: bytes, ending: Exception | None) -> Chunks:
@@ -43,6 +44,13 @@ def excerpt_of(line: str, column: int = 0) -> str:
     return ("…" if start else "") + tidy(line[start:], _EXCERPT_CHARS)
 
 
+def _lines_mislead(xml: bytes) -> bool:
+    """A million blank lines would cost a million calls, and `readline` knows no CR."""
+    if b"\n" not in xml:
+        return b"\r" in xml
+    return len(xml) > _DENSE_BYTES and xml.count(b"\n") > len(xml) // 8
+
+
 class Window:
     """A file for pyoxigraph that remembers its last two chunks, so that an error can quote its line."""
 
@@ -50,7 +58,7 @@ class Window:
         self._chunks, self._first_line, self._by_line = chunks, first_line, by_line
         self._previous = self._current = b""
         self._reader = BytesIO()
-        self._read = self._reader.read
+        self._read: Callable[[int], bytes] = self._reader.read
 
     def read(self, size: int) -> bytes:
         return self._read(size) or self._advance(size)
@@ -71,4 +79,11 @@ class Window:
             self._first_line += count_lines(self._previous) - splits_crlf
             self._previous, self._current, self._reader = self._current, chunk, BytesIO(chunk)
             self._read = self._reader.readline if self._by_line else self._reader.read
+            if self._by_line and _lines_mislead(chunk):
+                self._read = self._read_to_tag_end
         return self._read(size)
+
+    def _read_to_tag_end(self, size: int) -> bytes:
+        at = self._reader.tell()
+        end = self._current.find(b">", at, at + size) + 1
+        return self._reader.read(end - at if end else size)

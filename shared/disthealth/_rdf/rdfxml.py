@@ -1,6 +1,7 @@
 """RDF/XML."""
 
 import re
+import time
 from typing import IO, cast
 
 import pyoxigraph
@@ -16,12 +17,14 @@ _EMPTY_LITERAL = "No value found for rdf:XMLLiteral"
 _GAPS = (_EMPTY_LITERAL, "language tag ''")
 # The grammar still allows these five attributes without a prefix.
 _UNPREFIXED = re.compile(r"\s(?:about|resource|ID|parseType|type)\s*=")
+# Real files take a twentieth of this, or less.
+_CPU_S_PER_MB, _CPU_ALLOWANCE_S = 2.0, 3.0
 
 
 def parse(chunks: Chunks, reading: Reading) -> None:
     xml = XmlInput(reading.base)
     # Fed a line at a time, the parser can only be complaining about the last line that it got.
-    window = Window(xml.prepared(chunks), by_line=not reading.lenient)
+    window = Window(xml.prepared(_at_pace(chunks)), by_line=not reading.lenient)
     quads = pyoxigraph.parse(cast(IO[bytes], window), RdfFormat.RDF_XML, base_iri=reading.base, lenient=reading.lenient)
     try:
         reading.take(quads)
@@ -42,6 +45,18 @@ def parse(chunks: Chunks, reading: Reading) -> None:
     if any(gap in reason for gap in _GAPS) or ("namespaces are required" in reason and _is_old_style(window, line)):
         raise NotJudgedError(f"The parser does not know a spelling on line {line}: {reason}.")
     raise InvalidError(reason, line, excerpt)
+
+
+def _at_pace(chunks: Chunks) -> Chunks:
+    """The parser's work for an element grows with its depth. Counting the depth would slow every file down."""
+    allowed_s = time.process_time() + _CPU_ALLOWANCE_S
+    for chunk in chunks:
+        if time.process_time() > allowed_s:
+            raise NotJudgedError(
+                f"It parses slower than the limit of {_CPU_S_PER_MB:g} s a MB: it is nested too deeply."
+            )
+        allowed_s += _CPU_S_PER_MB * len(chunk) / 1e6
+        yield chunk
 
 
 def _is_old_style(window: Window, line: int) -> bool:

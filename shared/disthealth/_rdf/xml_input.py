@@ -12,6 +12,7 @@ from xml.parsers import expat
 
 from disthealth._rdf.chunks import Chunks, count_lines, excerpt_of, peek
 from disthealth._rdf.findings import InvalidError, NotJudgedError
+from disthealth._rdf.xml_text import TextJoiner, safe_end
 
 MAX_ENTITY_CHARS = 64 * 1024
 MAX_PROLOG_BYTES = 4 * 2**20
@@ -47,7 +48,7 @@ class XmlInput:
         self._expat.StartElementHandler = self._on_root
 
     def prepared(self, chunks: Chunks) -> Chunks:
-        held, in_prolog = b"", True
+        held, in_prolog, joiner = b"", True, TextJoiner()
         for chunk in _in_utf8(chunks):
             self._check(chunk, final=False)
             held += chunk
@@ -57,8 +58,8 @@ class XmlInput:
                     continue
                 held, in_prolog = self._with_plain_prolog(held, *self._root), False
             # A respelling never spans a ">", so that is where chunks are cut.
-            end = len(held) if self.error else held.rfind(b">") + 1 or len(held)
-            yield self._respelled(held[:end])
+            end = len(held) if self.error else safe_end(held)
+            yield self._respelled(joiner.joined(held[:end]))
             held = held[end:]
             if self.error:
                 raise self.error
