@@ -48,13 +48,15 @@ class _Rollup:
     async def run(self) -> None:
         async with asyncio.TaskGroup() as group:
             group.create_task(beat(self._bus, self._pulse))
-            await self._bus.nats.subscribe(names.QUERY, queue="rollup", cb=self._reply)
-            await self._replica.load()
+            queries = await self._bus.nats.subscribe(names.QUERY, queue="rollup", cb=self._reply)
             try:
+                await self._replica.load()
                 while True:
                     await self._follow_until_at_odds()
                     self._replica.start_over()
             finally:
+                with suppress(*BUS_ERRORS):
+                    await queries.unsubscribe()
                 await self._replica.save()
 
     async def _follow_until_at_odds(self) -> None:

@@ -1,5 +1,6 @@
 """Settings that are not history, in one key-value bucket: sources, passwords, webhooks. Never exported."""
 
+import asyncio
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import Generic, TypeVar
@@ -8,8 +9,8 @@ import msgspec
 
 from disthealth._bus import names
 from disthealth._bus.connection import Bus
-from disthealth._bus.follow import follow, read
-from disthealth._bus.log import Entry, last_entry, store
+from disthealth._bus.follow import follow
+from disthealth._bus.log import Entry, call, last_entry, store
 from disthealth._bus.streams import SETTINGS
 from disthealth._model.events import DECODING_ERRORS, encode
 
@@ -34,10 +35,11 @@ class Shelf(Generic[T]):
         return self._value(entry) if entry else None
 
     async def all(self, bus: Bus) -> dict[str, T]:
-        found: dict[str, T | None] = {}
-        async for batch in read(bus, SETTINGS, until=2**63, subject=self._prefix + "*"):
-            found |= {entry.subject.removeprefix(self._prefix): self._value(entry) for entry in batch}
-        return {key: value for key, value in found.items() if value is not None}
+        # Key by key: a reader of the stream never reaches its end while keys are being overwritten.
+        about = await call(bus, f"STREAM.INFO.{SETTINGS}", {"subjects_filter": self._prefix + "*"})
+        keys = [subject.removeprefix(self._prefix) for subject in about["state"].get("subjects", ())]
+        values = await asyncio.gather(*(self.get(bus, key) for key in keys))
+        return {key: value for key, value in zip(keys, values, strict=True) if value is not None}
 
     async def watch(self, bus: Bus) -> AsyncGenerator[tuple[str, T | None], None]:
         """Each key with its value, then each later change. A deleted key has the value None."""
