@@ -32,7 +32,7 @@ from disthealth_rollup.index import EVERYTHING, Index, Key, key_of
 # A message is at most 1 MiB.
 PAGE_BYTES = 900_000
 # A search for words has no index. After this many records it returns what it has, so that the fold can go on.
-SCANNED_PER_PAGE = 50_000
+SCANNED_PER_PAGE = 20_000
 _FILTERS = ("state", "label", "outcome", "problem", "dataset", "publisher", "host")
 _START: Key = ("", "")
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import groupby
 
 from sortedcontainers import SortedList
 
@@ -22,11 +23,13 @@ class Index:
     def __init__(self, records: Iterable[Record]) -> None:
         self.counts = Counts()
         members: defaultdict[Facet, list[Key]] = defaultdict(list)
-        for record in records:
-            key, traits = key_of(record), traits_of(record)
-            self.counts.add(traits)
-            for facet in _facets(record, traits):
-                members[facet].append(key)
+        # Sorted once, here: each list is then born in order. Neighbours are mostly alike, and are counted together.
+        ordered = sorted(records, key=lambda record: record.declarations[0].url)
+        for (traits, sources), alike in groupby(ordered, lambda record: (traits_of(record), _sources(record))):
+            keys = list(map(key_of, alike))
+            self.counts.add(traits, len(keys))
+            for facet in _facets(traits, sources):
+                members[facet] += keys
         self._lists: dict[Facet, SortedList[Key]] = {}
         while members:
             facet, keys = members.popitem()
@@ -62,7 +65,7 @@ class Index:
             return set()
         traits = traits_of(record)
         self.counts.add(traits, step)
-        return _facets(record, traits)
+        return _facets(traits, _sources(record))
 
 
 def key_of(record: Record) -> Key:
@@ -87,7 +90,11 @@ def _looks_the_same(before: Record, after: Record) -> bool:
     )
 
 
-def _facets(record: Record, traits: Traits) -> set[Facet]:
+def _sources(record: Record) -> list[str]:
+    return [declaration.source for declaration in record.declarations]
+
+
+def _facets(traits: Traits, sources: list[str]) -> set[Facet]:
     facets = {EVERYTHING, ("state", traits.state), ("label", traits.label), ("host", traits.host)}
     if traits.outcome:
         facets.add(("outcome", traits.outcome))
@@ -98,6 +105,6 @@ def _facets(record: Record, traits: Traits) -> set[Facet]:
             facets.add(("dataset", dataset.iri))
         if dataset.publisher:
             facets.add(("publisher", dataset.publisher))
-    for declaration in record.declarations:
-        facets.add(("source", declaration.source))
+    for source in sources:
+        facets.add(("source", source))
     return facets

@@ -19,6 +19,7 @@ from msgspec.structs import replace
 from disthealth._bus.log import Mark
 from disthealth._model.ledger import Ledger
 from disthealth._model.record import Record
+from disthealth._rule import Usability
 from disthealth.documents import Change, Label
 
 # Raise the number when a record keeps its fields and changes their meaning.
@@ -84,17 +85,27 @@ def _read(frames: Iterator[bytes]) -> tuple[Ledger, Mark]:
     ledger.position, ledger.sequence, ledger.last_change = head.mark.position, head.sequence, head.last_change
     ledger.trend = {hour: Counter(counts) for hour, counts in head.trend.items()}
     decode = msgspec.msgpack.Decoder(list[Record]).decode
+    usabilities: dict[Usability | None, Usability | None] = {}
     for frame in frames:
         for record in decode(frame):
-            ledger.records[record.id] = replace(
-                record,
-                declarations=tuple(map(ledger.shared, record.declarations)),
-                last_ok=record.latest if record.last_ok == record.latest else record.last_ok,
-                published=record.usability if record.published == record.usability else record.published,
-            )
+            ledger.records[record.id] = _compact(record, ledger, usabilities)
     if len(ledger.records) != head.records:
         raise ValueError("it is cut short")
     return ledger, head.mark
+
+
+def _compact(record: Record, ledger: Ledger, usabilities: dict[Usability | None, Usability | None]) -> Record:
+    """Decoding gives each value its own copy, where the fold had shared one."""
+    seen, verdicts = record.last_ok, record.verdicts
+    if seen and verdicts and verdicts[0].validated_fingerprint == seen.fingerprint:
+        seen = replace(seen, fingerprint=verdicts[0].validated_fingerprint)
+    return replace(
+        record,
+        declarations=tuple(map(ledger.shared, record.declarations)),
+        latest=seen if record.latest == seen else record.latest,
+        last_ok=seen,
+        published=usabilities.setdefault(record.published, record.published),
+    )
 
 
 def _frames(file: BinaryIO) -> Iterator[bytes]:

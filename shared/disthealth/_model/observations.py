@@ -1,10 +1,11 @@
 """What one probe saw, and whose fault each outcome is."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from msgspec import Meta
 
 from disthealth._rule import Value
+from disthealth._verdicts import RDF_TYPES
 from disthealth.documents import Notice, Outcome
 
 # These may pass by themselves, so the lenient path gives them grace.
@@ -18,6 +19,11 @@ DEFAULT_RETRY_AFTER_S = 60.0
 # A warning that only the bytes give, so a HEAD cannot tell whether it still holds.
 UNDECLARED_COMPRESSION = "undeclared-compression"
 Seconds = Annotated[float, Meta(ge=0, le=4e9)]
+if TYPE_CHECKING:
+    Syntax = str
+else:
+    # Decoded as a literal, each is one string and not a million.
+    Syntax = Literal[tuple(sorted(RDF_TYPES))]
 
 
 class Observation(Value, frozen=True, kw_only=True):
@@ -27,7 +33,7 @@ class Observation(Value, frozen=True, kw_only=True):
     fingerprint: str | None = None
     etag: str | None = None
     # The RDF type that the contents are read as; None for anything that is not RDF.
-    syntax: str | None = None
+    syntax: Syntax | None = None
     # What was served in place of the declared type, for the remedy.
     served: str | None = None
     retry_after_s: Seconds | None = None
