@@ -8,6 +8,7 @@ WITH_ENV := PATH="$(BIN):$$PATH"
 
 setup: .venv/installed
 	@$(WITH_ENV) sh scripts/get-nats-server "$(BIN)"
+	@$(BIN)/python -m compileall -q shared services cli
 
 .tools/bin/uv:
 	$(PYTHON) -m venv .tools
