@@ -7,7 +7,7 @@ import socket
 import ssl
 import time
 from base64 import b64encode
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import UTC, datetime
 from email.utils import formatdate
 from itertools import chain, repeat
@@ -408,6 +408,30 @@ async def test_requests_go_through_the_proxy_with_its_login(site, monkeypatch, n
     monkeypatch.setenv("HTTP_PROXY", site.url.replace("//", "//me:secret@"))
     (status,) = await checked(url="http://ships.invalid/a.nt", allow_private=False)
     assert (gist(status), site.asked[0].headers["Proxy-Authorization"]) == (wanted, "Basic bWU6c2VjcmV0")
+
+
+async def test_https_is_tunnelled_through_the_proxy_and_its_certificate_is_checked(tmp_path, monkeypatch):
+    async def pipe(reader, writer):
+        with closing(writer), suppress(OSError):
+            while data := await reader.read(65_536):
+                writer.write(data)
+
+    async def tunnel(reader, writer):
+        asked.append((await reader.readuntil(b"\r\n\r\n")).split()[:2])
+        far_reader, far_writer = await asyncio.open_connection("127.0.0.1", site.server_port)
+        writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
+        await asyncio.gather(pipe(reader, far_writer), pipe(far_reader, writer))
+
+    asked, authority, tls = [], trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(tls)
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    with Site({"/a.nt": Page(SMALL, NT)}, tls) as site:
+        async with await asyncio.start_server(tunnel, "127.0.0.1", 0) as proxy:
+            monkeypatch.setenv("HTTPS_PROXY", f"http://127.0.0.1:{proxy.sockets[0].getsockname()[1]}")
+            (trusted,) = await checked(url=f"{site.url}/a.nt", ca_bundle=tmp_path / "ca.pem")
+            (unknown,) = await checked(url=f"{site.url}/a.nt")
+    assert asked == [[b"CONNECT", f"127.0.0.1:{site.server_port}".encode()]] * 2
+    assert (gist(trusted), unknown.message[:11]) == ("usable", "TLS failure")
 
 
 async def test_a_proxy_that_is_down_accuses_nobody_and_no_proxy_goes_round_it(site, monkeypatch):

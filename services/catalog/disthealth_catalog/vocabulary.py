@@ -1,6 +1,6 @@
 """The terms that a catalogue is read for. All other statements are dropped as they are parsed."""
 
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from disthealth._model.declarations import Property
 
@@ -19,14 +19,7 @@ _NAMESPACES = {
 
 TYPE = "rdf:type"
 DISTRIBUTION = ("dcat:distribution", "schema:distribution")
-URLS: tuple[Property, ...] = (
-    "dcat:downloadURL",
-    "dcat:accessURL",
-    "dcat:endpointURL",
-    "schema:contentUrl",
-    "void:dataDump",
-    "void:sparqlEndpoint",
-)
+URLS: tuple[Property, ...] = get_args(Property)
 # In order of precedence.
 MEDIA_TYPE = ("dcat:mediaType", "schema:encodingFormat", "dct:format", "void:feature")
 COMPRESSION = ("dcat:compressFormat", "dcat:packageFormat")

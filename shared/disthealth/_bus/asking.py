@@ -17,6 +17,7 @@ from disthealth._model.queries import (
     BadQueryError,
     DeclarationPage,
     Declared,
+    Page,
     Query,
     Search,
     StatusPage,
@@ -41,25 +42,12 @@ async def ask_json(bus: Bus, query: Query, patience_s: float = PATIENCE_S) -> by
     return await _request(bus, names.QUERY, encode(query), "rollup", patience_s)
 
 
-async def statuses(bus: Bus, search: Search) -> AsyncIterator[Status]:
-    search = replace(search, limit=MAX_PAGE)
-    while True:
-        page = await ask(bus, search, StatusPage)
-        for status in page.items:
-            yield status
-        if page.next is None:
-            return
-        search = replace(search, cursor=page.next)
+def statuses(bus: Bus, search: Search) -> AsyncIterator[Status]:
+    return _items(bus, replace(search, limit=MAX_PAGE), StatusPage)
 
 
-async def declarations(bus: Bus, query: Declared) -> AsyncIterator[Declaration]:
-    while True:
-        page = await ask(bus, query, DeclarationPage)
-        for declaration in page.items:
-            yield declaration
-        if page.next is None:
-            return
-        query = replace(query, cursor=page.next)
+def declarations(bus: Bus, query: Declared) -> AsyncIterator[Declaration]:
+    return _items(bus, query, DeclarationPage)
 
 
 async def recheck(bus: Bus, url: str, patience_s: float = PATIENCE_S) -> int:
@@ -69,6 +57,16 @@ async def recheck(bus: Bus, url: str, patience_s: float = PATIENCE_S) -> int:
         ids = tuple(status.id for status in page.items)
         await _request(bus, names.RECHECK, encode(Recheck(ids=ids)), "scheduler", patience_s)
     return len(page.items)
+
+
+async def _items(bus: Bus, query: Search | Declared, page_type: type[Page[T]]) -> AsyncIterator[T]:
+    while True:
+        page = await ask(bus, query, page_type)
+        for item in page.items:
+            yield item
+        if page.next is None:
+            return
+        query = replace(query, cursor=page.next)
 
 
 async def _request(bus: Bus, subject: str, payload: bytes, service: str, patience_s: float) -> bytes:
