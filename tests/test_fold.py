@@ -5,11 +5,13 @@ from datetime import timedelta
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from disthealth._bus import snapshots
 from disthealth._bus.log import Mark
 from disthealth._model.events import decode_event, encode
 from disthealth._model.ledger import Ledger
+from disthealth._model.record import after_probe, confirms
 from disthealth._model.status import status_of
 from disthealth.documents import Dataset
 from disthealth_cli.reports.table import in_words
@@ -134,6 +136,14 @@ def test_hearing_every_event_twice_changes_nothing(events):
     twice, repeated = fold(*(event for event in events for _ in range(2)))
     assert once.records == twice.records
     assert [change.data.current for change in changes] == [change.data.current for change in repeated]
+
+
+@given(EVENTS)
+def test_the_short_cut_for_a_confirming_probe_gives_what_the_long_way_does(events):
+    again = probed(DUMP, fingerprint="a", at_s=30 * DAY_S)
+    for record in fold(*events, probed(DUMP, fingerprint="a"), *events[-2:])[0].records.values():
+        if confirms(record, again.data):
+            assert after_probe(record, again.time, again.data, DAY_S) == replace(record, checked_at=again.time)
 
 
 @given(EVENTS, st.integers(1, 10))

@@ -51,6 +51,8 @@ class Replay:
             event = decode_event(entry.payload)
             changes = apply(entry.position, event)
             if self._url and not isinstance(event, Undecodable):
+                if not (changes or event.subject in self._events or isinstance(event, Registered)):
+                    continue
                 if isinstance(event, Registered) and event.data.url == self._url:
                     self._events.setdefault(event.subject, [])
                 for change in changes:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from disthealth._model.declarations import Declaration
 from disthealth._model.events import Announced, Event, Imported, Probed, Registered, Repaired, Undecodable, Withdrawn
-from disthealth._model.record import Record, after_import, after_probe
+from disthealth._model.record import Record, after_import, after_probe, confirms
 from disthealth._rule import NO_VERDICT, Usability
 from disthealth.documents import Change, ChangeData, Dataset, Label
 
@@ -50,7 +50,10 @@ class Ledger:
             return ()
         self.position = position
         if isinstance(event, Probed):
-            if record := self.records.get(event.subject):
+            record = self.records.get(event.subject)
+            if record and confirms(record, event.data):
+                self.records[record.id] = replace(record, checked_at=event.time)
+            elif record:
                 grace_s = event.data.grace_s if self._grace_s is None else self._grace_s
                 return self._settle(after_probe(record, event.time, event.data, grace_s), event.time)
         elif isinstance(event, Imported):

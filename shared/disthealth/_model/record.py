@@ -107,6 +107,12 @@ def after_probe(record: Record, time: datetime, report: ProbeReport, grace_s: fl
     )
 
 
+def confirms(record: Record, report: ProbeReport) -> bool:
+    """True when `after_probe` would only move the time on, as it would for nearly every event of a log."""
+    is_healthy = record.reachable and not (record.failures or record.deferred or record.redeclared)
+    return is_healthy and report.verdict is None and report.observation == record.last_ok
+
+
 def after_import(record: Record, time: datetime, report: ImportReport) -> Record:
     if report.verdict is None:
         return replace(record, imported_at=time, aborted=report.aborted)
