@@ -96,14 +96,17 @@ def _read(frames: Iterator[bytes]) -> tuple[Ledger, Mark]:
 
 def _compact(record: Record, ledger: Ledger, usabilities: dict[Usability | None, Usability | None]) -> Record:
     """Decoding gives each value its own copy, where the fold had shared one."""
-    seen, verdicts = record.last_ok, record.verdicts
-    if seen and verdicts and verdicts[0].validated_fingerprint == seen.fingerprint:
-        seen = replace(seen, fingerprint=verdicts[0].validated_fingerprint)
+    seen, newest = record.last_ok, record.verdicts[0] if record.verdicts else None
+    if seen and newest and newest.validated_fingerprint == seen.fingerprint:
+        seen = replace(seen, fingerprint=newest.validated_fingerprint)
+    judged_at = newest.judged_at if newest else None
     return replace(
         record,
         declarations=tuple(map(ledger.shared, record.declarations)),
         latest=seen if record.latest == seen else record.latest,
         last_ok=seen,
+        checked_at=judged_at if record.checked_at == judged_at else record.checked_at,
+        since=judged_at if record.since == judged_at else record.since,
         published=usabilities.setdefault(record.published, record.published),
     )
 
