@@ -60,6 +60,7 @@ def test_a_catalogue_added_at_once_spreads_over_the_interval_and_then_keeps_its_
     [
         ([], None),
         ([FINE], 0),
+        ([probed(DUMP, fingerprint=None)], None),
         ([FINE, probed(DUMP, "not-found")], None),
         ([FINE, imported(DUMP, at_s=0)], ZERO + 30 * DAY_S),
         ([FINE, imported(DUMP, at_s=0, valid=None)], ZERO + DAY_S),

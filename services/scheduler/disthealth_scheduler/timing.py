@@ -47,6 +47,9 @@ def import_due(record: Record, policy: Policy, attempted_at: float = 0.0) -> flo
     """`attempted_at` is an import whose outcome may not be in the log yet."""
     if not (policy.deep and record.last_ok and record.last_ok.syntax) or record.failures:
         return None
+    # Without a fingerprint, as for an export made on demand, no verdict could ever count.
+    if record.fingerprint is None:
+        return None
     last = max(attempted_at, record.imported_at.timestamp() if record.imported_at else 0.0)
     cooled = last + policy.deep_cooldown_s if last else 0.0
     verdict = record.verdict
