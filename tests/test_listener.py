@@ -61,7 +61,7 @@ async def test_outcomes_wait_for_a_listener_that_is_down_and_keep_their_order(bu
 async def test_what_cannot_be_used_is_set_aside_with_its_reason_and_holds_up_nothing(bus, client):
     sound = {"url": URL, "fingerprint": "v1", "outcome": "failed"}
     odd = {
-        "malformed": b"not JSON",
+        "malformed": rb'{"url": "http:\/\/me:hunter2@127.0.0.1\/dump", oops',
         "enum value 'fine'": json.dumps(sound | {"outcome": "fine"}).encode(),
         "`fingerprint`": json.dumps(sound | {"fingerprint": None}).encode(),
         "unknown URL: http://127.0.0.1/other": json.dumps(

@@ -60,6 +60,9 @@ def test_a_catalogue_added_at_once_spreads_over_the_interval_and_then_keeps_its_
     [
         ([], None),
         ([FINE], 0),
+        ([FINE, imported(DUMP, at_s=0, fingerprint="old")], 0),
+        ([FINE, imported(DUMP, at_s=0, fingerprint="differs each time", job="ours")], ZERO + DAY_S),
+        ([FINE, imported(DUMP, at_s=0, valid=None, retry_after_s=30)], ZERO + 30),
         ([probed(DUMP, fingerprint=None)], None),
         ([FINE, probed(DUMP, "not-found")], None),
         ([FINE, imported(DUMP, at_s=0)], ZERO + 30 * DAY_S),
@@ -148,6 +151,20 @@ def test_a_host_gets_one_download_and_a_finished_one_waits_for_its_cooldown():
     (second,) = desk.jobs()
     desk.answer(second)
     assert (type(first), first.distribution != second.distribution, desk.jobs()) == (ImportJob, True, [])
+
+
+def test_a_429_on_a_download_pauses_its_host_and_then_the_download_is_tried_again():
+    desk = Desk({"host": 1})
+    desk.answer(*desk.jobs())
+    (download,) = desk.jobs()
+    desk.agenda.answered(download.id, desk.now, retry_after_s=30)
+    desk.agenda.imported(download.distribution)
+    desk.log(imported(download.declaration, at_s=0, valid=None, retry_after_s=30))
+    desk.log(registered(declaration("http://host/new")))
+    desk.now += 29
+    assert desk.jobs() == []
+    desk.now += 1
+    assert list(map(type, desk.jobs())) == [ProbeJob, ImportJob]
 
 
 def test_a_recheck_goes_first_and_reads_the_bytes():

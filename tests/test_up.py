@@ -56,6 +56,7 @@ def test_distributions_break_and_mend_and_leave(site, tmp_path):
             (entries[1][0], "server-error", "Set 1")
         ]
         assert "503 Service Unavailable" in system.command("status", entries[1][0]).stdout
+        assert system.command("status", entries[0][0], "--state", "unusable").returncode == 0
         assert [story(system, name) for name in ("steady", "leaves")] == [["usable?"], ["usable?", "withdrawn"]]
         before = system.changes()
         assert system.stop() == 0

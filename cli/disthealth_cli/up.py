@@ -56,13 +56,13 @@ def _worker(service: str, options: wiring.Options, url: str) -> Child:
 
 
 async def _add(bus: Bus, sources: list[Source]) -> None:
-    """A failing source is retried. Only on a first start, with nothing else to do, is it taken for a typing error."""
+    """A failing source is retried. Only on a first start with nothing but files is it taken for a typing error."""
     is_first_start = not await last_position(bus, names.EVENTS) and not await SOURCES.all(bus)
     for source in sources:
         await add_source(bus, source)
     if is_first_start and not sources:
         log.info("No source is monitored yet. Add one with `disthealth add SOURCE`.")
-    elif is_first_start:
+    elif is_first_start and not any(source.is_url for source in sources):
         errors = [(await monitored.next_reading(bus, source)).error for source in sources]
         if all(errors):
             for source in sources:

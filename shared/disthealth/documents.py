@@ -153,6 +153,7 @@ class ImportOutcome(Value, frozen=True, kw_only=True):
     outcome: Literal["successful", "failed", "aborted"]
     triple_count: Annotated[int, Meta(ge=0, le=2**53)] | None = None
     error: str | None = None
+    retry_after_s: Annotated[float, Meta(ge=0, le=4e9, description="When aborted by a 429: the wait.")] | None = None
     job: Annotated[str, Meta(max_length=128, description="Set by the built-in importer only.")] | None = None
 
     def __post_init__(self) -> None:

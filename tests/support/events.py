@@ -37,12 +37,14 @@ def probed(declared, outcome="ok", *, fingerprint="v1", valid=None, at_s=None, g
     return Probed(**_about(declared, at_s), data=report)
 
 
-def imported(declared, *, fingerprint="v1", valid=True, at_s=None, message="Broken on line 9."):
+def imported(declared, *, fingerprint="v1", valid=True, at_s=None, message="Broken on line 9.", **more):
     """With `valid` None, the import was aborted."""
     if valid is None:
-        report = ImportReport(aborted="The download broke off.")
+        report = ImportReport(aborted="The download broke off.", **more)
     else:
-        report = ImportReport(verdict=_verdict(valid, fingerprint, "deep", message), triple_count=12 if valid else None)
+        report = ImportReport(
+            verdict=_verdict(valid, fingerprint, "deep", message), triple_count=12 if valid else None, **more
+        )
     return Imported(**_about(declared, at_s), data=report)
 
 

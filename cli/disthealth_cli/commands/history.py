@@ -95,11 +95,15 @@ def replay(
         terminal.note(
             f"The state {when(at) if at else 'now'}, after {past.ledger.position:,} of {log.extent.events:,} events."
         )
+        if grace is not None:
+            terminal.note(f"What if the grace had been {grace:g} s (--grace): this is not what was published.")
         report = report_in("details" if wanted and output == "table" else output, show_all=show_all)
         chosen = (record for record in records if not wanted or record.declarations[0].url == wanted)
         for record in sorted(chosen, key=lambda record: (record.declarations[0].url, record.id)):
             report.add(status_of(record))
-        report.finish({"position": past.ledger.position} | ({"events": evidence} if wanted else {}))
+        report.finish(
+            {"position": past.ledger.position, "whatIfGraceS": grace} | ({"events": evidence} if wanted else {})
+        )
         if wanted and output == "table":
             show_evidence(evidence)
 

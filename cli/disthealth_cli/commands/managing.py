@@ -18,6 +18,7 @@ def add(
     strict: Annotated[
         bool, typer.Option("--strict", help="Add a source only if `check` finds no error in it.")
     ] = False,
+    deep: Annotated[bool, typer.Option(help="With --strict: parse whole dumps.")] = False,
     max_per_dataset: MaxPerDataset = 100,
     bus: BusOptions,
     web: WebOptions,
@@ -38,7 +39,7 @@ def add(
             checking.Targets(sources=[source]),
             settings.web_settings(web),
             settings.source_limits(reading),
-            settings.strict_settings(load, importing, deep=False, max_per_dataset=max_per_dataset),
+            settings.strict_settings(load, importing, deep=deep, max_per_dataset=max_per_dataset),
         )
         report = report_in("table")
         for _, found in checked:
@@ -140,7 +141,7 @@ def status(
                 report.add(found)
                 count += 1
             known = await readings(connection)
-        if not count and url:
+        if not count and url and query == Search(url=url):
             raise monitored.unknown_url(url)
         report.finish({"sources": known})
         if not count and publisher:

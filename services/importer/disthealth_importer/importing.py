@@ -12,6 +12,7 @@ from disthealth._http.web import Answer
 from disthealth._model.declarations import Declaration
 from disthealth._model.fingerprint import Version, content_length, version_of
 from disthealth._model.formats import HTML, Format, format_named
+from disthealth._model.observations import pause_after_429
 from disthealth._model.text import in_bytes
 from disthealth._rdf.chunks import CHUNK_BYTES
 from disthealth._rdf.findings import KilledError, NeedsWholeFileError, NotJudgedError, Parsed
@@ -90,7 +91,15 @@ class Import:
             why = str(error)
         except TimeoutError:
             why = f"It took longer than the limit of {self._limits.max_time_s:g} s (--max-import-time)."
-        return ImportOutcome(url=self._declared.url, media_type=self._declared.media_type, outcome="aborted", error=why)
+        return ImportOutcome(
+            url=self._declared.url,
+            media_type=self._declared.media_type,
+            outcome="aborted",
+            error=why,
+            retry_after_s=pause_after_429(self.failure.retry_after_s)
+            if self.failure and self.failure.status == 429
+            else None,
+        )
 
     async def _parse(self, body: AsyncIterator[bytes], url: str, version: Version, size: int | None) -> ImportOutcome:
         self.progress.size, self.progress.bytes_read, self.progress.triples = size, 0, 0

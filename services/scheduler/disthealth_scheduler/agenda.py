@@ -102,9 +102,12 @@ class Agenda:
                 line.queue.occupy(claim.host)
                 self._note_out(line, claim.job, _Out(claim.distribution, claim.host, now))
 
-    def answered(self, job: str, now: float) -> None:
+    def answered(self, job: str, now: float, retry_after_s: float | None = None) -> None:
+        """`retry_after_s` is for a download that met a 429. A probe's is in its event."""
         self._ended.append(job)
         if job in self._imports.out:
+            if retry_after_s:
+                self._probes.queue.pause(self._imports.out[job].host, now + min(retry_after_s, self._policy.interval_s))
             self._attempted_at[self._imports.out[job].distribution] = now
             self._end(self._imports, job, now)
         elif job in self._probes.out:

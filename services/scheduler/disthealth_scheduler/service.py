@@ -99,8 +99,9 @@ class _Scheduler:
 
         def on_outcome(message: Msg) -> None:
             # Heard on its way to the listener, so the host is free again even while the listener is down.
-            if job := msgspec.json.decode(message.data, type=ImportOutcome).job:
-                agenda.answered(job, time.time())
+            outcome = msgspec.json.decode(message.data, type=ImportOutcome)
+            if outcome.job:
+                agenda.answered(outcome.job, time.time(), outcome.retry_after_s)
                 self._news.set()
 
         async def on_recheck(request: Msg) -> None:

@@ -52,6 +52,8 @@ def import_due(record: Record, policy: Policy, attempted_at: float = 0.0) -> flo
         return None
     last = max(attempted_at, record.imported_at.timestamp() if record.imported_at else 0.0)
     cooled = last + policy.deep_cooldown_s if last else 0.0
+    if record.aborted and record.aborted.retry_after_s and not attempted_at:
+        cooled = last + min(record.aborted.retry_after_s, policy.interval_s)
     verdict = record.verdict
     if isinstance(verdict, Verdict) and verdict.depth == "deep" and not record.retagged:
         return max(cooled, verdict.judged_at.timestamp() + REVALIDATE_AFTER_S)

@@ -28,7 +28,8 @@ class SetAside(Value, frozen=True, kw_only=True):
 
 async def set_aside(bus: Bus, key: str, subject: str, payload: bytes, reason: str) -> None:
     """A message set aside twice under one `key` is listed once."""
-    text = tidy(payload.decode(errors="backslashreplace"), KEPT_CHARS)
+    # JSON may escape its slashes, which would hide a URL's login from `tidy`.
+    text = tidy(payload.decode(errors="backslashreplace").replace("\\/", "/"), KEPT_CHARS)
     note = SetAside(time=datetime.now(UTC), subject=tidy(subject), reason=tidy(reason), message=text)
     log.warning("Set aside a message on %s: %s (see `disthealth set-aside`)", note.subject, note.reason)
     await persistently("set a message aside", lambda: store(bus, f"{names.ASIDE}.{key}", encode(note)))

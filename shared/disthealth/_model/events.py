@@ -38,6 +38,10 @@ class ImportReport(Value, frozen=True, kw_only=True):
     verdict: ValidityVerdict | None = None
     triple_count: Count | None = None
     aborted: str | None = None
+    # The download met a 429, and the host asked for this pause.
+    retry_after_s: Seconds | None = None
+    # Set when the built-in importer made it.
+    job: str | None = None
 
 
 class Announced(Value, frozen=True, kw_only=True):

@@ -41,5 +41,8 @@ class Observation(Value, frozen=True, kw_only=True):
 
     @property
     def pause_s(self) -> float:
-        """How long a 429 asks us to stay away."""
-        return DEFAULT_RETRY_AFTER_S if self.retry_after_s is None else max(self.retry_after_s, 1.0)
+        return pause_after_429(self.retry_after_s)
+
+
+def pause_after_429(retry_after_s: float | None) -> float:
+    return DEFAULT_RETRY_AFTER_S if retry_after_s is None else max(retry_after_s, 1.0)

@@ -40,7 +40,8 @@ class Record(Struct, frozen=True, kw_only=True, gc=False, array_like=True):
     # Newest first.
     verdicts: tuple[Verdict, ...] = ()
     imported_at: datetime | None = None
-    aborted: str | None = None
+    # That import, if it gave no verdict.
+    aborted: ImportReport | None = None
     # The ETag changed under the same fingerprint since the last deep verdict.
     retagged: bool = False
 
@@ -115,9 +116,13 @@ def confirms(record: Record, report: ProbeReport) -> bool:
 
 def after_import(record: Record, time: datetime, report: ImportReport) -> Record:
     if report.verdict is None:
-        return replace(record, imported_at=time, aborted=report.aborted)
+        return replace(record, imported_at=time, aborted=report)
     verdicts = _with_verdict(record.verdicts, report.verdict, time, record.fingerprint, report.triple_count)
-    retagged = record.retagged and report.verdict.validated_fingerprint != record.fingerprint
+    is_current = report.verdict.validated_fingerprint == record.fingerprint
+    # An outside importer's word on another version must not put off our own look at this one.
+    if not (is_current or report.job):
+        return replace(record, verdicts=verdicts)
+    retagged = record.retagged and not is_current
     return replace(record, verdicts=verdicts, imported_at=time, aborted=None, retagged=retagged)
 
 

@@ -79,5 +79,7 @@ def _warnings(record: Record) -> tuple[Notice, ...]:
     if record.deferred:
         warnings.append(Notice(code=record.deferred.outcome, message=record.deferred.message or ""))
     if record.aborted is not None and record.reachable:
-        warnings.append(Notice(code="deep-aborted", message=f"The deep parse gave no verdict. {record.aborted}"))
+        warnings.append(
+            Notice(code="deep-aborted", message=f"The deep parse gave no verdict. {record.aborted.aborted}")
+        )
     return tuple(warnings)
