@@ -9,7 +9,7 @@ from functools import partial
 
 import pytest
 
-from disthealth._bus import names, queues, worker
+from disthealth._bus import names, queues, streams, worker
 from disthealth._bus.connection import Address, connected, persistently
 from disthealth._bus.follow import follow
 from disthealth._bus.lease import Lease
@@ -187,3 +187,10 @@ async def test_a_job_that_a_killed_broker_delivers_again_is_not_run_again(broker
         await hand_out("after")
         await soon(lambda: "after" in started)
     assert started == ["before", "after"]
+
+
+async def test_a_service_that_starts_makes_no_stream_that_exists(bus):
+    asked = []
+    async with listening(bus, "$JS.API.STREAM.>", lambda request: asked.append(request.subject.split(".")[3])):
+        await streams.declare(bus)
+    assert set(asked) == {"INFO"}

@@ -4,7 +4,7 @@ import re
 from typing import Literal, get_args
 
 from nats.js.api import AckPolicy, ConsumerConfig, KeyValueConfig, RetentionPolicy, StreamConfig
-from nats.js.errors import BadRequestError, NotFoundError
+from nats.js.errors import NotFoundError
 
 from disthealth._bus import names
 from disthealth._bus.connection import Bus, explain, persistently
@@ -88,8 +88,6 @@ async def require_system(bus: Bus) -> None:
 
 async def _declare(bus: Bus, replicas: int) -> None:
     try:
-        await bus.jetstream.create_key_value(KeyValueConfig(names.SETTINGS_BUCKET, replicas=replicas))
-    except BadRequestError:  # it exists, with another number of replicas
         await _declare_stream(bus, StreamConfig(name=SETTINGS), replicas)
     except Exception as error:
         if getattr(error, "err_code", None) in _HOPELESS:
@@ -105,7 +103,10 @@ async def _declare_stream(bus: Bus, config: StreamConfig, replicas: int) -> None
     try:
         existing = (await bus.jetstream.stream_info(config.name or "")).config
     except NotFoundError:
-        await bus.jetstream.add_stream(config, num_replicas=replicas)
+        if config.name == SETTINGS:
+            await bus.jetstream.create_key_value(KeyValueConfig(names.SETTINGS_BUCKET, replicas=replicas))
+        else:
+            await bus.jetstream.add_stream(config, num_replicas=replicas)
         return
     _check_format(existing)
     if (existing.num_replicas or 1) < replicas:
