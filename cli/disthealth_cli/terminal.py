@@ -102,4 +102,4 @@ def _prepare_process() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 10_240 if hard < 0 else min(hard, 65_536)), hard))
     # Nearly everything that is made here either lives long or holds no cycle.
     gc.freeze()
-    gc.set_threshold(20_000, 10, 10)
+    gc.set_threshold(50_000, 20, 20)

@@ -6,10 +6,10 @@ Bodies come raw, redirects are not followed, and every error is a RequestFailedE
 import asyncio
 import socket
 import ssl
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from urllib.request import getproxies_environment, proxy_bypass_environment  # type: ignore[attr-defined]
 
@@ -40,13 +40,13 @@ class Transport(httpx.AsyncBaseTransport):
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         try:
-            url = _target(request.url)
+            url = _target(spelt := str(request.url), request.url.raw_host)
             proxy = self._proxies and await self._proxy_for(url)
             response = await (self._proxied if proxy else self._direct).request(
                 request.method,
                 url,
                 headers=request.headers.multi_items(),
-                data=request.content or None,
+                data=request.read() if request.method == "POST" else None,
                 allow_redirects=False,
                 proxy=proxy or None,
                 ssl=_tls_context(self._ca_bundle) if url.scheme == "https" else True,
@@ -56,7 +56,10 @@ class Transport(httpx.AsyncBaseTransport):
         if proxy and response.status == 407:
             response.release()
             raise RequestFailedError("not-checked", f"The proxy answered 407 when asked for {request.url.host}.")
-        return httpx.Response(response.status, headers=response.raw_headers, stream=Body(response), request=request)
+        body = Body(response, spelt)
+        # httpx checks each header that it is given, and needs them only for cookies and redirects.
+        headers = response.raw_headers if "set-cookie" in body.headers or "location" in body.headers else None
+        return httpx.Response(response.status, headers=headers, stream=body, request=request)
 
     async def aclose(self) -> None:
         await self._direct.close()
@@ -93,8 +96,11 @@ class Transport(httpx.AsyncBaseTransport):
 
 
 class Body(httpx.AsyncByteStream):
-    def __init__(self, response: aiohttp.ClientResponse) -> None:
-        self._response = response
+    def __init__(self, response: aiohttp.ClientResponse, url: str) -> None:
+        self._response, self.url = response, url
+        self.headers: Mapping[str, str] = {
+            name.lower().decode("latin-1"): value.decode("latin-1") for name, value in response.raw_headers
+        }
 
     @property
     def has_arrived(self) -> bool:
@@ -139,15 +145,18 @@ class _Resolver(AbstractResolver):
         self._threads.shutdown(wait=False, cancel_futures=True)
 
 
-def _target(url: httpx.URL) -> URL:
-    target = URL(str(url), encoded=True)
-    host = url.raw_host.decode()
-    if host[:1].isdigit():
-        # 2130706433 and 0x7f.1 are addresses too, and browsers read them so.
-        with suppress(OSError):
-            canonical = socket.inet_ntoa(socket.inet_aton(host))
-            return target if canonical == host else target.with_host(canonical)
-    return target
+def _target(url: str, host: bytes) -> URL:
+    target, address = URL(url, encoded=True), _respelt_address(host)
+    return target.with_host(address) if address else target
+
+
+@lru_cache(maxsize=4096)
+def _respelt_address(host: bytes) -> str | None:
+    """2130706433 and 0x7f.1 are addresses too, and browsers read them so."""
+    with suppress(OSError):
+        canonical = socket.inet_ntoa(socket.inet_aton(host.decode()))
+        return None if canonical == host.decode() else canonical
+    return None
 
 
 @cache

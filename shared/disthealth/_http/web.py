@@ -60,12 +60,8 @@ class Answer:
     """A response whose body has not been read. Header names are lower case."""
 
     def __init__(self, response: httpx.Response, deadline: float) -> None:
-        self.status, self.url = response.status_code, str(response.url)
-        self.headers: Mapping[str, str] = {
-            name.lower().decode("latin-1"): value.decode("latin-1") for name, value in response.headers.raw
-        }
-        assert isinstance(response.stream, Body)
-        self._body, self._deadline = response.stream, deadline
+        self._body, self._deadline = _body_of(response), deadline
+        self.status, self.url, self.headers = response.status_code, self._body.url, self._body.headers
 
     def require_success(self) -> None:
         if not 200 <= self.status < 300:
@@ -145,11 +141,13 @@ class Visit:
         for _ in range(MAX_REDIRECTS + 1):
             if query and "query" not in url.params:
                 url = url.copy_with(query=b"&".join(filter(None, (url.query, query.encode()))))
-            request = httpx.Request(method, url, headers=self._headers(url, headers), content=body)
+            # Given a stream, httpx leaves Host and Content-Length to the transport, and takes half the time.
+            stream = httpx.ByteStream(body or b"")
+            request = httpx.Request(method, url, headers=self._headers(url, headers), stream=stream)
             if self._cookies:
                 self._cookies.set_cookie_header(request)
             response = await self._web.transport.handle_async_request(request)
-            if response.headers.get_list("set-cookie"):
+            if "set-cookie" in _body_of(response).headers:
                 self._cookies = self._cookies or httpx.Cookies()
                 self._cookies.extract_cookies(response)
             if not follow or response.status_code not in _REDIRECTS:
@@ -182,6 +180,11 @@ class Visit:
         if login:
             self._logins[_origin(url)] = login
         return url
+
+
+def _body_of(response: httpx.Response) -> Body:
+    assert isinstance(response.stream, Body)
+    return response.stream
 
 
 def _requestable(url: str) -> httpx.URL:

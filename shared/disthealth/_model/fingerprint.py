@@ -23,8 +23,7 @@ class Version(Value, frozen=True, kw_only=True):
 
     def fingerprint(self, digest: str | None = None) -> str | None:
         """`date|size`, with the ETag or else the digest when one of the two is missing; None without either."""
-        date = self.date.isoformat(timespec="milliseconds").replace("+00:00", "Z") if self.date else ""
-        known = f"{date}|{'' if self.size is None else self.size}"
+        known = f"{_spelt(self.date) if self.date else ''}|{'' if self.size is None else self.size}"
         if self.date and self.size is not None:
             return known
         if self.etag:
@@ -44,6 +43,11 @@ def version_of(declaration: Declaration, headers: Mapping[str, str]) -> Version:
         size=declaration.size if length is None else length,
         etag=tidy(etag, 200) if etag else None,
     )
+
+
+@lru_cache(maxsize=256)
+def _spelt(date: datetime) -> str:
+    return date.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def digest_of(decoded_start: bytes) -> str:

@@ -10,7 +10,7 @@ import signal
 import sys
 from asyncio.subprocess import DEVNULL, PIPE, Process
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, nullcontext, suppress
 from typing import Any, TypeVar
 
 from disthealth._model.text import in_bytes
@@ -93,7 +93,7 @@ class Sandbox:
         """One process takes all calls, until it keeps one waiting. Each more costs 40 MB."""
         is_first = False
         with suppress(TimeoutError):
-            async with asyncio.timeout(_PATIENCE_S):
+            async with asyncio.timeout(_PATIENCE_S) if self._first_in_line.locked() else nullcontext():
                 is_first = await self._first_in_line.acquire()
         try:
             async with self._free:
