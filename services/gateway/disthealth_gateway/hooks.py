@@ -31,6 +31,7 @@ PROGRESS = Shelf("webhook-progress", Progress)
 
 
 async def hooks_with_progress(bus: Bus) -> list[tuple[str, Hook, Progress]]:
-    # Key by key: a read of the whole shelf may never reach its end while deliveries keep rewriting it.
-    hooks = await HOOKS.all(bus)
-    return [(key, hook, await PROGRESS.get(bus, key) or Progress(position=hook.after)) for key, hook in hooks.items()]
+    """Oldest first."""
+    hooks, progress = await HOOKS.all(bus), await PROGRESS.all(bus)
+    by_age = sorted(hooks.items(), key=lambda item: item[1].created_at)
+    return [(key, hook, progress.get(key) or Progress(position=hook.after)) for key, hook in by_age]
