@@ -4,7 +4,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from disthealth._bus import names
-from disthealth._bus.log import store
+from disthealth._bus.log import last_position, store
 from disthealth._bus.pulse import send_pulse
 from disthealth._model.jobs import Pulse
 from disthealth_gateway.roster import Roster
@@ -37,15 +37,17 @@ async def test_health_fails_while_a_needed_service_does_not_consume(bus, expects
     async def health_after(trouble):
         for service in ("importer", "probe"):
             await send_pulse(bus, Pulse(service=service, instance="one", trouble=trouble))
-        await bus.nats.flush()
-        return await client.get("/healthz")
+        # The broker keeps a connection's order, so its answer comes after it has passed the pulses on.
+        await last_position(bus, names.EVENTS)
+        return (await client.get("/healthz")).json().get("detail")
 
     async with serving(bus, expects_importer=expects_importer) as client:
-        assert (await health_after(None)).status_code == 200
-        failing = await health_after("Cannot consume.")
-        assert refusal(failing) == 503
-        assert failing.json()["detail"] == "probe: Cannot consume." + " importer: Cannot consume." * expects_importer
-        assert (await health_after(None)).status_code == 200
+        assert await health_after(None) is None
+        detail = "probe: Cannot consume." + " importer: Cannot consume." * expects_importer
+        await soon(lambda: health_after("Cannot consume."), detail)
+        assert refusal(await client.get("/healthz")) == 503
+        await soon(lambda: health_after(None), None)
+        assert (await client.get("/healthz")).status_code == 200
 
 
 async def test_metrics_count_states_outcomes_probes_queues_and_lag(bus, client):

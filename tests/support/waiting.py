@@ -2,14 +2,23 @@
 
 import asyncio
 import inspect
+import itertools
+import os
 import socket
 import time
+from contextlib import suppress
+
+# Below the ports that the system hands out, and apart for each test process: nothing else takes one before it is used.
+_FIRST_PORT = 12_000 + 1000 * (int(os.environ.get("PYTEST_XDIST_WORKER", "gw15")[2:]) % 16)
+_turns = itertools.count(os.getpid() * 97)
 
 
 def free_port():
-    with socket.socket() as taker:
-        taker.bind(("127.0.0.1", 0))
-        return taker.getsockname()[1]
+    while True:
+        port = _FIRST_PORT + next(_turns) % 1000
+        with socket.socket() as taker, suppress(OSError):
+            taker.bind(("127.0.0.1", port))
+            return port
 
 
 def eventually(look, wanted=True, within_s=40):
