@@ -96,6 +96,8 @@ def _prepare_process() -> None:
     logging.getLogger("disthealth").setLevel(logging.INFO)
     # It logs a traceback for each hiccup that the services wait out by themselves.
     logging.getLogger("faststream").setLevel(logging.CRITICAL)
+    # Its warnings are about its own TLS plumbing, which users can do nothing about.
+    logging.getLogger("asyncio").setLevel(logging.ERROR)
     # macOS allows 256 open files by default, and running out would look like the servers' fault.
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):

@@ -21,6 +21,7 @@ DEFAULT_URL = "nats://127.0.0.1:4222"
 BUS_ERRORS = (nats.errors.Error, OSError, BusError)
 REQUEST_TIMEOUT_S = 3.0
 _RETRY_S = 0.25
+_HANG_UP_S = 4.0
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -151,6 +152,9 @@ class Bus:
             complaint = f"Cannot reach the broker at {self.address}: {explain(self._last_error)}."
             if isinstance(self._last_error, ssl.SSLError) or "authoriz" in str(self._last_error).lower():
                 raise BusError(f"{complaint} Check the credentials and the --nats-* options.")
+            # A server that turns us away may hang up before we have read why. Another try usually tells.
+            if isinstance(self._last_error, BrokenPipeError | ConnectionResetError) and waited_s < _HANG_UP_S:
+                continue
             # A silent server takes two seconds to fail, and the next in the list may be fine.
             if patience_s is not None and waited_s >= patience_s + 2.5 * (len(self.address.servers) - 1):
                 raise BusError(f"{complaint} Start `disthealth up`, or name another broker with --nats.")
