@@ -4,3 +4,6 @@ from pathlib import Path
 
 FORMAT_1 = Path(__file__).with_name("format-1.jsonl")
 FORMAT_1_DIGEST = "sha256:f08c520b36b9e75cf830be315b44e978017091a9fc45222b264d04bce5cb1855"
+# Every outcome in and out of grace, each number of kept verdicts, and a seeded random walk.
+FORMAT_1_RULES = Path(__file__).with_name("format-1-rules.jsonl.gz")
+FORMAT_1_RULES_DIGEST = "sha256:921b4d643d6f9ef027b47a33ff7b86f126bd2cac7e06ab0ee9a83f7bc67270ee"

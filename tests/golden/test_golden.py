@@ -6,7 +6,7 @@ from disthealth._model.events import Event, decode_event
 from disthealth._model.ledger import Ledger, label_of
 from disthealth_cli.history import archive
 from tests.chaos import model
-from tests.golden import FORMAT_1, FORMAT_1_DIGEST
+from tests.golden import FORMAT_1, FORMAT_1_DIGEST, FORMAT_1_RULES, FORMAT_1_RULES_DIGEST
 from tests.support.system import disthealth
 
 # Number, cause, file, label, shallow. Changes 13 and 14 are stored, and their causes were lost.
@@ -75,3 +75,9 @@ async def test_the_independent_model_agrees_and_notices_a_lost_or_repeated_chang
     assert list(model.differences(events, changes)) == []
     assert "is lost" in next(model.differences(events, changes[:-1]))
     assert "is repeated" in next(model.differences(events, changes + changes[-1:]))
+
+
+def test_the_log_that_touches_every_rule_audits_clean():
+    audit = json.loads(disthealth("audit", FORMAT_1_RULES, "--format", "json").stdout)
+    assert (audit["difference"], audit["events"], audit["changes"], audit["pending"]) == (None, 1111, 508, 0)
+    assert audit["digest"] == FORMAT_1_RULES_DIGEST
