@@ -11,10 +11,10 @@ from pathlib import Path
 from benchmarks import corpus, nginx
 from benchmarks.measure import Run, Scales, alternating, show, timed
 from benchmarks.tools import DISTHEALTH, node_peer
-from disthealth._bus import asking, names
-from disthealth._bus.connection import Address, connected, persistently
-from disthealth._bus.log import last_position
-from disthealth._model.queries import Overview, Summarise
+from disthealth_core.bus import asking, names
+from disthealth_core.bus.connection import Address, connected, persistently
+from disthealth_core.bus.log import last_position
+from disthealth_core.messages.queries import Overview, Summarise
 from tests.support.waiting import free_port
 
 REGISTER = 17_800

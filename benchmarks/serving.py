@@ -23,11 +23,11 @@ from benchmarks import synthetic
 from benchmarks.measure import Scales, alternating, median_ms, show, timed
 from benchmarks.probing import REGISTER
 from benchmarks.tools import DISTHEALTH, HERE
-from disthealth._bus import asking
-from disthealth._bus.connection import Address, connected
-from disthealth._model.queries import Search, StatusPage
 from disthealth.client import connect
 from disthealth.documents import ImportOutcome
+from disthealth_core.bus import asking
+from disthealth_core.bus.connection import Address, connected
+from disthealth_core.messages.queries import Search, StatusPage
 from tests.support.broker import Broker
 from tests.support.waiting import eventually, free_port
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from disthealth._bus import names, streams
-from disthealth._bus.connection import Address, Bus, connected
-from disthealth._bus.log import store
-from disthealth._model.declarations import Declaration
-from disthealth._model.events import Event, encode
-from disthealth._model.ledger import Ledger
 from disthealth.documents import Dataset
+from disthealth_core.bus import names, streams
+from disthealth_core.bus.connection import Address, Bus, connected
+from disthealth_core.bus.log import store
+from disthealth_core.messages.declarations import Declaration
+from disthealth_core.messages.events import Event, encode
+from disthealth_rollup.fold.ledger import Ledger
 from tests.support.events import declaration, probed, registered
 
 

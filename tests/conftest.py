@@ -3,8 +3,8 @@ import os
 import pytest
 from hypothesis import settings
 
-from disthealth._bus import streams
-from disthealth._bus.connection import Address, connected
+from disthealth_core.bus import streams
+from disthealth_core.bus.connection import Address, connected
 from tests.support.broker import Broker
 from tests.support.site import Site
 

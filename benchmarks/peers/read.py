@@ -2,11 +2,11 @@
 
 import sys
 
-from disthealth._bus import names
-from disthealth._bus.connection import Address, connected
-from disthealth._bus.follow import read
-from disthealth._model.events import decode_event
 from disthealth_cli import terminal
+from disthealth_core.bus import names
+from disthealth_core.bus.connection import Address, connected
+from disthealth_core.bus.follow import read
+from disthealth_core.messages.events import decode_event
 
 
 async def count(url: str) -> None:

@@ -6,15 +6,15 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import TypedDict, Unpack
+from typing import Literal, TypedDict, Unpack
 
-from disthealth._http.web import WebSettings
-from disthealth._model.summary import Counts, Traits
 from disthealth.documents import Status, Summary
 from disthealth_catalog.reader import SourceLimits
-from disthealth_cli import checking
-from disthealth_cli.strict import StrictSettings
-from disthealth_cli.targets import sources_named
+from disthealth_cli.check import whole
+from disthealth_cli.check.strict import StrictSettings
+from disthealth_cli.check.targets import sources_named
+from disthealth_core.exports.summary import Counts, Traits
+from disthealth_core.http.web import WebSettings
 
 __all__ = ["CheckOptions", "Report", "check", "check_async"]
 
@@ -30,6 +30,7 @@ class CheckOptions(TypedDict, total=False):
     file: _Place
     catalog_endpoint: str
     deep: bool
+    judge: Literal["all", "rdf"]
     timeout: float
     concurrency: int
     per_host: int
@@ -63,7 +64,7 @@ async def check_async(*sources: _Place, **options: Unpack[CheckOptions]) -> Repo
     """
     if unknown := options.keys() - CheckOptions.__annotations__.keys():
         raise TypeError(f"check() has no option {min(unknown)!r}")
-    targets = checking.Targets(
+    targets = whole.Targets(
         sources=sources_named(sources, _given([options.get("catalog_endpoint")])),
         urls=_given([options.get("url")]),
         endpoints=_given([options.get("sparql")]),
@@ -78,6 +79,7 @@ async def check_async(*sources: _Place, **options: Unpack[CheckOptions]) -> Repo
     )
     settings = StrictSettings(
         deep=options.get("deep", False),
+        judge=options.get("judge", StrictSettings.judge),
         concurrency=options.get("concurrency", StrictSettings.concurrency),
         per_host=options.get("per_host", StrictSettings.per_host),
         max_per_dataset=options.get("max_per_dataset", StrictSettings.max_per_dataset),
@@ -86,7 +88,7 @@ async def check_async(*sources: _Place, **options: Unpack[CheckOptions]) -> Repo
         raise ValueError("Name a source, a url, a sparql endpoint or a file to check.")
     if min(web.timeout_s, settings.concurrency, settings.per_host) <= 0 or settings.max_per_dataset < 0:
         raise ValueError("timeout, concurrency and per_host must be above 0, and max_per_dataset at least 0.")
-    checked = await checking.check(targets, web, SourceLimits(), settings, quiet=True)
+    checked = await whole.check(targets, web, SourceLimits(), settings, quiet=True)
     return Report(tuple(status for _, status in checked))
 
 

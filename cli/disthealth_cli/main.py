@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
-from disthealth_cli.commands import checking, history, managing, running
-from disthealth_cli.options import with_options
+from disthealth_cli.commands import checking, history, running, sources, state
+from disthealth_cli.options.spreading import with_options
 
 app = typer.Typer(
     help="Tells whether the data in a catalogue can really be used.\n\n"
@@ -25,13 +25,13 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "check": checking.check,
     "up": running.up,
     "run": running.run,
-    "add": managing.add,
-    "remove": managing.remove,
-    "sources": managing.sources,
-    "recheck": managing.recheck,
-    "status": managing.status,
-    "watch": managing.watch,
-    "set-aside": managing.set_aside,
+    "add": sources.add,
+    "remove": sources.remove,
+    "sources": sources.sources,
+    "recheck": state.recheck,
+    "status": state.status,
+    "watch": state.watch,
+    "set-aside": state.set_aside,
     "export": history.export,
     "replay": history.replay,
     "audit": history.audit,

@@ -1,4 +1,4 @@
-"""Running a command's work: the event loop, signals, logs, progress, and errors without tracebacks."""
+"""Running a command's work: the event loop, signals, logs, and errors without tracebacks."""
 
 import asyncio
 import gc
@@ -6,18 +6,17 @@ import logging
 import resource
 import signal
 import sys
-from collections.abc import Callable, Coroutine, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Coroutine
+from contextlib import suppress
 from typing import Any, NoReturn, TypeVar
 
 import typer
 import uvloop
 
-from disthealth._model.text import tidy
 from disthealth.errors import DisthealthError
+from disthealth_core.text import tidy
 
 T = TypeVar("T")
-Advance = Callable[[int, int | None], None]
 
 
 def run(work: Coroutine[Any, Any, T], *, until_stopped: bool = False) -> T:
@@ -49,27 +48,6 @@ def fail(message: str) -> NoReturn:
 
 def note(message: str) -> None:
     typer.echo(tidy(message, 4000), err=True)
-
-
-@contextmanager
-def progress(title: str, details: Callable[[], list[str]] = list, *, quiet: bool = False) -> Iterator[Advance]:
-    """A bar on a terminal, and nothing elsewhere. `details` gives lines to show under it."""
-    if quiet or not sys.stderr.isatty():
-        yield lambda *_: None
-        return
-    from rich.console import Console, RenderableType
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
-    from rich.text import Text
-
-    class Bar(Progress):
-        def get_renderables(self) -> Iterator[RenderableType]:
-            yield from super().get_renderables()
-            yield from (Text(line, style="dim", no_wrap=True, overflow="ellipsis") for line in details())
-
-    columns = (title, BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
-    with Bar(*columns, console=Console(stderr=True), transient=True, redirect_stdout=sys.stdout.isatty()) as bar:
-        task = bar.add_task(title, total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)
 
 
 async def _stoppable(work: Coroutine[Any, Any, T], signals: tuple[signal.Signals, ...]) -> T:

@@ -4,8 +4,8 @@ Importing this loads no network, bus or RDF library. The other public modules ar
 `disthealth.documents`, `disthealth.client` and `disthealth.errors`.
 """
 
-from disthealth._rule import Reachability, Usability, ValidityVerdict, usability
-from disthealth._verdicts import (
+from disthealth.rule import Reachability, Usability, ValidityVerdict, usability
+from disthealth.verdicts import (
     DataDumpProbeResult,
     ImportFailed,
     ImportSuccessful,

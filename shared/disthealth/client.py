@@ -5,16 +5,16 @@ from contextlib import aclosing, asynccontextmanager
 from os import PathLike
 from pathlib import Path
 
-from disthealth._bus import asking, names
-from disthealth._bus.connection import BUS_ERRORS, DEFAULT_URL, Address, Bus, connected, explain
-from disthealth._bus.follow import follow as follow_stream
-from disthealth._bus.follow import read
-from disthealth._bus.log import last_position, store
-from disthealth._bus.streams import require_system
-from disthealth._model.events import decode_change, encode
-from disthealth._model.queries import Search
 from disthealth.documents import Change, ImportOutcome, Status
 from disthealth.errors import BusError
+from disthealth_core.bus import asking, names
+from disthealth_core.bus.connection import BUS_ERRORS, DEFAULT_URL, Address, Bus, connected, explain
+from disthealth_core.bus.follow import follow as follow_stream
+from disthealth_core.bus.follow import read
+from disthealth_core.bus.log import last_position, store
+from disthealth_core.bus.streams import require_system
+from disthealth_core.messages.events import decode_change, encode
+from disthealth_core.messages.queries import Search
 
 __all__ = ["Client", "connect"]
 

@@ -5,12 +5,14 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from disthealth._rule import Usability, ValidityVerdict, Value
+from disthealth.rule import Usability, ValidityVerdict, Value
 
 __all__ = [
     "Change",
     "ChangeData",
     "Dataset",
+    "Evidence",
+    "Hop",
     "ImportOutcome",
     "LastProbe",
     "Notice",
@@ -47,6 +49,7 @@ class Dataset(Value, frozen=True, kw_only=True):
     iri: str | None = None
     title: str | None = None
     publisher: str | None = None
+    publisher_iri: str | None = None
 
 
 class Notice(Value, frozen=True, kw_only=True):
@@ -61,6 +64,23 @@ class Verdict(ValidityVerdict, frozen=True, kw_only=True):
 
     judged_at: Time
     triple_count: int | None = None
+    record_count: int | None = None
+
+
+class Hop(Value, frozen=True, kw_only=True):
+    """One request on the way to an answer. It has no `status_code` when nothing came back."""
+
+    method: str
+    url: str
+    status_code: int | None = None
+
+
+class Evidence(Value, frozen=True, kw_only=True):
+    """What a failed probe saw: each hop, and the telling headers and first words of the last answer."""
+
+    hops: tuple[Hop, ...] = ()
+    headers: tuple[tuple[str, str], ...] = ()
+    body: str | None = None
 
 
 class LastProbe(Value, frozen=True, kw_only=True, omit_defaults=False):
@@ -74,6 +94,7 @@ class LastProbe(Value, frozen=True, kw_only=True, omit_defaults=False):
     checked_at: Time
     failing_since: Time | None = None
     grace_ends_at: Time | None = None
+    evidence: Evidence | None = None
 
 
 class Status(Value, frozen=True, kw_only=True, omit_defaults=False):
@@ -96,14 +117,22 @@ class Status(Value, frozen=True, kw_only=True, omit_defaults=False):
     triple_count: int | None = None
     warnings: tuple[Notice, ...] = ()
     remedy: str | None = None
+    format: Annotated[str | None, Meta(description="The media type it is read as, or else is known to have.")] = None
+    record_count: Annotated[int | None, Meta(description="From a deep parse: rows, items or features.")] = None
+    final_url: Annotated[str | None, Meta(description="Where its redirects end.")] = None
+    iris: Annotated[tuple[str, ...], Meta(description="The IRIs that catalogues give the distribution.")] = ()
+    note: Annotated[str | None, Meta(description="The note of the policy rule that applies.")] = None
 
 
 class Tally(Value, frozen=True, kw_only=True):
-    """The distributions of one publisher or host."""
+    """The distributions of one publisher, host or format."""
 
     name: str
     total: int
     unusable: int
+    iri: Annotated[str | None, Meta(description="A publisher's IRI, where it has one.")] = None
+    usable: int = 0
+    failing: Annotated[int, Meta(description="Those that fail and are still within grace.")] = 0
 
 
 class Summary(Value, frozen=True, kw_only=True):
@@ -116,6 +145,8 @@ class Summary(Value, frozen=True, kw_only=True):
     problems: dict[str, int]
     publishers: tuple[Tally, ...]
     hosts: tuple[Tally, ...]
+    formats: tuple[Tally, ...] = ()
+    failing: Annotated[int, Meta(description="Those that fail and are still within grace.")] = 0
 
 
 class ChangeData(Value, frozen=True, kw_only=True):
@@ -155,6 +186,10 @@ class ImportOutcome(Value, frozen=True, kw_only=True):
     error: str | None = None
     retry_after_s: Annotated[float, Meta(ge=0, le=4e9, description="When aborted by a 429: the wait.")] | None = None
     job: Annotated[str, Meta(max_length=128, description="Set by the built-in importer only.")] | None = None
+    record_count: Annotated[int, Meta(ge=0, le=2**53, description="For a format that is not RDF.")] | None = None
+    warnings: Annotated[tuple[Notice, ...], Meta(max_length=20)] = ()
+    downloaded_bytes: Annotated[int, Meta(ge=0, le=2**53)] | None = None
+    download_failed: Annotated[bool, Meta(description="When aborted: the cause was the download.")] = False
 
     def __post_init__(self) -> None:
         if self.fingerprint is None and self.outcome != "aborted":

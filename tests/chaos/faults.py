@@ -8,9 +8,9 @@ from contextlib import suppress
 from random import Random
 from typing import NamedTuple
 
-from disthealth._bus import names
-from disthealth._bus.connection import BUS_ERRORS, Address, connected, persistently
-from disthealth._bus.log import call, last_position
+from disthealth_core.bus import names
+from disthealth_core.bus.connection import BUS_ERRORS, Address, connected, persistently
+from disthealth_core.bus.log import call, last_position
 from tests.chaos.model import step_of
 from tests.chaos.witness import BrokenPromiseError, payloads
 from tests.support.broker import Broker

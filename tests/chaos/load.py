@@ -5,8 +5,8 @@ import json
 from datetime import UTC, datetime, timedelta
 from itertools import count
 
-from disthealth._bus import names
-from disthealth._model.events import encode
+from disthealth_core.bus import names
+from disthealth_core.messages.events import encode
 from tests.support.events import NT, declaration, probed
 from tests.support.site import Page
 from tests.support.system import catalogue

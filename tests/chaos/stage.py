@@ -9,8 +9,8 @@ from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field
 from random import Random
 
-from disthealth._bus import names, streams
-from disthealth._bus.connection import BUS_ERRORS, Address, connected, persistently
+from disthealth_core.bus import names, streams
+from disthealth_core.bus.connection import BUS_ERRORS, Address, connected, persistently
 from tests.chaos import faults, model
 from tests.chaos.disk import Disk
 from tests.chaos.load import GRACE_S, PER_HOST, Load

@@ -1,7 +1,7 @@
 """The command, with a rollup that stores its changes at any position. The fault run must catch it."""
 
-from disthealth._bus.log import store
 from disthealth_cli.main import main
+from disthealth_core.bus.log import store
 from disthealth_rollup import changes
 
 

@@ -7,9 +7,9 @@ from uuid import uuid4
 
 import httpx
 
-from disthealth._bus import names
-from disthealth._bus.connection import BUS_ERRORS
-from disthealth._bus.follow import read
+from disthealth_core.bus import names
+from disthealth_core.bus.connection import BUS_ERRORS
+from disthealth_core.bus.follow import read
 
 
 class BrokenPromiseError(Exception):

@@ -2,9 +2,9 @@
 
 import json
 
-from disthealth._model.events import Event, decode_event
-from disthealth._model.ledger import Ledger, label_of
-from disthealth_cli.history import archive
+from disthealth_core.messages.events import Event, decode_event
+from disthealth_rollup.fold.ledger import Ledger, label_of
+from disthealth_rollup.history import archive
 from tests.chaos import model
 from tests.golden import FORMAT_1, FORMAT_1_DIGEST, FORMAT_1_RULES, FORMAT_1_RULES_DIGEST
 from tests.support.system import disthealth

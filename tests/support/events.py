@@ -3,10 +3,18 @@
 from datetime import UTC, datetime, timedelta
 
 from disthealth import ValidityVerdict
-from disthealth._bus.log import stamp
-from disthealth._model.declarations import Declaration
-from disthealth._model.events import Imported, ImportReport, Probed, ProbeReport, Registered, Withdrawal, Withdrawn
-from disthealth._model.observations import Observation
+from disthealth_core.bus.log import stamp
+from disthealth_core.messages.declarations import Declaration
+from disthealth_core.messages.events import (
+    Imported,
+    ImportReport,
+    Probed,
+    ProbeReport,
+    Registered,
+    Withdrawal,
+    Withdrawn,
+)
+from disthealth_core.messages.observations import Observation
 
 NT = "application/n-triples"
 START = datetime(2026, 3, 1, tzinfo=UTC)

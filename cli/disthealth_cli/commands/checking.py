@@ -5,12 +5,15 @@ from typing import Annotated, Literal
 
 import typer
 
-from disthealth_cli.options import DeepOptions, Endpoints, LoadOptions, ShowAll, SourceOptions, WebOptions
+from disthealth_cli.options.checking import MaxPerDataset, strict_settings
+from disthealth_cli.options.content import DeepOptions
+from disthealth_cli.options.output import ShowAll
+from disthealth_cli.options.sources import Endpoints, SourceOptions
+from disthealth_cli.options.web import LoadOptions, WebOptions
 
 Sources = Annotated[
     list[str] | None, typer.Argument(metavar="SOURCE...", help="A file, a URL, or - for standard input.")
 ]
-MaxPerDataset = Annotated[int, typer.Option(min=0, help="The most distributions of one dataset to check; 0 for all.")]
 
 
 def list_sources(
@@ -22,17 +25,18 @@ def list_sources(
     reading: SourceOptions,
 ) -> None:
     """List what the sources declare, without probing it."""
-    from disthealth._http.web import Web
-    from disthealth._model.status import status_of
-    from disthealth_cli import checking, settings, terminal
+    from disthealth_cli import terminal
+    from disthealth_cli.check import whole
+    from disthealth_cli.check.strict import unprobed
+    from disthealth_cli.check.targets import sources_named
     from disthealth_cli.reports import report_in
-    from disthealth_cli.strict import unprobed
-    from disthealth_cli.targets import sources_named
+    from disthealth_core.http.web import Web
+    from disthealth_rollup.views.status import status_of
 
     async def work() -> None:
-        targets = checking.Targets(sources=sources_named(sources, catalog_endpoints))
-        async with Web(settings.web_settings(web)) as client:
-            distributions = await checking.declared_by(client, targets, settings.source_limits(reading))
+        targets = whole.Targets(sources=sources_named(sources, catalog_endpoints))
+        async with Web(web.settings()) as client:
+            distributions = await whole.declared_by(client, targets, reading.limits())
         report = report_in("listing" if output == "table" else output)
         for distribution in distributions:
             report.add(status_of(unprobed(distribution.declaration)))
@@ -64,21 +68,22 @@ def check(
     importing: DeepOptions,
 ) -> None:
     """Check every distribution now, and say what to fix."""
-    from disthealth._model.status import counts_against
-    from disthealth_cli import checking, settings, terminal
+    from disthealth_cli import terminal
+    from disthealth_cli.check import whole
+    from disthealth_cli.check.targets import sources_named
     from disthealth_cli.reports import report_in
-    from disthealth_cli.targets import sources_named
+    from disthealth_rollup.views.status import counts_against
 
     async def work() -> bool:
-        targets = checking.Targets(
+        targets = whole.Targets(
             sources=sources_named(sources, catalog_endpoints),
             urls=urls or (),
             endpoints=endpoints or (),
             files=files or (),
             media_type=media_type,
         )
-        strict = settings.strict_settings(load, importing, deep=deep, max_per_dataset=max_per_dataset)
-        checked = await checking.check(targets, settings.web_settings(web), settings.source_limits(reading), strict)
+        strict = strict_settings(load, importing, deep=deep, max_per_dataset=max_per_dataset)
+        checked = await whole.check(targets, web.settings(), reading.limits(), strict)
         report = report_in(output, show_all=show_all, fail_on_warning=fail_on == "warning")
         for distribution, status in checked:
             report.add(status, distribution.mentions)

@@ -8,8 +8,9 @@ from typing import Annotated, Literal
 
 import typer
 
-from disthealth_cli.commands.managing import TableOrJson
-from disthealth_cli.options import BusOptions, ShowAll, duration
+from disthealth_cli.options.bus import BusOptions
+from disthealth_cli.options.output import ShowAll, TableOrJson
+from disthealth_cli.options.values import duration
 
 Archive = Annotated[
     Path | None, typer.Argument(metavar="[ARCHIVE]", help="An export (.gz too, or -). Without it, the system's log.")
@@ -38,8 +39,8 @@ def export(
 ) -> None:
     """Write the whole log as JSON Lines: the backup, and the auditor's copy."""
     from disthealth_cli import terminal
-    from disthealth_cli.history import archive
-    from disthealth_cli.history.opening import counting, log_at
+    from disthealth_cli.commands.opening import counting, log_at
+    from disthealth_rollup.history import archive
 
     async def work() -> None:
         async with log_at(None, bus, data_dir) as log:
@@ -73,15 +74,15 @@ def replay(
     bus: BusOptions,
 ) -> None:
     """Recompute the state from the log, now or at a past moment."""
-    from disthealth._model.status import status_of
-    from disthealth._model.urls import normal_url
     from disthealth.errors import DisthealthError
     from disthealth_cli import terminal
-    from disthealth_cli.history.opening import counting, log_at
-    from disthealth_cli.history.replay import Replay
+    from disthealth_cli.commands.opening import counting, log_at
     from disthealth_cli.reports import report_in
     from disthealth_cli.reports.history import show_evidence
     from disthealth_cli.reports.table import when
+    from disthealth_core.urls import normal_url
+    from disthealth_rollup.history.replay import Replay
+    from disthealth_rollup.views.status import status_of
 
     async def work() -> None:
         wanted = url and normal_url(url)
@@ -125,9 +126,9 @@ def audit(
     """Recompute every change, and compare it with the one that was published."""
     from disthealth.errors import ArchiveError, DisthealthError
     from disthealth_cli import terminal
-    from disthealth_cli.history.audit import Auditor
-    from disthealth_cli.history.opening import counting, log_at
+    from disthealth_cli.commands.opening import counting, log_at
     from disthealth_cli.reports.history import show_findings
+    from disthealth_rollup.history.audit import Auditor
 
     async def work() -> bool:
         edits: list[ArchiveError] = []
@@ -156,9 +157,10 @@ def restore(
     bus: BusOptions,
 ) -> None:
     """Load an export into an empty system."""
-    from disthealth_cli import system, terminal
-    from disthealth_cli.history import restore
-    from disthealth_cli.history.opening import counting
+    from disthealth_cli import terminal
+    from disthealth_cli.commands import system
+    from disthealth_cli.commands.opening import counting
+    from disthealth_rollup.history import restore
 
     async def work() -> None:
         with counting("Verifying", None) as advance:
@@ -176,12 +178,13 @@ def restore(
 
 def repair(*, data_dir: DataDir = None, bus: BusOptions) -> None:
     """Let the rollup go on after the log lost its tail. Deletes nothing."""
-    from disthealth._model.text import counted
-    from disthealth_cli import system, terminal
-    from disthealth_cli.history import repair
-    from disthealth_cli.history.log import LiveLog
-    from disthealth_cli.history.opening import counting
+    from disthealth_cli import terminal
+    from disthealth_cli.commands import system
+    from disthealth_cli.commands.opening import counting
     from disthealth_cli.reports.history import gap_in_words
+    from disthealth_core.text import counted
+    from disthealth_rollup.history import repair
+    from disthealth_rollup.history.log import LiveLog
 
     async def work() -> None:
         async with system.reached(bus, data_dir) as connection:

@@ -1,19 +1,24 @@
 """For operators: running the services."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
-from disthealth_cli.options import (
-    BusOptions,
-    DeepOptions,
-    Endpoints,
-    GatewayOptions,
-    LoadOptions,
-    MonitorOptions,
-    SourceOptions,
-    WebOptions,
-)
+from disthealth_cli.options.bus import BusOptions
+from disthealth_cli.options.content import DeepOptions
+from disthealth_cli.options.gateway import GatewayOptions
+from disthealth_cli.options.monitor import MonitorOptions
+from disthealth_cli.options.sources import Endpoints, SourceOptions
+from disthealth_cli.options.web import LoadOptions, WebOptions
+from disthealth_cli.up.services import SERVICES
+
+_NAMES = ", ".join(SERVICES)
+
+
+def _service(name: str) -> str:
+    if name not in SERVICES:
+        raise typer.BadParameter(f"{name!r} is not one of {_NAMES}.")
+    return name
 
 
 def up(
@@ -30,24 +35,20 @@ def up(
     importing: DeepOptions,
 ) -> None:
     """Monitor the sources: run every service, and a broker unless --nats names one."""
-    from disthealth_cli import terminal, up, wiring
-    from disthealth_cli.targets import monitorable
+    from disthealth_cli import terminal
+    from disthealth_cli.check.targets import monitorable
+    from disthealth_cli.up import supervisor, wiring
 
     async def work() -> None:
         options = wiring.Options(monitor, gateway, bus, web, load, reading, importing)
-        await up.run(options, monitorable(sources, catalog_endpoints), nats_port)
+        await supervisor.run(options, monitorable(sources, catalog_endpoints), nats_port)
 
     terminal.run(work(), until_stopped=True)
 
 
 def run(
     *,
-    service: Annotated[
-        Literal["probe", "importer-listener", "rollup", "catalog", "scheduler", "importer", "gateway"],
-        typer.Argument(
-            metavar="SERVICE", help="probe, importer-listener, rollup, catalog, scheduler, importer or gateway."
-        ),
-    ],
+    service: Annotated[str, typer.Argument(metavar="SERVICE", parser=_service, help=f"One of {_NAMES}.")],
     monitor: MonitorOptions,
     gateway: GatewayOptions,
     bus: BusOptions,
@@ -57,7 +58,8 @@ def run(
     importing: DeepOptions,
 ) -> None:
     """Run one service, on the broker that --nats names."""
-    from disthealth_cli import terminal, wiring
+    from disthealth_cli import terminal
+    from disthealth_cli.up import wiring
 
     options = wiring.Options(monitor, gateway, bus, web, load, reading, importing)
     terminal.run(wiring.run_alone(service, options), until_stopped=True)

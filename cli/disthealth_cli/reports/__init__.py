@@ -4,18 +4,18 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Protocol
 
-from disthealth._model.declarations import Mention
 from disthealth.documents import Status
+from disthealth_core.messages.declarations import Mention
 
 
-class Report(Protocol):
+class ReportWriter(Protocol):
     def add(self, status: Status, mentions: Sequence[Mention] = ()) -> None: ...
 
     def finish(self, more: Mapping[str, object] | None = None) -> None:
         """`more` holds further keys for the JSON document."""
 
 
-def report_in(name: str, *, show_all: bool = False, fail_on_warning: bool = False) -> Report:
+def report_in(name: str, *, show_all: bool = False, fail_on_warning: bool = False) -> ReportWriter:
     from disthealth_cli.reports import junit, plain, rdf, table
 
     output = sys.stdout.buffer

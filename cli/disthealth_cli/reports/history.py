@@ -3,12 +3,12 @@
 from msgspec import to_builtins
 from typer import echo, style
 
-from disthealth._model.events import encode
-from disthealth._model.text import counted, tidy
-from disthealth_cli.history.audit import Findings
-from disthealth_cli.history.log import Span
-from disthealth_cli.history.replay import Evidence
 from disthealth_cli.reports.table import when
+from disthealth_core.messages.events import encode
+from disthealth_core.text import counted, tidy
+from disthealth_rollup.history.audit import Findings
+from disthealth_rollup.history.log import Span
+from disthealth_rollup.history.replay import Evidence
 
 
 def show_findings(findings: Findings, edit: str | None, *, as_json: bool) -> None:

@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from typing import BinaryIO
 from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 
-from disthealth._model.declarations import Mention
-from disthealth._model.status import counts_against
-from disthealth._model.text import tidy
-from disthealth._model.urls import URL_CHARS
 from disthealth.documents import Status
+from disthealth_core.messages.declarations import Mention
+from disthealth_core.text import tidy
+from disthealth_core.urls import URL_CHARS
+from disthealth_rollup.views.status import counts_against
 
 
 class JunitReport:

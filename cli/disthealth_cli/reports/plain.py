@@ -5,11 +5,11 @@ import csv
 from collections.abc import Mapping, Sequence
 from typing import BinaryIO
 
-from disthealth._model.declarations import Mention
-from disthealth._model.events import encode
-from disthealth._model.spreadsheet import COLUMNS, row_of
-from disthealth._model.summary import Counts, Traits
 from disthealth.documents import Status
+from disthealth_core.exports.spreadsheet import COLUMNS, row_of
+from disthealth_core.exports.summary import Counts, Traits
+from disthealth_core.messages.declarations import Mention
+from disthealth_core.messages.events import encode
 
 
 class JsonReport:

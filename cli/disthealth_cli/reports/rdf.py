@@ -7,10 +7,10 @@ from urllib.parse import quote
 
 from pyoxigraph import BlankNode, Literal, NamedNode, RdfFormat, Triple, serialize
 
-from disthealth._model.declarations import Mention
-from disthealth._model.status import counts_against
-from disthealth._model.urls import normal_url
 from disthealth.documents import Status, Verdict
+from disthealth_core.messages.declarations import Mention
+from disthealth_core.urls import normal_url
+from disthealth_rollup.views.status import counts_against
 
 _NAMESPACES = {
     "rdf": "http://www.w3.org/1999/02/22-rdf-syntax-ns#",

@@ -9,13 +9,13 @@ from datetime import UTC, datetime
 
 from typer import echo, style
 
-from disthealth._model.declarations import Mention
-from disthealth._model.formats import Format
-from disthealth._model.ledger import label_of
-from disthealth._model.text import counted, tidy
-from disthealth._model.urls import URL_CHARS, host_of
-from disthealth._rule import Usability
 from disthealth.documents import Change, Status
+from disthealth_core.formats import Format
+from disthealth_core.messages.declarations import Mention
+from disthealth_core.text import counted, tidy
+from disthealth_core.urls import URL_CHARS, host_of
+from disthealth_rollup.fold.ledger import label_of
+from disthealth_rollup.views.status import in_words
 
 EXAMPLES = 10
 _TITLES = {
@@ -165,10 +165,6 @@ def change_line(change: Change) -> str:
     was = style(f"(was {in_words(data.previous, absent='')})" if data.previous else "(new)", dim=True)
     why = f"  {tidy(data.message, 200)}" if data.message else ""
     return f"{when(change.time)}  #{data.sequence:<5} {current} {tidy(data.url, URL_CHARS)} {was}{why}"
-
-
-def in_words(usability: Usability | None, *, absent: str) -> str:
-    return absent if usability is None else label_of(usability) + " (shallow)" * usability.shallow
 
 
 def when(time: datetime) -> str:

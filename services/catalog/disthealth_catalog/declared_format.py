@@ -2,13 +2,13 @@
 
 from typing import NamedTuple
 
-from disthealth._model.formats import SPARQL_TYPES, Format, format_named, format_of_file, probably_meant
-from disthealth._model.text import tidy
-from disthealth._verdicts import RDF_TYPES
 from disthealth.documents import Compression, Notice
+from disthealth.verdicts import RDF_TYPES
 from disthealth_catalog import vocabulary
 from disthealth_catalog.graph import Graph, Node, is_blank, text_of, values
 from disthealth_catalog.vocabulary import Term
+from disthealth_core.formats import SPARQL_TYPES, Format, format_named, format_of_file, probably_meant
+from disthealth_core.text import tidy
 
 
 class DeclaredFormat(NamedTuple):

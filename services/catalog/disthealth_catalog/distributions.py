@@ -5,15 +5,15 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 
-from disthealth._model.declarations import Declaration, Mention, Property, kind_of_file, merged
-from disthealth._model.text import tidy
-from disthealth._model.urls import normal_url, split_login
-from disthealth._rule import Value
 from disthealth.documents import Dataset
+from disthealth.rule import Value
 from disthealth_catalog import vocabulary
 from disthealth_catalog.declared_format import DeclaredFormat, declared_format, types_for
 from disthealth_catalog.graph import Graph, Node, best_text, is_blank, text_of, values
 from disthealth_catalog.iris import HAS_SCHEME
+from disthealth_core.messages.declarations import Declaration, Mention, Property, kind_of_file, merged
+from disthealth_core.text import tidy
+from disthealth_core.urls import normal_url, split_login
 
 _SPARQL_PROTOCOL = re.compile(
     r"https?://(?:www\.)?w3\.org/(?:TR/(?:\d+/\w+-)?(?:sparql1[12]-(?:protocol|query|overview)|rdf-sparql-(?:protocol|query))"

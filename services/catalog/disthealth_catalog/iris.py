@@ -5,8 +5,8 @@ from urllib.parse import quote, urljoin
 
 from pyoxigraph import NamedNode
 
-from disthealth._model.urls import STRAY_LOGIN
-from disthealth._rdf.reading import ANY_BASE
+from disthealth_core.content.rdf.reading import ANY_BASE
+from disthealth_core.urls import STRAY_LOGIN
 
 HAS_SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:")
 

@@ -10,19 +10,19 @@ from msgspec import Struct
 from msgspec.structs import replace
 from pyoxigraph import BlankNode, Literal, NamedNode, Quad
 
-from disthealth._model import formats
-from disthealth._model.text import in_bytes
-from disthealth._rdf import child
-from disthealth._rdf.archives import Document, Unpacker
-from disthealth._rdf.chunks import CHUNK_BYTES, Chunks
-from disthealth._rdf.contexts import PROJECT_OPEN_DATA
-from disthealth._rdf.findings import InvalidError, NotJudgedError
-from disthealth._rdf.parse import complaint, parse, without_byte_order_mark
-from disthealth._rdf.reading import Contexts, Reading
-from disthealth._rdf.signatures import BYTE_ORDER_MARK, is_web_page
 from disthealth_catalog.iris import joined
 from disthealth_catalog.vocabulary import CLASSES, PROPERTIES, SPELLING, TYPE, URLS, Statement, Term, Text
 from disthealth_catalog.web_page import embedded_json_ld
+from disthealth_core import formats
+from disthealth_core.content.archives import Document, Unpacker
+from disthealth_core.content.chunks import CHUNK_BYTES, Chunks
+from disthealth_core.content.findings import InvalidError, NotJudgedError
+from disthealth_core.content.rdf.contexts import PROJECT_OPEN_DATA
+from disthealth_core.content.rdf.parse import complaint, parse, without_byte_order_mark
+from disthealth_core.content.rdf.reading import Contexts, ParseOptions
+from disthealth_core.content.signatures import BYTE_ORDER_MARK, is_web_page
+from disthealth_core.sandbox import child
+from disthealth_core.text import in_bytes
 
 # rdflib reads 30 times as slowly, and holds every statement.
 _SECOND_OPINION_BYTES = 10_000_000
@@ -36,7 +36,7 @@ _MARKUP = re.compile(rb"<(?:[!?]|[A-Za-z][A-Za-z0-9]*[\s>])")
 _TURTLE_FAMILY = (formats.TRIG, formats.N_QUADS, formats.N3)
 
 
-class Page(Struct, frozen=True, kw_only=True):
+class SourcePage(Struct, frozen=True, kw_only=True):
     path: Path
     # What relative IRIs resolve against.
     base: str
@@ -47,10 +47,10 @@ class Page(Struct, frozen=True, kw_only=True):
     max_bytes: int
 
 
-def statements_in(page: Page, contexts: Contexts) -> list[Statement]:
+def statements_in(page: SourcePage, contexts: Contexts) -> list[Statement]:
     """Raises NotJudgedError, with the cause and the place, for a page that cannot be read."""
     found = _Collector(page.number)
-    reading = Reading(
+    reading = ParseOptions(
         url=page.base,
         base=page.base,
         contexts=contexts,
@@ -78,7 +78,7 @@ def statements_in(page: Page, contexts: Contexts) -> list[Statement]:
     return list(found.statements)
 
 
-def _documents(page: Page) -> Iterator[Document]:
+def _documents(page: SourcePage) -> Iterator[Document]:
     size = 0
 
     def count(more: int) -> None:
@@ -159,7 +159,7 @@ class _Collector:
         return None
 
 
-def _second_opinion(page: Page, syntax: str) -> list[Statement] | None:
+def _second_opinion(page: SourcePage, syntax: str) -> list[Statement] | None:
     """rdflib forgives slips that the fast parser will not, such as a node id that is no XML name."""
     if syntax not in (formats.TURTLE, formats.TRIG, formats.RDF_XML):
         return None

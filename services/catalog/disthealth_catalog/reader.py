@@ -13,24 +13,24 @@ from tempfile import TemporaryDirectory
 from urllib.parse import urlencode, urlsplit
 from urllib.request import url2pathname
 
-from disthealth._http.contexts import ContextLoader
-from disthealth._http.failures import RequestFailedError
-from disthealth._http.web import Answer, Web
-from disthealth._model import formats
-from disthealth._model.formats import Format, format_named, format_of_file
-from disthealth._model.sources import STANDARD_INPUT, Source
-from disthealth._model.text import in_bytes, tidy
-from disthealth._model.urls import host_of, split_login
-from disthealth._rdf.chunks import CHUNK_BYTES
-from disthealth._rdf.findings import NotJudgedError
-from disthealth._rdf.sandbox import MEMORY_BYTES, Sandbox
 from disthealth.errors import SourceError
 from disthealth_catalog import endpoint, vocabulary
 from disthealth_catalog.distributions import Distribution, distributions_in, has_dataset
 from disthealth_catalog.graph import Graph, text_of
 from disthealth_catalog.iris import as_iri, joined
-from disthealth_catalog.page import Page, statements_in
+from disthealth_catalog.page import SourcePage, statements_in
 from disthealth_catalog.vocabulary import Statement
+from disthealth_core import formats
+from disthealth_core.content.chunks import CHUNK_BYTES
+from disthealth_core.content.findings import NotJudgedError
+from disthealth_core.formats import Format, format_named, format_of_file
+from disthealth_core.http.contexts import ContextLoader
+from disthealth_core.http.failures import RequestFailedError
+from disthealth_core.http.web import Answer, Web
+from disthealth_core.messages.sources import STANDARD_INPUT, Source
+from disthealth_core.sandbox.pool import MEMORY_BYTES, Sandbox
+from disthealth_core.text import in_bytes, tidy
+from disthealth_core.urls import host_of, split_login
 
 PASTED = "the description"
 _STUCK_CPU_S = 10.0
@@ -199,7 +199,9 @@ class _Reader:
         self._pages += 1
         if self._pages > self._limits.max_pages:
             raise NotJudgedError(f"It has more than the limit of {self._limits.max_pages:,} pages (--max-pages).")
-        page = Page(path=self._copy, base=as_iri(base), hint=hint, number=self._pages, max_bytes=self._limits.max_bytes)
+        page = SourcePage(
+            path=self._copy, base=as_iri(base), hint=hint, number=self._pages, max_bytes=self._limits.max_bytes
+        )
         statements = await self._contexts.supplying(
             lambda contexts: self._sandbox.call(statements_in, page, contexts, cpu_s=_STUCK_CPU_S), {}
         )

@@ -10,25 +10,25 @@ from itertools import islice
 
 from msgspec.structs import replace
 
-from disthealth._bus import asking, names
-from disthealth._bus.connection import Bus, persistently
-from disthealth._bus.lease import Lease
-from disthealth._bus.log import append, last_position, stamp
-from disthealth._bus.pulse import beat, instance_name
-from disthealth._bus.replica import until_restored
-from disthealth._bus.settings import LOGINS
-from disthealth._bus.sources import READINGS, SOURCES
-from disthealth._http.web import Web
-from disthealth._model.declarations import Declaration
-from disthealth._model.events import Event, Registered, Withdrawal, Withdrawn, encode
-from disthealth._model.jobs import Pulse
-from disthealth._model.queries import Declared, Search, StatusPage
-from disthealth._model.sources import Reading, Source
-from disthealth._model.text import counted
 from disthealth.documents import Notice
 from disthealth.errors import SourceError
 from disthealth_catalog.distributions import Distribution
 from disthealth_catalog.reader import SourceLimits, read_source
+from disthealth_core.bus import asking, names
+from disthealth_core.bus.connection import Bus, persistently
+from disthealth_core.bus.heartbeat import beat, instance_name
+from disthealth_core.bus.key_value import LOGINS
+from disthealth_core.bus.lease import Lease
+from disthealth_core.bus.log import append, last_position, stamp
+from disthealth_core.bus.restoring import until_restored
+from disthealth_core.bus.sources import READINGS, SOURCES
+from disthealth_core.http.web import Web
+from disthealth_core.messages.declarations import Declaration
+from disthealth_core.messages.events import Event, Registered, Withdrawal, Withdrawn, encode
+from disthealth_core.messages.jobs import Heartbeat
+from disthealth_core.messages.queries import Declared, Search, StatusPage
+from disthealth_core.messages.sources import Reading, Source
+from disthealth_core.text import counted
 
 _SOURCES_AT_ONCE = 2
 _EVENTS_AT_ONCE = 256
@@ -41,7 +41,7 @@ log = logging.getLogger("disthealth.catalog")
 async def run(bus: Bus, web: Web, limits: SourceLimits, interval_s: float) -> None:
     watcher = _Watcher(bus, web, limits, interval_s, asyncio.Semaphore(_SOURCES_AT_ONCE))
     async with asyncio.TaskGroup() as group:
-        group.create_task(beat(bus, lambda: Pulse(service="catalog", instance=instance_name())))
+        group.create_task(beat(bus, lambda: Heartbeat(service="catalog", instance=instance_name())))
         await Lease(bus, "catalog").run(watcher.watch_all)
 
 

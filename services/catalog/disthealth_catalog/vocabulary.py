@@ -2,7 +2,7 @@
 
 from typing import NamedTuple, get_args
 
-from disthealth._model.declarations import Property
+from disthealth_core.messages.declarations import Property
 
 _NAMESPACES = {
     "dcat": ("http://www.w3.org/ns/dcat#", "https://www.w3.org/ns/dcat#"),

@@ -4,8 +4,8 @@ import json
 import re
 from html.parser import HTMLParser
 
-from disthealth._rdf.findings import NotJudgedError
 from disthealth_catalog.iris import as_iri, joined
+from disthealth_core.content.findings import NotJudgedError
 
 # What page authors wrap a script in, for browsers that are long gone.
 _WRAPPER = re.compile(

@@ -11,8 +11,8 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
-from disthealth._bus.connection import BUS_ERRORS
-from disthealth._model.queries import BadQueryError
+from disthealth_core.bus.connection import BUS_ERRORS
+from disthealth_core.messages.queries import BadQueryError
 from disthealth_gateway import openapi
 from disthealth_gateway.context import Gateway
 from disthealth_gateway.inputs import json_of, parameters_of, require_token

@@ -5,10 +5,10 @@ from typing import Any, get_args
 
 import msgspec
 
-from disthealth._bus import names
-from disthealth._model.events import Event
 from disthealth.documents import Change, ImportOutcome
-from disthealth_gateway.selection import ChangeState
+from disthealth_core.bus import names
+from disthealth_core.bus.selection import ChangeState
+from disthealth_core.messages.events import Event
 
 Json = dict[str, Any]
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import UTC, date, datetime, time, timedelta
 from itertools import pairwise
 
-from disthealth._rule import Value
+from disthealth.rule import Value
 
 DAYS = 30
 _DAY_S = 86_400

@@ -6,8 +6,8 @@ from typing import Annotated, Literal, NamedTuple
 
 from msgspec import Meta
 
-from disthealth._rule import State, Value
 from disthealth.documents import Label, Status, Time
+from disthealth.rule import State, Value
 
 CAPTION = "data"
 BadgeLabel = Label | Literal["unmonitored"]

@@ -13,13 +13,13 @@ from hashlib import sha256
 
 from standardwebhooks import Webhook
 
-from disthealth._bus.connection import persistently
-from disthealth._bus.lease import Lease
-from disthealth._http.failures import RequestFailedError
-from disthealth._http.web import Answer
+from disthealth_core.bus.connection import persistently
+from disthealth_core.bus.lease import Lease
+from disthealth_core.bus.webhooks import HOOKS, PROGRESS, DeliveryProgress, Hook
+from disthealth_core.http.failures import RequestFailedError
+from disthealth_core.http.web import Answer
 from disthealth_gateway.context import Gateway
 from disthealth_gateway.feed import Item
-from disthealth_gateway.hooks import HOOKS, PROGRESS, Hook, Progress
 
 # The first is short, so that the first retry comes within ten seconds even after a silence.
 FIRST_TIMEOUT_S, LATER_TIMEOUT_S = 8.0, 30.0
@@ -45,7 +45,7 @@ def signed_headers(key: str, secret: str, item: Item, now: datetime) -> dict[str
     }
 
 
-class Courier:
+class WebhookSender:
     """Runs in the one gateway that holds the lease."""
 
     def __init__(self, gateway: Gateway, lease: Lease) -> None:
@@ -63,23 +63,23 @@ class Courier:
     async def _serve(self, key: str, hook: Hook) -> None:
         feed, selector = self._gateway.feed, self._gateway.selector
         progress = await persistently("read a webhook's position", lambda: PROGRESS.get(self._bus, key))
-        progress = progress or Progress(position=hook.after)
+        progress = progress or DeliveryProgress(position=hook.after)
         position = progress.position
         while True:
             items, position = await persistently("read the changes", partial(feed.after, position))
             for item in items:
                 if await persistently("filter a change", partial(selector.wants, hook.selection, item.change)):
                     await self._deliver(key, hook, item, progress)
-                    progress = await self._store(key, Progress(position=item.position))
+                    progress = await self._store(key, DeliveryProgress(position=item.position))
             if position != progress.position and (not items or position - progress.position >= _UNSTORED):
-                progress = await self._store(key, Progress(position=position))
+                progress = await self._store(key, DeliveryProgress(position=position))
 
-    async def _deliver(self, key: str, hook: Hook, item: Item, progress: Progress) -> None:
+    async def _deliver(self, key: str, hook: Hook, item: Item, progress: DeliveryProgress) -> None:
         while error := await self._post(key, hook, item, LATER_TIMEOUT_S if progress.failures else FIRST_TIMEOUT_S):
             if not progress.failures:
                 log.warning("Webhook %s did not take change %d, and will be tried again: %s", key, item.position, error)
             since = progress.failing_since or datetime.now(UTC)
-            progress = Progress(
+            progress = DeliveryProgress(
                 position=item.position - 1, failures=progress.failures + 1, failing_since=since, error=error
             )
             await self._store(key, progress)
@@ -104,7 +104,7 @@ class Courier:
             return str(failure)
         return None
 
-    async def _store(self, key: str, progress: Progress) -> Progress:
+    async def _store(self, key: str, progress: DeliveryProgress) -> DeliveryProgress:
         await persistently("store a webhook's position", lambda: PROGRESS.put(self._bus, key, progress))
         return progress
 

@@ -11,12 +11,12 @@ from collections.abc import Iterable
 from contextlib import aclosing, suppress
 from typing import NamedTuple
 
-from disthealth._bus import names
-from disthealth._bus.connection import Bus, persistently
-from disthealth._bus.follow import LogRewoundError, follow, read
-from disthealth._bus.log import Entry, Mark, entry_at, last_position
-from disthealth._model.events import decode_change, encode
 from disthealth.documents import Change
+from disthealth_core.bus import names
+from disthealth_core.bus.connection import Bus, persistently
+from disthealth_core.bus.follow import LogRewoundError, follow, read
+from disthealth_core.bus.log import Entry, Mark, entry_at, last_position
+from disthealth_core.messages.events import decode_change, encode
 
 KEPT = 2000
 PAGE = 1000

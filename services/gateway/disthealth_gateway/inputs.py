@@ -9,12 +9,12 @@ from typing import TypeVar, get_origin, get_type_hints
 import msgspec
 from starlette.requests import ClientDisconnect, Request
 
-from disthealth._http.failures import RequestFailedError
-from disthealth._http.guard import is_public
-from disthealth._http.web import Web
-from disthealth._model.events import DECODING_ERRORS
-from disthealth._model.sources import Source
-from disthealth._model.text import in_bytes
+from disthealth_core.http.failures import RequestFailedError
+from disthealth_core.http.guard import is_public
+from disthealth_core.http.web import Web
+from disthealth_core.messages.events import DECODING_ERRORS
+from disthealth_core.messages.sources import Source
+from disthealth_core.text import in_bytes
 from disthealth_gateway.problems import ProblemError
 
 JSON_BYTES = 256_000

@@ -7,9 +7,9 @@ from typing import get_args
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from disthealth._model.jobs import Pulse
-from disthealth._model.queries import Overview
 from disthealth.documents import Outcome
+from disthealth_core.messages.jobs import Heartbeat
+from disthealth_core.messages.queries import Overview
 from disthealth_gateway.roster import ServiceHealth
 
 
@@ -19,7 +19,7 @@ class Measurements(Collector):
 
     connected: bool
     services: Sequence[ServiceHealth]
-    pulses: Sequence[Pulse]
+    heartbeats: Sequence[Heartbeat]
     open_streams: int
     overview: Overview | None = None
     events: int | None = None
@@ -32,7 +32,7 @@ class Measurements(Collector):
         yield _gauge("open_streams", "Streams of changes open on this gateway.", self.open_streams)
         instances = {str(one.service): one.instances for one in self.services}
         yield _gauges("service_instances", "Instances at work.", "service", instances)
-        backlog = next((pulse.backlog for pulse in self.pulses if pulse.backlog is not None), {})
+        backlog = next((heartbeat.backlog for heartbeat in self.heartbeats if heartbeat.backlog is not None), {})
         yield _gauges("backlog", "Work that is due and not handed out yet.", "service", backlog)
         yield _gauges("queue_depth", "Messages waiting in a work queue or in hand.", "queue", self.queues or {})
         if self.failing_sources is not None:

@@ -5,9 +5,9 @@ from http import HTTPStatus
 
 from starlette.responses import Response
 
-from disthealth._model.events import encode
-from disthealth._model.text import tidy
-from disthealth._rule import Value
+from disthealth.rule import Value
+from disthealth_core.messages.events import encode
+from disthealth_core.text import tidy
 
 PROBLEM_JSON = "application/problem+json"
 

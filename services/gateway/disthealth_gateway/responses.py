@@ -9,8 +9,8 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import Message, Receive, Scope, Send
 
-from disthealth._bus.connection import BUS_ERRORS
-from disthealth._model.events import encode
+from disthealth_core.bus.connection import BUS_ERRORS
+from disthealth_core.messages.events import encode
 from disthealth_gateway.server import Connection
 
 JSON = "application/json"

@@ -10,7 +10,7 @@ import uvicorn
 from starlette.types import ASGIApp, Receive, Scope, Send
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from disthealth._model.events import encode
+from disthealth_core.messages.events import encode
 from disthealth_gateway.problems import PROBLEM_JSON, ProblemError
 
 BACKLOG = 2048

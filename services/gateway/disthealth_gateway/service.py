@@ -4,16 +4,16 @@ import asyncio
 import errno
 import socket
 
-from disthealth._bus import names
-from disthealth._bus.connection import Bus
-from disthealth._bus.lease import Lease
-from disthealth._bus.pulse import beat, instance_name, listening, pulse_in
-from disthealth._http.web import Web
-from disthealth._model.jobs import Pulse
 from disthealth.errors import DisthealthError
+from disthealth_core.bus import names
+from disthealth_core.bus.connection import Bus
+from disthealth_core.bus.heartbeat import beat, heartbeat_in, instance_name, listening
+from disthealth_core.bus.lease import Lease
+from disthealth_core.http.web import Web
+from disthealth_core.messages.jobs import Heartbeat
 from disthealth_gateway.app import application
 from disthealth_gateway.context import Gateway
-from disthealth_gateway.delivery import Courier
+from disthealth_gateway.delivery import WebhookSender
 from disthealth_gateway.server import BACKLOG, serve
 from disthealth_gateway.settings import Checker, GatewaySettings
 
@@ -40,10 +40,10 @@ async def run(bus: Bus, web: Web, listener: socket.socket, settings: GatewaySett
     gateway = Gateway(bus, web, settings, check)
     lease = Lease(bus, "webhooks")
     async with (
-        listening(bus, names.PULSE, lambda message: gateway.hear(pulse_in(message))),
+        listening(bus, names.HEARTBEAT, lambda message: gateway.hear(heartbeat_in(message))),
         asyncio.TaskGroup() as group,
     ):
         group.create_task(serve(application(gateway), listener))
         group.create_task(gateway.feed.run())
-        group.create_task(lease.run(Courier(gateway, lease).run))
-        group.create_task(beat(bus, lambda: Pulse(service="gateway", instance=instance_name())))
+        group.create_task(lease.run(WebhookSender(gateway, lease).run))
+        group.create_task(beat(bus, lambda: Heartbeat(service="gateway", instance=instance_name())))

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from disthealth._model.formats import format_named
 from disthealth.documents import ImportOutcome, Status
+from disthealth_core.formats import format_named
 
 
 def concerned(outcome: ImportOutcome, at_url: Iterable[Status]) -> list[Status]:

@@ -4,17 +4,17 @@ import asyncio
 
 from nats.aio.msg import Msg
 
-from disthealth._bus import asking, names
-from disthealth._bus.connection import Bus, persistently
-from disthealth._bus.log import append, last_position, stamp
-from disthealth._bus.pulse import beat, instance_name
-from disthealth._bus.queues import Consumer, UnusableMessageError, delivery_id
-from disthealth._bus.streams import OUTCOME_QUEUE
-from disthealth._model.events import Imported
-from disthealth._model.imports import report_of
-from disthealth._model.jobs import Pulse
-from disthealth._model.queries import Search
 from disthealth.documents import ImportOutcome, Status
+from disthealth_core.bus import asking, names
+from disthealth_core.bus.connection import Bus, persistently
+from disthealth_core.bus.heartbeat import beat, instance_name
+from disthealth_core.bus.log import append, last_position, stamp
+from disthealth_core.bus.queues import Consumer, UnusableMessageError, delivery_id
+from disthealth_core.bus.streams import OUTCOME_QUEUE
+from disthealth_core.messages.events import Imported
+from disthealth_core.messages.imports import report_of
+from disthealth_core.messages.jobs import Heartbeat
+from disthealth_core.messages.queries import Search
 from disthealth_importer_listener.matching import concerned
 
 
@@ -28,7 +28,9 @@ async def run(bus: Bus) -> None:
     consumer = Consumer(bus, names.IMPORTS, OUTCOME_QUEUE, ImportOutcome, on_outcome)
     async with asyncio.TaskGroup() as group:
         group.create_task(consumer.run())
-        await beat(bus, lambda: Pulse(service="importer-listener", instance=instance_name(), trouble=consumer.trouble))
+        await beat(
+            bus, lambda: Heartbeat(service="importer-listener", instance=instance_name(), trouble=consumer.trouble)
+        )
 
 
 async def _distributions(bus: Bus, outcome: ImportOutcome) -> list[Status]:

@@ -6,17 +6,17 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from disthealth._http.failures import RequestFailedError
-from disthealth._http.samples import Sampler, accept, sample_of, unknown_encoding
-from disthealth._http.web import Answer
-from disthealth._model.declarations import Declaration
-from disthealth._model.fingerprint import Version, content_length, version_of
-from disthealth._model.formats import HTML, Format, format_named
-from disthealth._model.observations import pause_after_429
-from disthealth._model.text import in_bytes
-from disthealth._rdf.chunks import CHUNK_BYTES
-from disthealth._rdf.findings import KilledError, NeedsWholeFileError, NotJudgedError, Parsed
 from disthealth.documents import ImportOutcome
+from disthealth_core.content.chunks import CHUNK_BYTES
+from disthealth_core.content.findings import KilledError, NeedsWholeFileError, NotJudgedError, Parsed
+from disthealth_core.formats import HTML, Format, format_named
+from disthealth_core.http.failures import RequestFailedError
+from disthealth_core.http.samples import Sampler, accept, sample_of, unknown_encoding
+from disthealth_core.http.web import Answer
+from disthealth_core.messages.declarations import Declaration
+from disthealth_core.messages.fingerprint import Version, content_length, version_of
+from disthealth_core.messages.observations import pause_after_429
+from disthealth_core.text import in_bytes
 from disthealth_importer.limits import STUCK_CPU_S, ImportLimits
 from disthealth_importer.whole import parse_whole
 

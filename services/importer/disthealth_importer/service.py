@@ -2,15 +2,15 @@
 
 from msgspec.structs import replace
 
-from disthealth._bus import names
-from disthealth._bus.connection import Bus, persistently
-from disthealth._bus.log import store
-from disthealth._bus.streams import IMPORT_QUEUE
-from disthealth._bus.worker import Worker
-from disthealth._http.samples import Sampler
-from disthealth._model.events import encode
-from disthealth._model.jobs import ImportJob
 from disthealth.documents import ImportOutcome
+from disthealth_core.bus import names
+from disthealth_core.bus.connection import Bus, persistently
+from disthealth_core.bus.log import store
+from disthealth_core.bus.streams import IMPORT_QUEUE
+from disthealth_core.bus.worker import Worker
+from disthealth_core.http.samples import Sampler
+from disthealth_core.messages.events import encode
+from disthealth_core.messages.jobs import ImportJob
 from disthealth_importer.importing import Import
 from disthealth_importer.limits import ImportLimits
 

@@ -14,18 +14,18 @@ from multiprocessing.connection import Connection
 
 import pyoxigraph
 
-from disthealth._rdf import turtle
-from disthealth._rdf.archives import Document
-from disthealth._rdf.chunks import CHUNK_BYTES, Chunks, count_lines, ending_in, peek
-from disthealth._rdf.parse import parse, without_byte_order_mark
-from disthealth._rdf.reading import Reading, Tally
+from disthealth_core.content.archives import Document
+from disthealth_core.content.chunks import CHUNK_BYTES, Chunks, count_lines, ending_in, peek
+from disthealth_core.content.rdf import turtle
+from disthealth_core.content.rdf.parse import parse, without_byte_order_mark
+from disthealth_core.content.rdf.reading import ParseOptions, TripleCounter
 
 BLOCK_BYTES = 2**20
 # Below this, starting the helpers costs more than they save.
 _WORTH_SPLITTING_BYTES = 4 * BLOCK_BYTES
 
 
-def parse_split(document: Document, reading: Reading, tally: Tally, processes: int) -> None:
+def parse_split(document: Document, reading: ParseOptions, counter: TripleCounter, processes: int) -> None:
     start, chunks = peek(document.chunks, _WORTH_SPLITTING_BYTES)
     if len(start) < _WORTH_SPLITTING_BYTES:
         parse(document._replace(chunks=chunks), reading)
@@ -40,7 +40,7 @@ def parse_split(document: Document, reading: Reading, tally: Tally, processes: i
             counts = given[0][0].recv()
         if counts is not None:
             given.popleft()
-            tally.add(counts[0])
+            counter.add(counts[0])
             line += counts[1]
         return counts is not None
 

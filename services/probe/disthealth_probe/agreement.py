@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from disthealth._model import formats
-from disthealth._model.declarations import Declaration
-from disthealth._model.formats import Format, format_named, format_of_file
-from disthealth._model.observations import UNDECLARED_COMPRESSION
-from disthealth._rdf.signatures import compression_of, is_web_page, without_gzip
-from disthealth._verdicts import RDF_TYPES
 from disthealth.documents import Notice
+from disthealth.verdicts import RDF_TYPES
+from disthealth_core import formats
+from disthealth_core.content.signatures import compression_of, is_web_page, without_gzip
+from disthealth_core.formats import Format, format_named, format_of_file
+from disthealth_core.messages.declarations import Declaration
+from disthealth_core.messages.observations import UNDECLARED_COMPRESSION
 
 # Types that servers give to whatever they do not know.
 _GENERIC = frozenset({"text/plain", "application/octet-stream", formats.XML, formats.JSON})

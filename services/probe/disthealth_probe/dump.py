@@ -5,16 +5,16 @@ from collections.abc import Mapping
 from msgspec import Struct
 
 from disthealth import DataDumpProbeResult, ShallowParse, probe_result_to_verdict
-from disthealth._http.failures import RequestFailedError
-from disthealth._http.samples import Sample, Sampler, accept, not_judged, sample_of, unknown_encoding
-from disthealth._http.web import Answer, Visit
-from disthealth._model.declarations import Declaration
-from disthealth._model.fingerprint import Version, content_length, version_of
-from disthealth._model.jobs import Known
-from disthealth._model.observations import Observation
-from disthealth._rdf.findings import Parsed
-from disthealth._verdicts import SMALL_BODY_BYTES
 from disthealth.documents import Notice
+from disthealth.verdicts import SMALL_BODY_BYTES
+from disthealth_core.content.findings import Parsed
+from disthealth_core.http.failures import RequestFailedError
+from disthealth_core.http.samples import Sample, Sampler, accept, not_judged, sample_of, unknown_encoding
+from disthealth_core.http.web import Answer, Visit
+from disthealth_core.messages.declarations import Declaration
+from disthealth_core.messages.fingerprint import Version, content_length, version_of
+from disthealth_core.messages.jobs import Known
+from disthealth_core.messages.observations import Observation
 from disthealth_probe.agreement import Agreement, agreement
 from disthealth_probe.result import ProbeResult
 

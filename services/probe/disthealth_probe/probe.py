@@ -2,10 +2,10 @@
 
 import logging
 
-from disthealth._http.failures import RequestFailedError
-from disthealth._http.samples import Sampler
-from disthealth._model.declarations import Declaration
-from disthealth._model.jobs import Known
+from disthealth_core.http.failures import RequestFailedError
+from disthealth_core.http.samples import Sampler
+from disthealth_core.messages.declarations import Declaration
+from disthealth_core.messages.jobs import Known
 from disthealth_probe.dump import probe_dump
 from disthealth_probe.result import ProbeResult
 from disthealth_probe.sparql import probe_endpoint

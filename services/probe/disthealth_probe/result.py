@@ -2,11 +2,11 @@
 
 from msgspec import Struct
 
-from disthealth._http.failures import RequestFailedError
-from disthealth._model.events import ProbeReport
-from disthealth._model.observations import Observation
-from disthealth._rdf.findings import Parsed
-from disthealth._rule import ValidityVerdict
+from disthealth.rule import ValidityVerdict
+from disthealth_core.content.findings import Parsed
+from disthealth_core.http.failures import RequestFailedError
+from disthealth_core.messages.events import ProbeReport
+from disthealth_core.messages.observations import Observation
 
 
 class ProbeResult(Struct, frozen=True):

@@ -2,13 +2,13 @@
 
 import time
 
-from disthealth._bus.connection import Bus
-from disthealth._bus.log import append, stamp
-from disthealth._bus.streams import PROBE_QUEUE
-from disthealth._bus.worker import Worker
-from disthealth._http.samples import Sampler
-from disthealth._model.events import Probed, ProbeReport
-from disthealth._model.jobs import ProbeJob
+from disthealth_core.bus.connection import Bus
+from disthealth_core.bus.log import append, stamp
+from disthealth_core.bus.streams import PROBE_QUEUE
+from disthealth_core.bus.worker import Worker
+from disthealth_core.http.samples import Sampler
+from disthealth_core.messages.events import Probed, ProbeReport
+from disthealth_core.messages.jobs import ProbeJob
 from disthealth_probe.probe import probe
 
 

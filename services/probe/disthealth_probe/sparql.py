@@ -5,13 +5,13 @@ import re
 from urllib.parse import urlencode
 from xml.parsers import expat
 
-from disthealth._http.failures import RequestFailedError, timed_out
-from disthealth._http.samples import sample_of
-from disthealth._http.web import Answer, Visit
-from disthealth._model.formats import SPARQL_JSON, SPARQL_XML, Format, format_named
-from disthealth._model.observations import Observation
-from disthealth._rdf.signatures import SLICE_BYTES, without_gzip
 from disthealth.documents import Notice
+from disthealth_core.content.signatures import SLICE_BYTES, without_gzip
+from disthealth_core.formats import SPARQL_JSON, SPARQL_XML, Format, format_named
+from disthealth_core.http.failures import RequestFailedError, timed_out
+from disthealth_core.http.samples import sample_of
+from disthealth_core.http.web import Answer, Visit
+from disthealth_core.messages.observations import Observation
 from disthealth_probe.result import ProbeResult
 
 _QUERY = urlencode({"query": "SELECT * { ?s ?p ?o } LIMIT 1"})

@@ -4,13 +4,13 @@ Every replica computes the same bytes for n, so it does not matter which of them
 why replicas need no lease, and why a crash neither loses nor repeats a change.
 """
 
-from disthealth._bus import names
-from disthealth._bus.connection import Bus, persistently
-from disthealth._bus.follow import LogRewoundError
-from disthealth._bus.log import append_at, entry_at, last_entry, last_position
-from disthealth._model.events import Gap, Repaired, decode_event, encode
-from disthealth._model.ledger import Ledger
 from disthealth.documents import Change
+from disthealth_core.bus import names
+from disthealth_core.bus.connection import Bus, persistently
+from disthealth_core.bus.follow import LogRewoundError
+from disthealth_core.bus.log import append_at, entry_at, last_entry, last_position
+from disthealth_core.messages.events import Gap, Repaired, decode_event, encode
+from disthealth_rollup.fold.ledger import Ledger
 
 
 class DivergedError(Exception):

@@ -9,20 +9,20 @@ from pathlib import Path
 import msgspec
 from nats.aio.msg import Msg
 
-from disthealth._bus import names
-from disthealth._bus.aside import set_aside
-from disthealth._bus.asking import REFUSAL_HEADER
-from disthealth._bus.connection import BUS_ERRORS, Bus, persistently
-from disthealth._bus.follow import LogRewoundError
-from disthealth._bus.log import Entry, last_position
-from disthealth._bus.pulse import beat, instance_name
-from disthealth._bus.replica import Replica
-from disthealth._model.events import DECODING_ERRORS, Probed, Repaired, Undecodable, decode_event
-from disthealth._model.jobs import Pulse
-from disthealth._model.queries import BadQueryError, Query
-from disthealth_rollup.answers import Stopwatch, answer
+from disthealth_core.bus import names
+from disthealth_core.bus.aside import set_aside
+from disthealth_core.bus.asking import REFUSAL_HEADER
+from disthealth_core.bus.connection import BUS_ERRORS, Bus, persistently
+from disthealth_core.bus.follow import LogRewoundError
+from disthealth_core.bus.heartbeat import beat, instance_name
+from disthealth_core.bus.log import Entry, last_position
+from disthealth_core.messages.events import DECODING_ERRORS, Probed, Repaired, Undecodable, decode_event
+from disthealth_core.messages.jobs import Heartbeat
+from disthealth_core.messages.queries import BadQueryError, Query
 from disthealth_rollup.changes import ChangeLog, DivergedError, last_gap
-from disthealth_rollup.index import Index
+from disthealth_rollup.store.answers import Stopwatch, answer
+from disthealth_rollup.store.index import Index
+from disthealth_rollup.store.replica import Replica
 
 _CATCHING_UP = "The rollup is still reading the log."
 _VERIFY_EVERY_S = 2.0
@@ -47,7 +47,7 @@ class _Rollup:
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as group:
-            group.create_task(beat(self._bus, self._pulse))
+            group.create_task(beat(self._bus, self._heartbeat))
             queries = await self._bus.nats.subscribe(names.QUERY, queue="rollup", cb=self._reply)
             try:
                 await self._replica.load()
@@ -127,5 +127,5 @@ class _Rollup:
         except (*DECODING_ERRORS, BadQueryError) as error:
             return str(error).encode(), "query"
 
-    def _pulse(self) -> Pulse:
-        return Pulse(service="rollup", instance=instance_name(), trouble=self._trouble)
+    def _heartbeat(self) -> Heartbeat:
+        return Heartbeat(service="rollup", instance=instance_name(), trouble=self._trouble)

@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from disthealth._model.hosts import HostQueue
-from disthealth._model.jobs import LOST_S, START_S, ImportJob, Job, ProbeJob, Pulse
-from disthealth._model.record import Record
-from disthealth._model.urls import host_of
+from disthealth_core.http.host_queue import HostQueue
+from disthealth_core.messages.jobs import LOST_S, START_S, Heartbeat, ImportJob, Job, ProbeJob
+from disthealth_core.urls import host_of
+from disthealth_rollup.fold.record import Record
 from disthealth_scheduler.timetable import Timetable
 from disthealth_scheduler.timing import Policy, import_due, known_of, paused_until, probe_due
 
@@ -23,21 +23,21 @@ _QUEUED_PER_ROUND = 5000
 
 
 @dataclass
-class _Out:
+class _RunningJob:
     distribution: str
     host: str
     heard_at: float
 
 
 @dataclass
-class _Line:
+class _JobQueue:
     """One kind of job: due later, due now and waiting for its host, or handed out."""
 
     queue: HostQueue[str]
     timetable: Timetable = field(default_factory=Timetable)
     # Waiting or handed out, and so not in the timetable.
     under_way: set[str] = field(default_factory=set)
-    out: dict[str, _Out] = field(default_factory=dict)
+    out: dict[str, _RunningJob] = field(default_factory=dict)
     # Each worker's capacity, and when it was last heard.
     workers: dict[str, tuple[int, float]] = field(default_factory=dict)
 
@@ -50,10 +50,10 @@ class Agenda:
     def __init__(self, records: Mapping[str, Record], policy: Policy, new_id: Callable[[], str]) -> None:
         self._records, self._policy, self._new_id = records, policy, new_id
         # The probes' queue counts every request to a host, downloads too.
-        self._probes, self._imports = _Line(HostQueue(policy.per_host)), _Line(HostQueue(1))
+        self._probes, self._imports = _JobQueue(HostQueue(policy.per_host)), _JobQueue(HostQueue(1))
         self._forced: set[str] = set()
         self._attempted_at: dict[str, float] = {}
-        # A pulse that was sent just before its job ended can arrive just after.
+        # A heartbeat that was sent just before its job ended can arrive just after.
         self._ended: deque[str] = deque(maxlen=4096)
         self._last_import_at = 0.0
 
@@ -89,18 +89,18 @@ class Agenda:
         if record and record.redeclared and distribution in self._probes.under_way:
             self._forced.add(distribution)
 
-    def hear(self, pulse: Pulse, now: float) -> None:
-        line = {"probe": self._probes, "importer": self._imports}.get(pulse.service)
+    def hear(self, heartbeat: Heartbeat, now: float) -> None:
+        line = {"probe": self._probes, "importer": self._imports}.get(heartbeat.service)
         if line is None:
             return
-        line.workers[pulse.instance] = pulse.capacity, now
-        for claim in pulse.claims:
+        line.workers[heartbeat.instance] = heartbeat.capacity, now
+        for claim in heartbeat.claims:
             if claim.job in line.out:
                 line.out[claim.job].heard_at = now
             elif claim.job not in self._ended:
                 # An earlier scheduler's job, which loads its host all the same.
                 line.queue.occupy(claim.host)
-                self._note_out(line, claim.job, _Out(claim.distribution, claim.host, now))
+                self._note_out(line, claim.job, _RunningJob(claim.distribution, claim.host, now))
 
     def answered(self, job: str, now: float, retry_after_s: float | None = None) -> None:
         """`retry_after_s` is for a download that met a 429. A probe's is in its event."""
@@ -154,7 +154,7 @@ class Agenda:
                 known=replace(known, judged=False) if is_forced else known,
                 grace_s=self._policy.grace_s,
             )
-            self._note_out(line, job.id, _Out(distribution, host, now))
+            self._note_out(line, job.id, _RunningJob(distribution, host, now))
             room -= 1
             yield job
 
@@ -182,24 +182,24 @@ class Agenda:
                     start_by=now + START_S,
                     syntax=record.last_ok.syntax,
                 )
-                self._note_out(line, job.id, _Out(distribution, host, now))
+                self._note_out(line, job.id, _RunningJob(distribution, host, now))
                 room, self._last_import_at = room - 1, now
                 yield job
 
-    def _note_out(self, line: _Line, job: str, out: _Out) -> None:
+    def _note_out(self, line: _JobQueue, job: str, out: _RunningJob) -> None:
         line.out[job] = out
         line.under_way.add(out.distribution)
         line.timetable.set(out.distribution, None)
         if line is self._imports:
             self._probes.queue.occupy(out.host)
 
-    def _end(self, line: _Line, job: str, now: float) -> None:
+    def _end(self, line: _JobQueue, job: str, now: float) -> None:
         out = line.out.pop(job)
         if line is self._imports:
             self._probes.queue.release(out.host)
         self._pass_over(line, out.host, out.distribution, now)
 
-    def _pass_over(self, line: _Line, host: str, distribution: str, now: float) -> None:
+    def _pass_over(self, line: _JobQueue, host: str, distribution: str, now: float) -> None:
         line.queue.release(host)
         line.under_way.discard(distribution)
         self.review(distribution, now)

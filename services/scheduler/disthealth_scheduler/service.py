@@ -10,16 +10,24 @@ import msgspec
 from nats.aio.msg import Msg
 from nats.nuid import NUID
 
-from disthealth._bus import names
-from disthealth._bus.connection import BUS_ERRORS, Bus, persistently
-from disthealth._bus.follow import LogRewoundError
-from disthealth._bus.lease import Lease
-from disthealth._bus.log import Entry, call, last_position
-from disthealth._bus.pulse import PULSE_S, beat, instance_name, listening, pulse_in
-from disthealth._bus.replica import Replica
-from disthealth._model.events import DECODING_ERRORS, Imported, Probed, Registered, Undecodable, decode_event, encode
-from disthealth._model.jobs import START_S, Job, ProbeJob, Pulse, Recheck
 from disthealth.documents import ImportOutcome
+from disthealth_core.bus import names
+from disthealth_core.bus.connection import BUS_ERRORS, Bus, persistently
+from disthealth_core.bus.follow import LogRewoundError
+from disthealth_core.bus.heartbeat import HEARTBEAT_S, beat, heartbeat_in, instance_name, listening
+from disthealth_core.bus.lease import Lease
+from disthealth_core.bus.log import Entry, call, last_position
+from disthealth_core.messages.events import (
+    DECODING_ERRORS,
+    Imported,
+    Probed,
+    Registered,
+    Undecodable,
+    decode_event,
+    encode,
+)
+from disthealth_core.messages.jobs import START_S, Heartbeat, Job, ProbeJob, Recheck
+from disthealth_rollup.store.replica import Replica
 from disthealth_scheduler.agenda import Agenda
 from disthealth_scheduler.timing import Policy
 
@@ -27,8 +35,8 @@ _TICK_S = 0.1
 # A message costs about as much as a probe, so a busy scheduler lets a few slots come free and fills them with one.
 _GATHER_S = 0.008
 _PROBES_PER_MESSAGE = 16
-# By this long after the previous holder's last act, each of its jobs is in a pulse or will never start.
-_ROLL_CALL_S = START_S + PULSE_S + 0.2
+# By this long after the previous holder's last act, each of its jobs is in a heartbeat or will never start.
+_ROLL_CALL_S = START_S + HEARTBEAT_S + 0.2
 
 log = logging.getLogger("disthealth.scheduler")
 
@@ -47,7 +55,7 @@ class _Scheduler:
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as group:
-            group.create_task(beat(self._bus, self._pulse))
+            group.create_task(beat(self._bus, self._heartbeat))
             await self._replica.load()
             try:
                 while True:
@@ -92,8 +100,8 @@ class _Scheduler:
         agenda.review(event.subject, now)
 
     async def _lead(self, agenda: Agenda) -> None:
-        def on_pulse(message: Msg) -> None:
-            agenda.hear(pulse_in(message), time.time())
+        def on_heartbeat(message: Msg) -> None:
+            agenda.hear(heartbeat_in(message), time.time())
             if not self._lease.held:
                 agenda.give_up_on_lost(time.time())
 
@@ -119,7 +127,10 @@ class _Scheduler:
                     await rechecks.unsubscribe()
 
         # On standby too: a worker that is frozen during the roll call goes on with its jobs when it wakes.
-        async with listening(self._bus, names.PULSE, on_pulse), listening(self._bus, names.IMPORT_OUTCOME, on_outcome):
+        async with (
+            listening(self._bus, names.HEARTBEAT, on_heartbeat),
+            listening(self._bus, names.IMPORT_OUTCOME, on_outcome),
+        ):
             await self._lease.run(while_leading)
 
     async def _hand_out(self, agenda: Agenda) -> None:
@@ -146,8 +157,8 @@ class _Scheduler:
         if probes:
             await asyncio.sleep(_GATHER_S)
 
-    def _pulse(self) -> Pulse:
-        return Pulse(
+    def _heartbeat(self) -> Heartbeat:
+        return Heartbeat(
             service="scheduler",
             instance=instance_name(),
             trouble=None if self._agenda else "The scheduler is still reading the log.",

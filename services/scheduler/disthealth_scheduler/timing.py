@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from zlib import crc32
 
-from disthealth._model.jobs import Known
-from disthealth._model.observations import UNDECLARED_COMPRESSION
-from disthealth._model.record import Record
 from disthealth.documents import Verdict
+from disthealth_core.messages.jobs import Known
+from disthealth_core.messages.observations import UNDECLARED_COMPRESSION
+from disthealth_rollup.fold.record import Record
 
 _DAY_S = 24 * 3600.0
 REVALIDATE_AFTER_S = 30 * _DAY_S

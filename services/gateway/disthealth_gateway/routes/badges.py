@@ -6,15 +6,15 @@ from msgspec import Meta
 from starlette.requests import Request
 from starlette.responses import Response
 
-from disthealth._model.events import encode
-from disthealth._model.queries import MAX_PAGE, Search
-from disthealth._model.urls import normal_url
-from disthealth._rule import Value
+from disthealth.rule import Value
+from disthealth_core.bus.selection import Text
+from disthealth_core.messages.events import encode
+from disthealth_core.messages.queries import MAX_PAGE, Search
+from disthealth_core.urls import normal_url
 from disthealth_gateway.badge import Badge, Shield, badge_of, shield_of, svg_of
 from disthealth_gateway.context import Gateway
 from disthealth_gateway.operation import Operation
 from disthealth_gateway.responses import JSON, document, revalidated
-from disthealth_gateway.selection import Text
 
 SVG = "image/svg+xml"
 

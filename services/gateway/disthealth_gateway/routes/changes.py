@@ -8,19 +8,19 @@ from msgspec import Meta, Raw
 from starlette.requests import Request
 from starlette.responses import Response
 
-from disthealth._bus import names
-from disthealth._bus.follow import read
-from disthealth._bus.log import Entry, last_position
-from disthealth._model.events import decode_change
-from disthealth._model.queries import MAX_PAGE
-from disthealth._rule import Value
 from disthealth.documents import Change
+from disthealth.rule import Value
+from disthealth_core.bus import names
+from disthealth_core.bus.follow import read
+from disthealth_core.bus.log import Entry, last_position
+from disthealth_core.bus.selection import Selection
+from disthealth_core.messages.events import decode_change
+from disthealth_core.messages.queries import MAX_PAGE
 from disthealth_gateway.context import Gateway
 from disthealth_gateway.operation import Operation
 from disthealth_gateway.problems import ProblemError, unavailable
 from disthealth_gateway.responses import Streamed, Write, document
 from disthealth_gateway.routes.distributions import status_by_id
-from disthealth_gateway.selection import Selection
 
 MAX_STREAMS = 5000
 EVENT_STREAM = "text/event-stream"
@@ -33,7 +33,7 @@ class Subscription(Selection, frozen=True, kw_only=True):
     after: Annotated[Sequence | None, Meta(description="Start after this sequence. Without it, start now.")] = None
 
 
-class Stretch(Value, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class ChangeRange(Value, frozen=True, kw_only=True, forbid_unknown_fields=True):
     after: Annotated[Sequence | None, Meta(description="Start after this sequence. Without it, the latest.")] = None
     limit: Limit = 100
 
@@ -72,11 +72,11 @@ async def stream_changes(gateway: Gateway, request: Request, subscription: Subsc
     return Streamed(produce, EVENT_STREAM)
 
 
-async def list_changes(gateway: Gateway, request: Request, stretch: Stretch) -> Response:
+async def list_changes(gateway: Gateway, request: Request, wanted: ChangeRange) -> Response:
     """A page of changes, for clients that poll."""
     end = await last_position(gateway.bus, names.CHANGES)
-    after = max(end - stretch.limit, 0) if stretch.after is None else stretch.after
-    items = await gateway.feed.stored(after, min(after + stretch.limit, end))
+    after = max(end - wanted.limit, 0) if wanted.after is None else wanted.after
+    items = await gateway.feed.stored(after, min(after + wanted.limit, end))
     return document({"items": [Raw(item.json) for item in items]})
 
 
@@ -127,6 +127,6 @@ OPERATIONS = (
     Operation(
         "GET", "/api/changes/stream", stream_changes, parameters=Subscription, gives=Change, media_type=EVENT_STREAM
     ),
-    Operation("GET", "/api/changes", list_changes, parameters=Stretch, gives=Changes),
+    Operation("GET", "/api/changes", list_changes, parameters=ChangeRange, gives=Changes),
     Operation("GET", "/api/distributions/{id}/history", get_history, parameters=Past, gives=History),
 )

@@ -10,12 +10,12 @@ import msgspec
 from starlette.requests import Request
 from starlette.responses import Response
 
-from disthealth._model.events import DECODING_ERRORS, encode
-from disthealth._model.sources import Source
-from disthealth._model.summary import Counts, Traits
-from disthealth._rule import Value
 from disthealth.documents import Status, Summary
 from disthealth.errors import DisthealthError
+from disthealth.rule import Value
+from disthealth_core.exports.summary import Counts, Traits
+from disthealth_core.messages.events import DECODING_ERRORS, encode
+from disthealth_core.messages.sources import Source
 from disthealth_gateway.context import Gateway
 from disthealth_gateway.inputs import body_of, has_token, visitable
 from disthealth_gateway.operation import Operation

@@ -3,18 +3,18 @@
 from starlette.requests import Request
 from starlette.responses import Response
 
-from disthealth._bus import asking, names, sources
-from disthealth._bus.log import store
-from disthealth._model.events import encode
-from disthealth._model.sources import Reading
-from disthealth._rule import Value
 from disthealth.documents import ImportOutcome
+from disthealth.rule import Value
+from disthealth_core.bus import asking, names, sources
+from disthealth_core.bus.log import store
+from disthealth_core.bus.selection import Text
+from disthealth_core.messages.events import encode
+from disthealth_core.messages.sources import Reading
 from disthealth_gateway.context import PATIENCE_S, Gateway
 from disthealth_gateway.inputs import visitable
 from disthealth_gateway.operation import Operation
 from disthealth_gateway.problems import ProblemError
 from disthealth_gateway.responses import document
-from disthealth_gateway.selection import Text
 
 
 class Target(Value, frozen=True, kw_only=True, forbid_unknown_fields=True):

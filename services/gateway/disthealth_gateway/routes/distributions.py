@@ -11,20 +11,20 @@ from msgspec.structs import asdict, replace
 from starlette.requests import Request
 from starlette.responses import Response
 
-from disthealth._bus import names
-from disthealth._bus.follow import read
-from disthealth._model.events import Probed, decode_event
-from disthealth._model.observations import OURS
-from disthealth._model.queries import MAX_PAGE, Search, StatusPage, TrendPoint
-from disthealth._model.spreadsheet import COLUMNS, row_of
-from disthealth._rule import Reason, State, Value
 from disthealth.documents import Label, Outcome, Status, Summary
+from disthealth.rule import Reason, State, Value
+from disthealth_core.bus import names
+from disthealth_core.bus.follow import read
+from disthealth_core.bus.selection import Text
+from disthealth_core.exports.spreadsheet import COLUMNS, row_of
+from disthealth_core.messages.events import Probed, decode_event
+from disthealth_core.messages.observations import INCONCLUSIVE_OUTCOMES
+from disthealth_core.messages.queries import MAX_PAGE, Search, StatusPage, TrendPoint
 from disthealth_gateway.availability import Availability, availability, window_start
 from disthealth_gateway.context import Gateway
 from disthealth_gateway.operation import Operation
 from disthealth_gateway.problems import ProblemError
 from disthealth_gateway.responses import Streamed, Write, document
-from disthealth_gateway.selection import Text
 
 
 class Filters(Value, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -86,7 +86,7 @@ async def get_availability(gateway: Gateway, request: Request, _: None) -> Respo
         async for batch in read(gateway.bus, names.EVENTS, subject=subject, since=window_start(now)):
             for entry in batch:
                 event = decode_event(entry.payload)
-                if isinstance(event, Probed) and event.data.observation.outcome not in OURS:
+                if isinstance(event, Probed) and event.data.observation.outcome not in INCONCLUSIVE_OUTCOMES:
                     probes.append((event.time, event.data.observation.outcome == "ok"))
     return document(availability(probes, now))
 

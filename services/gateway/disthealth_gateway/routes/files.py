@@ -6,7 +6,7 @@ from importlib.resources import files
 from starlette.requests import Request
 from starlette.responses import Response
 
-from disthealth._model.events import encode
+from disthealth_core.messages.events import encode
 from disthealth_gateway import asyncapi
 from disthealth_gateway.context import Gateway
 from disthealth_gateway.operation import Operation

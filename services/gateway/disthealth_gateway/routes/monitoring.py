@@ -9,14 +9,14 @@ from prometheus_client import generate_latest
 from starlette.requests import Request
 from starlette.responses import Response
 
-from disthealth._bus import names
-from disthealth._bus.connection import BUS_ERRORS, Bus
-from disthealth._bus.log import call, last_position
-from disthealth._bus.sources import readings
-from disthealth._bus.streams import QUEUES
-from disthealth._rule import Value
+from disthealth.rule import Value
+from disthealth_core.bus import names
+from disthealth_core.bus.connection import BUS_ERRORS, Bus
+from disthealth_core.bus.log import call, last_position
+from disthealth_core.bus.sources import readings
+from disthealth_core.bus.streams import QUEUES
+from disthealth_core.bus.webhooks import hooks_with_progress
 from disthealth_gateway.context import Gateway
-from disthealth_gateway.hooks import hooks_with_progress
 from disthealth_gateway.metrics import Measurements
 from disthealth_gateway.operation import Operation
 from disthealth_gateway.problems import unavailable
@@ -62,7 +62,7 @@ async def get_metrics(gateway: Gateway, request: Request, _: None) -> Response:
     measurements = Measurements(
         connected=bus.nats.is_connected,
         services=gateway.roster.report(time.monotonic()),
-        pulses=gateway.roster.pulses(time.monotonic()),
+        heartbeats=gateway.roster.heartbeats(time.monotonic()),
         open_streams=gateway.open_streams,
         overview=overview,
         events=events,

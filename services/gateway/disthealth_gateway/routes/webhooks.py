@@ -9,18 +9,18 @@ from msgspec import Meta
 from starlette.requests import Request
 from starlette.responses import Response
 
-from disthealth._bus import names
-from disthealth._bus.log import last_position
-from disthealth._model.urls import normal_url
-from disthealth._rule import Value
 from disthealth.documents import Time
+from disthealth.rule import Value
+from disthealth_core.bus import names
+from disthealth_core.bus.log import last_position
+from disthealth_core.bus.selection import ChangeState, Selection, Text
+from disthealth_core.bus.webhooks import HOOKS, PROGRESS, DeliveryProgress, Hook, hooks_with_progress
+from disthealth_core.urls import normal_url
 from disthealth_gateway.context import Gateway
-from disthealth_gateway.hooks import HOOKS, PROGRESS, Hook, Progress, hooks_with_progress
 from disthealth_gateway.inputs import visitable
 from disthealth_gateway.operation import Operation
 from disthealth_gateway.problems import ProblemError
 from disthealth_gateway.responses import document
-from disthealth_gateway.selection import ChangeState, Selection, Text
 
 MAX_HOOKS = 1000
 
@@ -46,7 +46,7 @@ class Webhook(WebhookRequest, frozen=True, kw_only=True):
 
     id: str
     created_at: Time
-    delivery: Progress
+    delivery: DeliveryProgress
 
 
 class Webhooks(Value, frozen=True, kw_only=True):
@@ -93,7 +93,7 @@ async def remove_webhook(gateway: Gateway, request: Request, _: None) -> Respons
     return Response(None, 204)
 
 
-def _shown(key: str, hook: Hook, progress: Progress) -> Webhook:
+def _shown(key: str, hook: Hook, progress: DeliveryProgress) -> Webhook:
     return Webhook(
         id=key,
         url=hook.url,

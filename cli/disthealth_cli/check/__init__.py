@@ -1,0 +1,1 @@
+"""The strict check: the catalog, the probe and the importer, without a bus."""

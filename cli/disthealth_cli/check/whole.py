@@ -1,0 +1,78 @@
+"""A whole check, from what the user named to its statuses. The command, the Python call and the validator share it."""
+
+import time
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+
+from disthealth.documents import Status
+from disthealth_catalog.distributions import Distribution, combined
+from disthealth_catalog.reader import SourceLimits, read_source
+from disthealth_cli.check.strict import Checked, StrictCheck, StrictSettings
+from disthealth_cli.check.targets import declared_url
+from disthealth_cli.progress import progress
+from disthealth_core.http.samples import Sampler, sampling
+from disthealth_core.http.web import Web, WebSettings
+from disthealth_core.messages.sources import Source
+from disthealth_core.text import in_bytes
+from disthealth_importer.importing import Progress
+
+
+@dataclass(frozen=True, kw_only=True)
+class Targets:
+    sources: Sequence[Source] = ()
+    urls: Sequence[str] = ()
+    endpoints: Sequence[str] = ()
+    files: Sequence[Path] = ()
+    # Of the URLs and the files.
+    media_type: str | None = None
+
+
+async def declared_by(web: Web, targets: Targets, limits: SourceLimits, *, quiet: bool = False) -> list[Distribution]:
+    single = [declared_url(url, targets.media_type) for url in targets.urls]
+    single += [declared_url(url, None, is_endpoint=True) for url in targets.endpoints]
+    found = [Distribution(declaration, login=login) for declaration, login in single]
+    with progress("Reading pages", quiet=quiet or not targets.sources) as advance:
+        pages = count(1)
+        for source in targets.sources:
+            found += await read_source(web, source, limits, lambda: advance(next(pages), None))
+    return found if len(targets.sources) + len(single) == 1 else combined(found)
+
+
+async def check(
+    targets: Targets, web: WebSettings, limits: SourceLimits, settings: StrictSettings, *, quiet: bool = False
+) -> list[Checked]:
+    """In the order in which they were declared."""
+    async with sampling(web, settings.judge) as sampler:
+        distributions = await declared_by(sampler.web, targets, limits, quiet=quiet)
+        strict, total = StrictCheck(sampler, settings), len(distributions) + len(targets.files)
+        statuses: dict[int, Status] = {}
+        with progress("Checking", lambda: _downloads(dict(strict.importing)), quiet=quiet) as advance:
+            advance(0, total)
+            files = [await strict.file(path, targets.media_type) for path in targets.files]
+            async for distribution, status in strict.results(distributions):
+                statuses[id(distribution)] = status
+                advance(len(files) + len(statuses), total)
+    return files + [(distribution, statuses[id(distribution)]) for distribution in distributions]
+
+
+async def check_description(
+    sampler: Sampler, limits: SourceLimits, settings: StrictSettings, description: Source | bytes
+) -> AsyncGenerator[int | Status, None]:
+    """For the gateway's validator: the number of distributions, then each status as it comes."""
+    distributions = await read_source(sampler.web, description, limits)
+    yield len(distributions)
+    async with aclosing(StrictCheck(sampler, settings).results(distributions)) as results:
+        async for _, status in results:
+            yield status
+
+
+def _downloads(importing: dict[str, Progress]) -> list[str]:
+    lines = []
+    for url, so_far in importing.items():
+        seconds, of = max(time.monotonic() - so_far.started, 0.1), f" of {in_bytes(so_far.size)}" if so_far.size else ""
+        speed = f"{in_bytes(int(so_far.bytes_read / seconds))}/s, {so_far.triples / seconds:,.0f} triples/s"
+        lines.append(f"  {in_bytes(so_far.bytes_read)}{of}, {so_far.triples:,} triples ({speed})  {url}")
+    return lines

@@ -1,0 +1,27 @@
+"""How to read catalogues."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from disthealth_cli.options.values import size_option, written
+
+if TYPE_CHECKING:
+    from disthealth_catalog.reader import SourceLimits
+
+Endpoints = Annotated[
+    list[str] | None,
+    typer.Option("--catalog-endpoint", metavar="URL", help="A SPARQL endpoint to read a catalogue from."),
+]
+
+
+@dataclass(frozen=True)
+class SourceOptions:
+    max_source_size: Annotated[int, size_option("The largest source, all pages together.")] = written("250MB")
+    max_pages: Annotated[int, typer.Option(min=1, help="The most pages of one source.")] = 2000
+
+    def limits(self) -> "SourceLimits":
+        from disthealth_catalog.reader import SourceLimits
+
+        return SourceLimits(max_bytes=self.max_source_size, max_pages=self.max_pages)

@@ -1,0 +1,1 @@
+"""Running the services: their list, their supervisor and the embedded broker."""

@@ -1,0 +1,1 @@
+"""Events -> incidents, notices, mail and webhooks. Private: no name in this package is a public interface."""

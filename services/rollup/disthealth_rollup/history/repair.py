@@ -1,0 +1,103 @@
+"""Going on after the log lost its tail. Nothing is deleted: an event records what subscribers last heard."""
+
+from collections.abc import Callable, Iterator
+
+from disthealth.errors import DisthealthError
+from disthealth_core.bus import names
+from disthealth_core.bus.connection import Bus
+from disthealth_core.bus.follow import read
+from disthealth_core.bus.log import Entry, append_at, last_entry, stamp
+from disthealth_core.messages.events import WHOLE_LOG, Announced, Gap, Repaired, decode_change, decode_event, encode
+from disthealth_rollup.fold.ledger import Ledger
+from disthealth_rollup.history.audit import Auditor
+from disthealth_rollup.history.log import LiveLog, Span
+
+_PART_BYTES = 500_000
+_ATTEMPTS = 200
+
+
+async def repair(bus: Bus, log: LiveLog, advance: Callable[[int], None]) -> tuple[Span, int] | None:
+    """The gap that was recorded, and how many changes correct it; None when the log is sound."""
+    auditor, heard = Auditor(log.extent), _Heard()
+    async for lines in log.lines():
+        for stream, entry in lines:
+            auditor.take(stream, entry)
+            if stream == "changes":
+                heard.take(entry)
+        advance(len(lines))
+    difference, ledger = auditor.findings().difference, auditor.ledger
+    if difference is None and not await _was_interrupted(bus):
+        return None
+    # The gap must stand right after the last event that it takes into account, and probes go on meanwhile.
+    for _ in range(_ATTEMPTS):
+        async for batch in read(bus, names.CHANGES, heard.sequence):
+            for entry in batch:
+                heard.take(entry)
+        async for batch in read(bus, names.EVENTS, ledger.position):
+            for entry in batch:
+                ledger.apply(entry.position, decode_event(entry.payload))
+        first = difference.change if difference else heard.sequence + 1
+        span = Span(first_change=first, last_change=heard.sequence, start=ledger.position + 1)
+        if await _record(bus, ledger, span, list(_in_parts(heard.at_odds_with(ledger)))):
+            return span, ledger.sequence - heard.sequence
+    raise DisthealthError("Events arrive too fast to record the gap. Stop the scheduler, and run repair again.")
+
+
+class _Heard:
+    """What the stored changes last said about each distribution."""
+
+    def __init__(self) -> None:
+        self._last: dict[str, Announced] = {}
+        self.sequence = 0
+
+    def take(self, entry: Entry) -> None:
+        self.sequence = entry.position
+        if change := decode_change(entry.payload):
+            data = change.data
+            self._last[change.subject] = Announced(
+                id=change.subject, url=data.url, media_type=data.media_type, kind=data.kind, usability=data.current
+            )
+
+    def at_odds_with(self, ledger: Ledger) -> Iterator[Announced]:
+        for heard in self._last.values():
+            record = ledger.records.get(heard.id)
+            if heard.usability != (record.published if record else None):
+                yield heard
+        for record in ledger.records.values():
+            if record.published and record.id not in self._last:
+                declared = record.declaration
+                yield Announced(id=record.id, url=declared.url, media_type=declared.media_type, kind=record.kind)
+
+
+def _in_parts(announced: Iterator[Announced]) -> Iterator[tuple[Announced, ...]]:
+    part: list[Announced] = []
+    size = 0
+    for one in announced:
+        part.append(one)
+        if (size := size + len(encode(one))) > _PART_BYTES:
+            yield tuple(part)
+            part, size = [], 0
+    yield tuple(part)
+
+
+async def _record(bus: Bus, ledger: Ledger, span: Span, parts: list[tuple[Announced, ...]]) -> bool:
+    for number, part in enumerate(parts, 1):
+        gap = Gap(
+            first_change=span.first_change,
+            last_change=span.last_change,
+            start=span.start,
+            final=number == len(parts),
+            sequence=span.last_change if number == 1 else ledger.sequence,
+            announced=part,
+        )
+        event = Repaired(**stamp("repair"), subject=WHOLE_LOG, data=gap)
+        if not await append_at(bus, ledger.position + 1, names.GAP, encode(event)):
+            return False
+        ledger.apply(ledger.position + 1, event)
+    return True
+
+
+async def _was_interrupted(bus: Bus) -> bool:
+    entry = await last_entry(bus, names.EVENTS, names.GAP)
+    event = decode_event(entry.payload) if entry else None
+    return isinstance(event, Repaired) and not event.data.final

@@ -1,0 +1,110 @@
+"""The state at a past moment, recomputed from the log, and the events that explain it."""
+
+from collections.abc import Callable
+from datetime import datetime
+
+from disthealth.documents import Time, Verdict
+from disthealth.rule import ValidityVerdict, Value
+from disthealth_core.bus.log import Entry, moment, nanoseconds
+from disthealth_core.formats import Format
+from disthealth_core.messages.events import Event, Imported, Probed, Registered, Undecodable, Withdrawn, decode_event
+from disthealth_rollup.fold.ledger import Ledger
+from disthealth_rollup.history.log import Log
+
+
+class Evidence(Value, frozen=True, kw_only=True):
+    position: int
+    stored_at: Time
+    # In words: what it says, and why it is listed.
+    says: str
+    roles: tuple[str, ...]
+    event: Event
+
+
+class Replay:
+    """With `url`, it keeps the events about that URL."""
+
+    def __init__(self, at: datetime | None, grace_s: float | None, url: str | None) -> None:
+        self.ledger, self._url = Ledger(grace_s), url
+        self._until_ns = None if at is None else nanoseconds(at) + 999
+        self._events: dict[str, list[tuple[Entry, Event]]] = {}
+        self._last_cause: dict[str, int] = {}
+
+    async def read(self, log: Log, advance: Callable[[int], None], *, to_its_end: bool) -> None:
+        """An archive is read to its end even past the moment, to know that it is whole."""
+        is_past = False
+        async for batch in log.events():
+            is_past = is_past or not self._apply(batch)
+            advance(len(batch))
+            if is_past and not to_its_end:
+                return
+
+    def evidence(self) -> list[Evidence]:
+        found = [one for distribution in self._events for one in self._evidence_for(distribution)]
+        return sorted(found, key=lambda one: one.position)
+
+    def _apply(self, batch: list[Entry]) -> bool:
+        apply, until_ns = self.ledger.apply, self._until_ns
+        for entry in batch:
+            if until_ns is not None and entry.stored_ns > until_ns:
+                return False
+            event = decode_event(entry.payload)
+            changes = apply(entry.position, event)
+            if self._url and not isinstance(event, Undecodable):
+                if not (changes or event.subject in self._events or isinstance(event, Registered)):
+                    continue
+                if isinstance(event, Registered) and event.data.url == self._url:
+                    self._events.setdefault(event.subject, [])
+                for change in changes:
+                    if change.data.url == self._url:
+                        self._last_cause[change.subject] = entry.position
+                for distribution in {event.subject, *(change.subject for change in changes)} & self._events.keys():
+                    self._events[distribution].append((entry, event))
+        return True
+
+    def _evidence_for(self, distribution: str) -> list[Evidence]:
+        record, events = self.ledger.records.get(distribution), self._events[distribution]
+        verdict = record.verdict if record else None
+        latest: dict[str, int] = {}
+        for entry, event in events:
+            if isinstance(event, Registered | Withdrawn):
+                latest[f"the last word of {event.data.source}"] = entry.position
+            elif isinstance(event, Probed):
+                latest["the latest probe"] = entry.position
+                if record and event.time == record.failing_since:
+                    latest["the first failure in a row"] = entry.position
+            if (
+                isinstance(event, Probed | Imported)
+                and isinstance(verdict, Verdict)
+                and event.time == verdict.judged_at
+            ):
+                latest["the verdict that counts"] = entry.position
+        if distribution in self._last_cause:
+            latest["the cause of the last change"] = self._last_cause[distribution]
+        return [
+            Evidence(
+                position=entry.position, stored_at=moment(entry.stored_ns), says=_says(event), roles=roles, event=event
+            )
+            for entry, event in events
+            if (roles := tuple(role for role, position in latest.items() if position == entry.position))
+        ]
+
+
+def _says(event: Event) -> str:
+    if isinstance(event, Registered):
+        return f"Declared as {str(Format(event.data.media_type, event.data.compression)) or event.data.kind}."
+    if isinstance(event, Withdrawn):
+        return "Withdrawn."
+    if isinstance(event, Probed):
+        seen = event.data.observation
+        return f"Probed: {seen.outcome}. {seen.message or ''}{_verdict_words(event.data.verdict)}".strip()
+    if isinstance(event, Imported):
+        return _verdict_words(event.data.verdict) or f"The deep parse was aborted. {event.data.aborted}"
+    return "The log was repaired."
+
+
+def _verdict_words(verdict: ValidityVerdict | None) -> str:
+    if verdict is None:
+        return ""
+    judged = f"{verdict.depth.title()} verdict on {verdict.validated_fingerprint}: {verdict.reason or 'valid'}."
+    return f"{judged} {verdict.message or ''}".strip()

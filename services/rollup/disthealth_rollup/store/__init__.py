@@ -1,0 +1,1 @@
+"""The state as the rollup keeps it, and the answers to queries."""

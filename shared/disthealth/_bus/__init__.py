@@ -1,1 +1,0 @@
-"""NATS JetStream: the logs, the work queues, and who may do what when."""

@@ -1,1 +1,0 @@
-"""Guarded HTTP: every request that disthealth makes goes through `web.Web`."""

@@ -1,1 +1,0 @@
-"""Reading strangers' RDF: archives, syntaxes, and the processes that contain the parser."""

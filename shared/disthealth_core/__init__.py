@@ -1,0 +1,1 @@
+"""What more than one service needs. Private: no name in this package is a public interface."""

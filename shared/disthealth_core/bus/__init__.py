@@ -1,0 +1,1 @@
+"""NATS JetStream: the connection, the logs, queues, leases and the key-value store."""

@@ -1,0 +1,208 @@
+"""One connection to the broker, which reconnects for ever once it is made."""
+
+import asyncio
+import logging
+import ssl
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ParamSpec, TypeVar
+
+import nats.errors
+from nats.aio.client import Client
+
+from disthealth.errors import BusError
+from disthealth_core.text import tidy
+
+DEFAULT_URL = "nats://127.0.0.1:4222"
+# What a call to the broker raises when the broker, or the way to it, is in trouble.
+BUS_ERRORS = (nats.errors.Error, OSError, BusError)
+REQUEST_TIMEOUT_S = 3.0
+_RETRY_S = 0.25
+_HANG_UP_S = 4.0
+
+P = ParamSpec("P")
+T = TypeVar("T")
+log = logging.getLogger("disthealth.bus")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Address:
+    """`url` may list several servers, with commas, and may hold a user and password or a token."""
+
+    url: str = DEFAULT_URL
+    credentials: Path | None = None
+    ca: Path | None = None
+    certificate: Path | None = None
+    key: Path | None = None
+
+    def __str__(self) -> str:
+        return ",".join(tidy(server) for server in self.servers)
+
+    @property
+    def servers(self) -> list[str]:
+        return [server.strip() if "://" in server else f"nats://{server.strip()}" for server in self.url.split(",")]
+
+    def tls(self) -> ssl.SSLContext | None:
+        if not (self.ca or self.certificate):
+            return None
+        context = ssl.create_default_context(cafile=self.ca)
+        if self.certificate:
+            context.load_cert_chain(self.certificate, self.key)
+        return context
+
+    def options(self) -> dict[str, Any]:
+        return {
+            "servers": self.servers,
+            "name": "disthealth",
+            # Out of reconnects, a pull subscriber spins and a follower goes deaf.
+            "max_reconnect_attempts": -1,
+            "reconnect_time_wait": _RETRY_S,
+            # A frozen server closes no socket; unanswered pings are the only sign.
+            "ping_interval": 2,
+            "max_outstanding_pings": 2,
+        }
+
+
+def _cancellable(method: Callable[P, Awaitable[T]]) -> Callable[P, Coroutine[Any, Any, T]]:
+    async def guarded(*arguments: P.args, **keywords: P.kwargs) -> T:
+        task = asyncio.current_task()
+        assert task is not None
+        requests = task.cancelling()
+        try:
+            return await method(*arguments, **keywords)
+        finally:
+            if task.cancelling() > requests:
+                raise asyncio.CancelledError
+
+    return guarded
+
+
+class _Client(Client):
+    """nats-py swallows a cancellation that lands while it flushes, or together with a reply.
+
+    A service would then ignore its stop signal, and a scheduler the loss of its lease.
+    """
+
+    request = _cancellable(Client.request)
+    publish = _cancellable(Client.publish)
+    subscribe = _cancellable(Client.subscribe)
+    _send_unsubscribe = _cancellable(Client._send_unsubscribe)
+
+
+class Bus:
+    def __init__(self, address: Address) -> None:
+        self.address = address
+        self.nats: Client = _Client()
+        self.jetstream = self.nats.jetstream(timeout=REQUEST_TIMEOUT_S)
+        self._closed = asyncio.Event()
+        self._last_error: Exception | None = None
+        self._lost = self._leaving = False
+        # Unix time. What was sent before this may have passed through a broker that has since been killed.
+        self.unbroken_since = time.time()
+
+    async def until_closed(self) -> None:
+        """The client gives up only on errors that reconnecting cannot mend, such as revoked credentials."""
+        await self._closed.wait()
+        raise BusError(f"The broker at {self.address} closed the connection: {explain(self.nats.last_error)}")
+
+    async def _open(self, patience_s: float | None) -> None:
+        async def on_error(error: Exception) -> None:
+            self._last_error = error
+            log.debug("Bus error: %r", error)
+
+        async def on_disconnected() -> None:
+            self.unbroken_since = time.time()
+            if not self._leaving and not self._lost:
+                self._lost = True
+                log.warning("Lost the broker at %s; reconnecting.", self.address)
+
+        async def on_reconnected() -> None:
+            self._lost = False
+            log.info("Reconnected to the broker.")
+
+        async def on_closed() -> None:
+            self._closed.set()
+
+        credentials = self.address.credentials
+        connecting = asyncio.ensure_future(
+            self.nats.connect(
+                **self.address.options(),
+                tls=self.address.tls(),
+                user_credentials=credentials and str(credentials),
+                error_cb=on_error,
+                disconnected_cb=on_disconnected,
+                reconnected_cb=on_reconnected,
+                closed_cb=on_closed,
+            )
+        )
+        try:
+            await self._wait_for(connecting, patience_s)
+        finally:
+            connecting.cancel()
+
+    async def _wait_for(self, connecting: asyncio.Future[None], patience_s: float | None) -> None:
+        waited_s, told = 0.0, False
+        while not (await asyncio.wait([connecting], timeout=0.1))[0]:
+            waited_s += 0.1
+            if self._last_error is None:
+                continue
+            complaint = f"Cannot reach the broker at {self.address}: {explain(self._last_error)}."
+            if isinstance(self._last_error, ssl.SSLError) or "authoriz" in str(self._last_error).lower():
+                raise BusError(f"{complaint} Check the credentials and the --nats-* options.")
+            # A server that turns us away may hang up before we have read why. Another try usually tells.
+            if isinstance(self._last_error, BrokenPipeError | ConnectionResetError) and waited_s < _HANG_UP_S:
+                continue
+            # A silent server takes two seconds to fail, and the next in the list may be fine.
+            if patience_s is not None and waited_s >= patience_s + 2.5 * (len(self.address.servers) - 1):
+                raise BusError(f"{complaint} Start `disthealth up`, or name another broker with --nats.")
+            if patience_s is None and not told:
+                told = True
+                log.warning("%s Waiting for it.", complaint)
+        connecting.result()
+
+    async def _close(self) -> None:
+        self._leaving = True
+        with suppress(*BUS_ERRORS, RuntimeError):
+            async with asyncio.timeout(1):
+                await self.nats.close()
+
+
+@asynccontextmanager
+async def connected(address: Address, patience_s: float | None = 0.0) -> AsyncIterator[Bus]:
+    """With a patience of None, wait for a broker that is not there yet."""
+    bus = Bus(address)
+    try:
+        try:
+            await bus._open(patience_s)
+        except (nats.errors.Error, OSError, ValueError) as error:
+            raise BusError(f"Cannot connect to the broker at {address}: {explain(error)}.") from error
+        yield bus
+    finally:
+        await bus._close()
+
+
+async def persistently(what: str, attempt: Callable[[], Awaitable[T]]) -> T:
+    """Try until the broker takes it. `what` completes "Cannot ..." in the log."""
+    failures = 0
+    while True:
+        try:
+            return await attempt()
+        except nats.errors.ConnectionClosedError as error:
+            raise BusError(f"Cannot {what}: {explain(error)}.") from error
+        except BUS_ERRORS as error:
+            failures += 1
+            # A leader election or a restart takes a few tries, and is not worth a line.
+            if failures % 240 == 8:
+                log.warning("Cannot %s: %s. Still trying.", what, explain(error).rstrip("."))
+            await asyncio.sleep(_RETRY_S)
+
+
+def explain(error: BaseException | None) -> str:
+    if isinstance(error, ConnectionRefusedError):
+        return "nothing listens there"
+    if isinstance(error, TimeoutError):
+        return "it does not answer"
+    return tidy(getattr(error, "description", None) or str(error).removeprefix("nats: ") or type(error).__name__)

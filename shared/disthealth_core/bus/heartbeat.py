@@ -1,0 +1,55 @@
+"""Each service says every second that it is alive. The scheduler and the health route listen."""
+
+import asyncio
+import os
+import socket
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+
+import msgspec
+from nats.aio.msg import Msg
+
+from disthealth_core.bus import names
+from disthealth_core.bus.connection import BUS_ERRORS, Bus
+from disthealth_core.messages.events import DECODING_ERRORS, encode
+from disthealth_core.messages.jobs import Heartbeat
+
+HEARTBEAT_S = 1.0
+_DECODER = msgspec.json.Decoder(Heartbeat)
+
+
+def instance_name() -> str:
+    return f"{socket.gethostname()}:{os.getpid()}"
+
+
+async def beat(bus: Bus, heartbeat: Callable[[], Heartbeat]) -> None:
+    while True:
+        await send_heartbeat(bus, heartbeat())
+        await asyncio.sleep(HEARTBEAT_S)
+
+
+async def send_heartbeat(bus: Bus, heartbeat: Heartbeat) -> None:
+    # A heartbeat held back until the reconnect would tell of the past.
+    if bus.nats.is_connected:
+        with suppress(*BUS_ERRORS):
+            await bus.nats.publish(names.HEARTBEAT, encode(heartbeat))
+
+
+@asynccontextmanager
+async def listening(bus: Bus, subject: str, hear: Callable[[Msg], object]) -> AsyncIterator[None]:
+    """Call `hear` with each message on a subject. One that it cannot decode is dropped."""
+
+    async def receive(message: Msg) -> None:
+        with suppress(*DECODING_ERRORS):
+            hear(message)
+
+    subscription = await bus.nats.subscribe(subject, cb=receive)
+    try:
+        yield
+    finally:
+        with suppress(*BUS_ERRORS):
+            await subscription.unsubscribe()
+
+
+def heartbeat_in(message: Msg) -> Heartbeat:
+    return _DECODER.decode(message.data)

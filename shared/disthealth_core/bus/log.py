@@ -1,0 +1,130 @@
+"""Single messages in and out of a stream."""
+
+from base64 import b64decode
+from datetime import UTC, datetime
+from hashlib import sha256
+from typing import Any, TypedDict
+
+import msgspec
+from msgspec import Struct
+from nats.js.errors import APIError
+from nats.nuid import NUID
+
+from disthealth.errors import BusError
+from disthealth_core.bus import names
+from disthealth_core.bus.connection import REQUEST_TIMEOUT_S, Bus, persistently
+from disthealth_core.messages.events import Event, encode
+
+_NO_MESSAGE = 10037
+_WRONG_LAST_SEQUENCE = (10071, 10164)
+_ids = NUID()
+
+
+class Entry(Struct, frozen=True, gc=False):
+    position: int
+    stored_ns: int
+    subject: str
+    payload: bytes
+    # On the first event of a restored log: the position at which that log is whole.
+    restoring: int = 0
+
+
+class Mark(Struct, frozen=True):
+    """A position and what stood there: a log that lost its tail may have another event there now."""
+
+    position: int
+    digest: bytes
+
+    @classmethod
+    def of(cls, entry: Entry) -> "Mark":
+        return cls(entry.position, sha256(entry.payload).digest())
+
+
+class Stamp(TypedDict):
+    id: str
+    source: str
+    time: datetime
+
+
+def stamp(service: str, event_id: str | None = None) -> Stamp:
+    """The attributes of a new event. They are fixed once, so that a retry is the same event."""
+    return Stamp(id=event_id or _ids.next().decode(), source=f"/disthealth/{service}", time=datetime.now(UTC))
+
+
+async def append(bus: Bus, event: Event) -> None:
+    """Returns once the broker has stored the event, however long that takes."""
+    subject, payload, headers = names.event_subject(event), encode(event), {"Nats-Msg-Id": event.id}
+    await persistently("store an event", lambda: store(bus, subject, payload, headers))
+
+
+async def append_at(bus: Bus, position: int, subject: str, payload: bytes, **headers: str) -> bool:
+    """Store a message at this position of its stream or nowhere. After an error, it may have been stored."""
+    try:
+        await store(bus, subject, payload, {"Nats-Expected-Last-Sequence": str(position - 1), **headers})
+    except APIError as error:
+        if error.err_code in _WRONG_LAST_SEQUENCE:
+            return False
+        raise
+    return True
+
+
+async def store(bus: Bus, subject: str, payload: bytes, headers: dict[str, str] | None = None) -> None:
+    reply = await bus.nats.request(subject, payload, REQUEST_TIMEOUT_S, headers=headers)
+    if b'"error"' in reply.data:
+        _decoded(reply.data)
+
+
+async def last_position(bus: Bus, stream: str) -> int:
+    return int((await call(bus, f"STREAM.INFO.{stream}"))["state"]["last_seq"])
+
+
+async def entry_at(bus: Bus, stream: str, position: int) -> Entry | None:
+    return await _get(bus, stream, {"seq": position}) if position else None
+
+
+async def last_entry(bus: Bus, stream: str, subject: str) -> Entry | None:
+    return await _get(bus, stream, {"last_by_subj": subject})
+
+
+def entry(position: int, stored_ns: int, subject: str, payload: bytes, headers: dict[str, str]) -> Entry:
+    first_stored, restoring = headers.get(names.STORED_HEADER, ""), headers.get(names.RESTORING_HEADER, "")
+    stored_ns = int(first_stored) if first_stored.isdecimal() else stored_ns
+    return Entry(position, stored_ns, subject, payload, int(restoring) if restoring.isdecimal() else 0)
+
+
+async def call(bus: Bus, operation: str, request: object = None) -> dict[str, Any]:
+    """One call of the JetStream API."""
+    body = b"" if request is None else encode(request)
+    reply = await bus.nats.request(f"$JS.API.{operation}", body, REQUEST_TIMEOUT_S)
+    return _decoded(reply.data)
+
+
+async def _get(bus: Bus, stream: str, request: dict[str, object]) -> Entry | None:
+    try:
+        message = (await call(bus, f"STREAM.MSG.GET.{stream}", request))["message"]
+    except APIError as error:
+        if error.err_code == _NO_MESSAGE:
+            return None
+        raise
+    lines = b64decode(message.get("hdrs", "")).decode(errors="replace").splitlines()
+    headers = {name: value.strip() for name, _, value in (line.partition(":") for line in lines)}
+    stored_ns = nanoseconds(datetime.fromisoformat(message["time"]))
+    return entry(message["seq"], stored_ns, message["subject"], b64decode(message.get("data", "")), headers)
+
+
+def nanoseconds(time: datetime) -> int:
+    return (int(time.replace(microsecond=0).timestamp()) * 10**6 + time.microsecond) * 1000
+
+
+def moment(stored_ns: int) -> datetime:
+    return datetime.fromtimestamp(stored_ns // 10**9, UTC).replace(microsecond=stored_ns // 1000 % 10**6)
+
+
+def _decoded(reply: bytes) -> dict[str, Any]:
+    try:
+        answer = msgspec.json.decode(reply, type=dict[str, Any])
+    except msgspec.DecodeError:
+        raise BusError("Something other than JetStream answered.") from None
+    if error := answer.get("error"):
+        raise APIError(code=error.get("code"), description=error.get("description"), err_code=error.get("err_code"))
+    return answer

@@ -1,0 +1,39 @@
+"""Streams and subjects. Those of EVENTS, CHANGES and IMPORTS are public."""
+
+from disthealth.documents import Change
+from disthealth_core.messages.events import Event
+
+EVENTS = "DISTHEALTH_EVENTS"
+CHANGES = "DISTHEALTH_CHANGES"
+IMPORTS = "DISTHEALTH_IMPORTS"
+JOBS = "DISTHEALTH_JOBS"
+SET_ASIDE = "DISTHEALTH_SET_ASIDE"
+SETTINGS_BUCKET = "DISTHEALTH"
+
+EVENT = "disthealth.event"
+USABILITY = "disthealth.usability"
+IMPORT_OUTCOME = "disthealth.import.outcome"
+GAP = f"{EVENT}.gap.log"
+
+JOB = "disthealth.job"
+PROBE_JOB = f"{JOB}.probe"
+IMPORT_JOB = f"{JOB}.import"
+ASIDE = "disthealth.aside"
+LEASE = "disthealth.lease"
+HEARTBEAT = "disthealth.pulse"
+QUERY = "disthealth.query"
+RECHECK = "disthealth.recheck"
+
+# A restored message keeps the time at which it was first stored, in nanoseconds.
+STORED_HEADER = "Disthealth-Stored"
+# On the first restored event: the position at which the log will be whole.
+RESTORING_HEADER = "Disthealth-Restoring"
+
+
+def event_subject(event: Event) -> str:
+    return f"{EVENT}.{event.kind}.{event.subject}"
+
+
+def change_subject(change: Change) -> str:
+    current = change.data.current
+    return f"{USABILITY}.{current.state if current else 'withdrawn'}.{change.subject}"

@@ -1,0 +1,114 @@
+"""A worker's side of politeness: it makes requests only while the scheduler can know about them.
+
+Its heartbeat lists its claims. Without contact with the bus for FENCE_S, or frozen that long, it drops
+its jobs, which is before the scheduler gives their hosts' slots to others.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Generic, TypeVar
+
+from nats.aio.msg import Msg
+from nats.js.api import ConsumerConfig
+
+from disthealth_core.bus import names
+from disthealth_core.bus.connection import BUS_ERRORS, Bus, persistently
+from disthealth_core.bus.heartbeat import HEARTBEAT_S, instance_name, send_heartbeat
+from disthealth_core.bus.key_value import LOGINS
+from disthealth_core.bus.queues import Consumer
+from disthealth_core.messages.jobs import FENCE_S, START_S, Claim, Heartbeat, Job
+from disthealth_core.urls import host_of
+
+J = TypeVar("J", bound=Job)
+R = TypeVar("R")
+log = logging.getLogger("disthealth.worker")
+
+
+class Worker(Generic[J, R]):
+    """`perform` gets a job and its URL's login and makes the requests; `report` stores the result."""
+
+    def __init__(
+        self,
+        bus: Bus,
+        service: str,
+        queue: ConsumerConfig,
+        jobs_type: type[list[J]],
+        *,
+        slots: int,
+        perform: Callable[[J, str | None], Awaitable[R]],
+        report: Callable[[J, R], Awaitable[None]],
+    ) -> None:
+        self._bus, self._service, self._slots, self._perform, self._report = bus, service, slots, perform, report
+        self._consumer = Consumer(bus, names.JOBS, queue, jobs_type, self._take_all, slots)
+        self._free = asyncio.Semaphore(slots)
+        self._running: dict[str, tuple[J, asyncio.Timeout]] = {}
+        self._fence_at = asyncio.get_running_loop().time() + FENCE_S
+        self._late_jobs = 0
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as group:
+            group.create_task(self._consumer.run())
+            await self._consumer.started.wait()
+            while True:
+                await self._heartbeat()
+                await asyncio.sleep(HEARTBEAT_S)
+
+    async def _take_all(self, jobs: list[J], _: Msg) -> None:
+        await asyncio.gather(*map(self._take, jobs))
+
+    async def _take(self, job: J) -> None:
+        async with self._free:
+            result = await self._attempt(job)
+        if result is not None:
+            await self._report(job, result)
+
+    async def _attempt(self, job: J) -> R | None:
+        # A broker that was killed forgets its last deliveries, so this job may have been run already.
+        if job.start_by - START_S < self._bus.unbroken_since:
+            return None
+        if time.time() > job.start_by or asyncio.get_running_loop().time() > self._fence_at:
+            self._late_jobs += 1
+            if self._late_jobs % 1000 == 100:
+                log.warning("Jobs keep arriving too late to start. Are the machines' clocks in step?")
+            return None
+        self._late_jobs = 0
+        try:
+            async with asyncio.timeout_at(self._fence_at) as fence:
+                self._running[job.id] = job, fence
+                return await self._perform(job, await self._login(job))
+        except TimeoutError:
+            return None
+        finally:
+            self._running.pop(job.id, None)
+
+    async def _login(self, job: J) -> str | None:
+        if not job.declaration.has_login:
+            return None
+        return await persistently("read a password", lambda: LOGINS.get(self._bus, job.distribution))
+
+    async def _heartbeat(self) -> None:
+        claims = tuple(
+            Claim(job=job.id, distribution=job.distribution, host=host_of(job.declaration.url))
+            for job, _ in self._running.values()
+        )
+        sent_at = asyncio.get_running_loop().time()
+        await send_heartbeat(
+            self._bus,
+            Heartbeat(
+                service=self._service,
+                instance=instance_name(),
+                trouble=self._consumer.trouble,
+                capacity=self._slots,
+                claims=claims,
+            ),
+        )
+        with suppress(*BUS_ERRORS):
+            # A round trip shows that the heartbeat arrived. nats-py's flush would too, but breaks when it times out.
+            await self._bus.nats.request("$JS.API.INFO", timeout=HEARTBEAT_S)
+            self._fence_at = sent_at + FENCE_S
+            for _, fence in self._running.values():
+                if not fence.expired():
+                    fence.reschedule(self._fence_at)

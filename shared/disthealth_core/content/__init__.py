@@ -1,0 +1,1 @@
+"""Telling what bytes are, and whether they parse."""

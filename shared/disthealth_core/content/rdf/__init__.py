@@ -1,0 +1,1 @@
+"""The RDF syntaxes, parsed as streams."""

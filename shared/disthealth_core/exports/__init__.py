@@ -1,0 +1,1 @@
+"""Statuses as documents that both the command line and the HTTP API give."""

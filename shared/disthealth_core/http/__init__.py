@@ -1,0 +1,1 @@
+"""The guarded HTTP client, and the limits for each host."""

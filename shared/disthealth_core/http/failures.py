@@ -1,0 +1,106 @@
+"""A request that got no usable answer, as an outcome for programs and a sentence for people."""
+
+import os
+import re
+import socket
+import ssl
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from http import HTTPStatus
+
+import aiohttp
+
+from disthealth.documents import Outcome
+from disthealth_core.http.guard import BLOCKED
+from disthealth_core.messages.fingerprint import http_date
+from disthealth_core.text import tidy
+
+
+class RequestFailedError(Exception):
+    def __init__(
+        self,
+        outcome: Outcome,
+        message: str,
+        *,
+        status: int | None = None,
+        dropped: bool = False,
+        timed_out: bool = False,
+        retry_after_s: float | None = None,
+    ) -> None:
+        super().__init__(tidy(message))
+        self.outcome: Outcome = outcome
+        self.status = status
+        # The connection was refused or broke, which a second try often mends.
+        self.dropped = dropped
+        self.timed_out = timed_out
+        self.retry_after_s = retry_after_s
+
+
+def timed_out(seconds: float) -> RequestFailedError:
+    return RequestFailedError("network-error", f"Timeout: no answer within {seconds:g} s.", timed_out=True)
+
+
+def failed_status(status: int, headers: Mapping[str, str]) -> RequestFailedError:
+    outcome: Outcome
+    match status:
+        case 401 | 403:
+            outcome = "auth-required"
+        case 404 | 410:
+            outcome = "not-found"
+        case 429:
+            outcome = "rate-limited"
+        case _:
+            outcome = "server-error" if 500 <= status < 600 else "http-error"
+    phrase = next((f" {known.phrase}" for known in HTTPStatus if known == status), "")
+    wait_s = _retry_after_s(headers) if status == 429 else None
+    return RequestFailedError(outcome, f"The server answered {status}{phrase}.", status=status, retry_after_s=wait_s)
+
+
+def translated(error: Exception, host: str) -> RequestFailedError:
+    """aiohttp's and the system's errors are put into our words here, and nowhere else."""
+    cause = error.os_error if isinstance(error, aiohttp.ClientConnectorError) else error
+    if getattr(cause, "errno", None) == BLOCKED:
+        return RequestFailedError("blocked", f"{host} is not a public address. Pass --allow-private to request it.")
+    if isinstance(error, aiohttp.ClientProxyConnectionError):
+        # Our own way out is down, which says nothing about the distribution.
+        return RequestFailedError("not-checked", f"Cannot connect to the proxy: {_reason(cause)}.", dropped=True)
+    if isinstance(error, aiohttp.ClientHttpProxyError):
+        outcome: Outcome = "not-checked" if error.status in (403, 407) else "network-error"
+        return RequestFailedError(outcome, f"The proxy answered {error.status} when asked for {host}.")
+    if isinstance(cause, ssl.SSLCertVerificationError):
+        return _network(f"TLS failure: the certificate of {host} is not accepted ({cause.verify_message}).")
+    if isinstance(cause, ssl.SSLError):
+        return _network(f"TLS failure: no secure connection to {host} ({getattr(cause, 'reason', None) or cause}).")
+    if isinstance(cause, socket.gaierror) or isinstance(error, aiohttp.ClientConnectorDNSError):
+        return _network(f"DNS failure: the name {host} does not resolve.")
+    if isinstance(cause, ConnectionRefusedError):
+        return _network(f"Connection refused by {host}.", dropped=True)
+    if isinstance(error, aiohttp.ClientConnectorError):
+        return _network(f"Cannot connect to {host}: {_reason(cause)}.", dropped=isinstance(cause, ConnectionError))
+    if isinstance(error, aiohttp.ClientPayloadError):
+        return _network("The body was cut short: the connection closed before its end.", dropped=True)
+    if isinstance(error, aiohttp.ClientResponseError | aiohttp.http.HttpProcessingError):
+        # A server that sends a body after HEAD spoils only the connection that was kept.
+        reason = tidy(" ".join(error.message.replace("^", "").split()), 120)
+        return _network(f"The answer of {host} is not valid HTTP ({reason}).", dropped=True)
+    if isinstance(error, ValueError):
+        return RequestFailedError("invalid-url", f"This is not a valid URL ({error}).")
+    return _network(f"Connection dropped by {host} before it had answered in full.", dropped=True)
+
+
+def _retry_after_s(headers: Mapping[str, str]) -> float | None:
+    value = headers.get("retry-after", "").strip()
+    if re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", value):
+        return float(value)
+    # A date is measured against the server's own clock.
+    until, now = http_date(value), http_date(headers.get("date")) or datetime.now(UTC)
+    return min(max((until - now).total_seconds(), 0), 1e9) if until else None
+
+
+def _network(message: str, *, dropped: bool = False) -> RequestFailedError:
+    return RequestFailedError("network-error", message, dropped=dropped)
+
+
+def _reason(cause: Exception) -> str:
+    number = getattr(cause, "errno", None)
+    return os.strerror(number).lower() if number and number > 0 else str(cause) or type(cause).__name__

@@ -1,0 +1,166 @@
+"""The events of the log, as CloudEvents. Their JSON is a stored format: see docs/log-format.md."""
+
+from typing import Annotated, ClassVar, Literal
+
+import msgspec
+from msgspec import Meta
+
+from disthealth.documents import Change, Kind, Notice, Time
+from disthealth.errors import DisthealthError
+from disthealth.rule import Usability, ValidityVerdict, Value
+from disthealth_core.messages.declarations import Declaration
+from disthealth_core.messages.observations import Observation, Seconds
+
+LOG_FORMAT = 1
+# The subject of an event about the log itself, where other events name a distribution.
+WHOLE_LOG = "log"
+
+Count = Annotated[int, Meta(ge=0, le=2**53)]
+
+
+class Withdrawal(Value, frozen=True, kw_only=True):
+    source: str
+
+
+class ProbeReport(Value, frozen=True, kw_only=True):
+    observation: Observation
+    # Travels with the observation, so that a new fingerprint never flickers through stale-verdict.
+    verdict: ValidityVerdict | None = None
+    # Travels in the event, so that the fold needs no settings.
+    grace_s: Seconds
+    job: str | None = None
+    took_ms: Count = 0
+
+
+class ImportReport(Value, frozen=True, kw_only=True):
+    """Has a verdict, or says in `aborted` why there is none."""
+
+    verdict: ValidityVerdict | None = None
+    triple_count: Count | None = None
+    aborted: str | None = None
+    # The download met a 429, and the host asked for this pause.
+    retry_after_s: Seconds | None = None
+    # Set when the built-in importer made it.
+    job: str | None = None
+    record_count: Count | None = None
+    warnings: tuple[Notice, ...] = ()
+    downloaded_bytes: Count | None = None
+    download_failed: bool = False
+
+
+class Announced(Value, frozen=True, kw_only=True):
+    """What subscribers last heard about a distribution."""
+
+    id: str
+    url: str
+    media_type: str | None = None
+    kind: Kind
+    usability: Usability | None = None
+
+
+class Gap(Value, frozen=True, kw_only=True):
+    """The causes of changes `first_change` to `last_change` were lost. A long gap is recorded in parts."""
+
+    first_change: Count
+    last_change: Count
+    # The position of this gap's first part, and whether this part is its last.
+    start: Count
+    final: bool
+    # The number that this part's corrections count on from.
+    sequence: Count
+    announced: tuple[Announced, ...] = ()
+
+
+class _Envelope(Value, frozen=True, kw_only=True, omit_defaults=False, tag_field="type"):
+    kind: ClassVar[str]
+
+    specversion: Literal["1.0"] = "1.0"
+    id: str
+    source: str
+    subject: str
+    time: Time
+    logformat: Literal[1] = 1
+
+
+class Registered(_Envelope, frozen=True, kw_only=True, tag="disthealth.distribution.registered.v1"):
+    """A source declares a distribution, or now declares it differently."""
+
+    kind = "registered"
+    data: Declaration
+
+
+class Withdrawn(_Envelope, frozen=True, kw_only=True, tag="disthealth.distribution.withdrawn.v1"):
+    """A source no longer declares a distribution."""
+
+    kind = "withdrawn"
+    data: Withdrawal
+
+
+class Probed(_Envelope, frozen=True, kw_only=True, tag="disthealth.reachability.observed.v1"):
+    """A probe ended."""
+
+    kind = "reachability"
+    data: ProbeReport
+
+
+class Imported(_Envelope, frozen=True, kw_only=True, tag="disthealth.verdict.reached.v1"):
+    """An importer reported on a whole file."""
+
+    kind = "verdict"
+    data: ImportReport
+
+
+class Repaired(_Envelope, frozen=True, kw_only=True, tag="disthealth.log.repaired.v1"):
+    """An operator recorded that the log lost its tail."""
+
+    kind = "gap"
+    data: Gap
+
+
+Event = Registered | Withdrawn | Probed | Imported | Repaired
+
+
+class Undecodable(Value, frozen=True):
+    reason: str
+
+
+class NewerFormatError(DisthealthError):
+    def __init__(self, found: object) -> None:
+        super().__init__(
+            f"This log is in format {found}, and this release reads up to format {LOG_FORMAT}. Upgrade disthealth."
+        )
+
+
+class _Versioned(Value, frozen=True):
+    logformat: int
+
+
+_EVENT: msgspec.json.Decoder[Event] = msgspec.json.Decoder(Event)
+_CHANGE = msgspec.json.Decoder(Change)
+# What msgspec raises for bytes that are not the JSON it was asked for.
+DECODING_ERRORS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+encode = msgspec.json.Encoder().encode
+
+
+def decode_event(payload: bytes) -> Event | Undecodable:
+    """Skipping an event from a newer format would give wrong answers, so that raises instead."""
+    try:
+        return _EVENT.decode(payload)
+    except DECODING_ERRORS as error:
+        if (found := _format_of(payload)) > LOG_FORMAT:
+            raise NewerFormatError(found) from None
+        return Undecodable(str(error))
+
+
+def decode_change(payload: bytes) -> Change | None:
+    try:
+        return _CHANGE.decode(payload)
+    except DECODING_ERRORS:
+        return None
+
+
+def _format_of(payload: bytes) -> int:
+    try:
+        return msgspec.json.decode(payload, type=_Versioned).logformat
+    except DECODING_ERRORS:
+        return LOG_FORMAT

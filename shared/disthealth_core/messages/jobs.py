@@ -1,0 +1,67 @@
+"""Work for stateless workers, and the heartbeat by which every service shows that it is alive."""
+
+from disthealth.rule import Value
+from disthealth_core.messages.declarations import Declaration
+
+# A job not started in START_S is dropped. A worker out of contact for FENCE_S drops what it runs.
+# So a job that no heartbeat has named for LOST_S makes no more requests, and its slot is free.
+START_S = 2.0
+FENCE_S = 5.0
+LOST_S = 9.0
+
+
+class Known(Value, frozen=True, kw_only=True):
+    """What earlier probes saw. It spares an unchanged file its download."""
+
+    fingerprint: str | None = None
+    etag: str | None = None
+    # That fingerprint has a verdict.
+    judged: bool = False
+    start_digest: str | None = None
+
+
+class Job(Value, frozen=True, kw_only=True):
+    """Disposable: the scheduler issues a new one for each that goes unanswered."""
+
+    id: str
+    distribution: str
+    declaration: Declaration
+    # Unix time. After this the scheduler may give the host's slot to another job.
+    start_by: float
+
+
+class ProbeJob(Job, frozen=True, kw_only=True):
+    known: Known
+    grace_s: float
+
+
+class ImportJob(Job, frozen=True, kw_only=True):
+    syntax: str
+
+
+class Claim(Value, frozen=True, kw_only=True):
+    """A job that a worker is busy with."""
+
+    job: str
+    distribution: str
+    host: str
+
+
+class Heartbeat(Value, frozen=True, kw_only=True):
+    """Sent every second by each instance of each service."""
+
+    service: str
+    instance: str
+    # Why it is not doing its work.
+    trouble: str | None = None
+    # How many jobs a worker runs at once, and those it is running.
+    capacity: int = 0
+    claims: tuple[Claim, ...] = ()
+    # From the active scheduler: work that is due and not handed out yet, by the service that will do it.
+    backlog: dict[str, int] | None = None
+
+
+class Recheck(Value, frozen=True, kw_only=True):
+    """Asks the active scheduler to probe these distributions now."""
+
+    ids: tuple[str, ...]

@@ -1,0 +1,205 @@
+"""Reading and writing over HTTP, and what bad requests get."""
+
+import asyncio
+import csv
+from datetime import UTC, datetime, timedelta
+
+import msgspec
+import pytest
+from msgspec.structs import replace
+
+from disthealth.documents import Dataset, ImportOutcome
+from disthealth.errors import DisthealthError
+from disthealth_core.bus import names
+from disthealth_core.bus.log import entry_at
+from disthealth_core.bus.sources import SOURCES
+from disthealth_core.messages.jobs import Recheck
+from disthealth_gateway import service
+from disthealth_gateway.availability import availability
+from tests.integration.gateway.harness import BEARER, DUMP, flap, happen, refusal, serving
+from tests.support.events import declaration, probed, registered, withdrawn
+
+NOON = datetime(2026, 3, 30, 12, tzinfo=UTC)
+UNKNOWN_ID = "0" * 20
+
+
+async def declare_six(bus):
+    museum, archive = (Dataset(iri=f"urn:{name}", title=f"={name}", publisher=name) for name in ("Museum", "Archive"))
+    for n in range(6):
+        one = declaration(f"http://host{n % 2}.example.org/{n}", datasets=(museum if n < 4 else archive,))
+        await happen(bus, registered(one), probed(one, "not-found") if n % 3 == 0 else probed(one, valid=True))
+
+
+async def test_lists_filter_and_page(bus, client):
+    await declare_six(bus)
+
+    async def found(**parameters):
+        page = (await client.get("/api/distributions", params=parameters)).json()
+        numbers = [int(status["url"][-1]) for status in page["items"]]
+        return numbers + (await found(**parameters | {"cursor": page["next"]}) if page["next"] else [])
+
+    assert await found(limit=4) == [0, 2, 4, 1, 3, 5]
+    assert await found(state="unusable", limit=1) == await found(outcome="not-found") == [0, 3]
+    assert await found(dataset="urn:Archive") == await found(q="archive") == [4, 5]
+    assert await found(publisher="Museum", host="host1.example.org", label="usable") == [1]
+    assert await found(url="http://host0.example.org/2") == [2]
+    summary = (await client.get("/api/summary")).json()
+    assert summary["states"] == {"usable": 4, "unusable": 2, "unknown": 0}
+    assert summary["publishers"][0] == {"name": "Museum", "total": 4, "unusable": 2}
+    assert (await client.get("/api/trend")).json()["items"][-1]["labels"] == {"usable": 4, "unreachable": 2}
+
+
+async def test_the_export_has_every_page_and_no_formula(bus, client):
+    declared = [declaration(f"http://127.0.0.1/{n:03}", datasets=(Dataset(title="=1+1, é"),)) for n in range(300)]
+    await happen(bus, *map(registered, declared), probed(declared[0]))
+    rows = list(csv.DictReader((await client.get("/api/distributions.csv?label=unchecked")).text.splitlines()))
+    assert [(row["url"], row["dataset"]) for row in rows] == [(one.url, "'=1+1, é") for one in declared[1:]]
+
+
+async def test_history_outlives_a_withdrawal_and_pages_backwards(bus, client):
+    await happen(bus, registered(DUMP))
+    path = f"/api/distributions/{DUMP.id}"
+    assert (await client.get(path)).json()["label"] == "unchecked"
+    assert (await client.get(f"{path}/history")).json() == {"items": [], "earlier": 0}
+    await flap(bus, 3)
+    await flap(bus, 1, declared=declaration("http://127.0.0.1/other"))
+    await happen(bus, withdrawn(DUMP))
+
+    async def history(**parameters):
+        answer = (await client.get(f"{path}/history", params=parameters)).json()
+        return [change["data"]["sequence"] for change in answer["items"]], answer["earlier"]
+
+    assert refusal(await client.get(path)) == 404
+    assert await history() == ([1, 2, 3, 5], 0)
+    assert await history(limit=2) == ([3, 5], 2)
+    assert await history(limit=2, before=3) == ([1, 2], 0)
+
+
+@pytest.mark.parametrize(
+    ("hours_ago", "share", "today"),
+    [
+        ({}, None, None),
+        ({10: True}, 1, 1),
+        ({24: True, 6: False, 5: False, 4: False, 3: True}, 21 / 24, 9 / 12),
+        ({48: False, 12: True}, 12 / 48, 1),
+        ({2000: False, 12: True}, 12 / (29 * 24 + 12), 1),
+        ({4: True, -30: False}, 1, 1),
+    ],
+)
+def test_availability_is_a_share_of_time_not_of_probes(hours_ago, share, today):
+    found = availability([(NOON - timedelta(hours=hours), ok) for hours, ok in hours_ago.items()], NOON)
+    assert (found.share, found.days[-1].share) == pytest.approx((share, today), abs=1e-6)
+    assert (len(found.days), found.days[-1].date) == (30, NOON.date())
+
+
+async def test_a_probe_that_we_gave_up_does_not_count_against_availability(bus, client):
+    probes = {4: probed(DUMP), 3: probed(DUMP, "rate-limited"), 1: probed(DUMP, "server-error")}
+    now = datetime.now(UTC)
+    await happen(bus, registered(DUMP), *(replace(one, time=now - timedelta(days=n)) for n, one in probes.items()))
+    found = (await client.get(f"/api/distributions/{DUMP.id}/availability")).json()
+    assert found["share"] == pytest.approx(0.75, abs=0.01)
+    assert [sum(day[count] for day in found["days"]) for count in ("probes", "failures")] == [2, 1]
+
+
+async def test_bad_reads_get_a_problem(client):
+    wanted = {
+        **{f"/api/distributions?{query}": 400 for query in ("limit=0", "limit=1001", "limit=x", "limit=1.5")},
+        **{f"/api/distributions?{query}": 400 for query in ("state=fine", "stat=usable", "cursor=x", "cursor=%ff")},
+        "/api/distributions?state=usable&state=unknown": 400,
+        "/api/changes/stream?after=-1": 400,
+        f"/api/changes?after={10**30}": 400,
+        "/badge.svg": 400,
+        f"/badge.json?url={'x' * 9000}": 400,
+        **{f"/api/distributions/{one}/history": 404 for one in (UNKNOWN_ID, "*", "%3E", "a%20b", f"{UNKNOWN_ID}%0A")},
+        f"/api/distributions/{UNKNOWN_ID}/availability": 404,
+        "/web/..%2Fservice.py": 404,
+        "/api/recheck": 405,
+    }
+    assert {path: refusal(await client.get(path)) for path in wanted} == wanted
+
+
+@pytest.mark.parametrize(
+    ("request_head", "status"),
+    [(b"NONSENSE\r\n\r\n", b"400"), (b"GET / HTTP/1.1\r\nX: " + b"x" * 66_000, b"431")],
+    ids=["not HTTP", "endless headers"],
+)
+async def test_a_malformed_request_gets_a_problem_too(client, request_head, status):
+    reader, writer = await asyncio.open_connection("127.0.0.1", client.base_url.port)
+    writer.write(request_head)
+    answer = await reader.read()
+    writer.close()
+    assert (answer.split()[1], b"application/problem+json" in answer) == (status, True)
+
+
+@pytest.mark.parametrize("token", ["secret", ""])
+async def test_writes_need_the_token(bus, token):
+    routes = [("POST", f"/api/{name}") for name in ("import-outcomes", "recheck", "sources", "webhooks", "check")]
+    routes += [("GET", "/api/webhooks"), ("DELETE", f"/api/webhooks/{UNKNOWN_ID}")]
+    async with serving(bus, token=token) as client:
+        for given in (b"", b"Bearer", b"Bearer wrong", b"Basic secret", b"Bearer s\xe9cret"):
+            for method, path in routes:
+                answer = await client.request(method, path, headers={b"Authorization": given})
+                assert (refusal(answer), answer.headers["www-authenticate"]) == (401, "Bearer")
+
+
+async def test_bad_bodies_get_a_problem(client):
+    wanted = [
+        (b"", 400),
+        (b"\xff\xfe", 400),
+        (b'{"url": "\\ud800"}', 400),
+        (b'{"extra": ' + b"[" * 100_000, 400),
+        (b"[]", 422),
+        (b'{"url": "http://a/", "outcome": "fine"}', 422),
+        (b'{"url": "http://a/", "outcome": "successful"}', 422),
+        (b" " * 20_000_000, 413),
+    ]
+    answers = [await client.post("/api/import-outcomes", content=body, headers=BEARER) for body, _ in wanted]
+    assert [refusal(answer) for answer in answers] == [status for _, status in wanted]
+
+
+async def test_an_import_outcome_goes_onto_the_bus(bus, client):
+    outcome = ImportOutcome(url=DUMP.url, fingerprint="v1", outcome="successful", triple_count=3)
+    answer = await client.post("/api/import-outcomes", json=msgspec.to_builtins(outcome), headers=BEARER)
+    assert answer.status_code == 202
+    assert msgspec.json.decode((await entry_at(bus, names.IMPORTS, 1)).payload, type=ImportOutcome) == outcome
+
+
+async def test_a_recheck_goes_to_the_scheduler(bus, client):
+    asked = []
+
+    async def scheduler(message):
+        asked.append(msgspec.json.decode(message.data, type=Recheck))
+        await message.respond(b"")
+
+    await bus.nats.subscribe(names.RECHECK, cb=scheduler)
+    await happen(bus, registered(DUMP))
+    assert (await client.post("/api/recheck", json={"url": DUMP.url}, headers=BEARER)).status_code == 202
+    assert refusal(await client.post("/api/recheck", json={"url": "http://other/"}, headers=BEARER)) == 404
+    assert asked == [Recheck(ids=(DUMP.id,))]
+
+
+async def test_a_source_is_a_public_url_and_its_password_is_not_shown(bus):
+    refused = ["/etc/hostname", "-", "file:///etc/hostname", "http://", "http://127.0.0.1/", "http://localhost/"]
+    async with serving(bus, allow_private=False) as client:
+        for url in refused:
+            assert refusal(await client.post("/api/sources", json={"url": url}, headers=BEARER)) == 422
+        added = await client.post("/api/sources", json={"url": "https://me:hunter2@example.org/c"}, headers=BEARER)
+        listed = await client.get("/api/sources")
+    assert added.status_code == 202
+    assert [source.login for source in (await SOURCES.all(bus)).values()] == ["me:hunter2"]
+    assert [source["location"] for source in listed.json()["items"]] == ["https://example.org/c"]
+    assert "hunter2" not in added.text + listed.text
+
+
+async def test_other_origins_may_read_and_pages_carry_a_policy(client):
+    for path in ("/", "/badge.js", "/api/changes", "/nothing"):
+        headers = (await client.get(path)).headers
+        assert headers["access-control-allow-origin"] == "*"
+        assert headers["content-security-policy"].startswith("default-src 'none'")
+    preflight = await client.options("/api/changes/stream", headers={"Access-Control-Request-Method": "GET"})
+    assert "Last-Event-ID" in preflight.headers["access-control-allow-headers"]
+
+
+def test_a_port_in_use_is_named():
+    with service.listen("127.0.0.1", 0) as taken, pytest.raises(DisthealthError, match=r"in use.*--port"):
+        service.listen(*taken.getsockname())

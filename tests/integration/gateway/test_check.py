@@ -1,0 +1,113 @@
+"""The validator's route, with a small checker in place of the strict path."""
+
+import asyncio
+import json
+from contextlib import ExitStack
+
+from disthealth.errors import SourceError
+from disthealth_core.messages.sources import Source
+from disthealth_gateway.admission import AT_ONCE, IN_ALL, PER_CLIENT, Admission
+from disthealth_gateway.problems import ProblemError
+from disthealth_gateway.routes import check as route
+from tests.integration.gateway.harness import BEARER, DUMP, refusal, serving, status_after
+from tests.support.events import probed
+from tests.support.waiting import soon
+
+GOOD, GONE = status_after(DUMP, probed(DUMP, valid=True)), status_after(DUMP, probed(DUMP, "not-found"))
+
+
+class Checker:
+    """Gives its second result only when it may go on."""
+
+    def __init__(self, total=2):
+        self.total, self.given, self.closed, self.go_on = total, [], 0, asyncio.Event()
+
+    async def __call__(self, subject):
+        self.given.append(subject)
+        try:
+            if subject == b"nonsense":
+                raise SourceError("The description has a syntax error on line 1.")
+            yield self.total
+            yield GOOD
+            await self.go_on.wait()
+            yield GONE
+        finally:
+            self.closed += 1
+
+
+async def test_results_are_sent_as_they_come(bus):
+    checker, seen = Checker(), []
+    async with (
+        serving(bus, check=checker) as client,
+        client.stream("POST", "/api/check", content=b"<a> <b> <c> .", headers=BEARER) as answer,
+    ):
+        async for line in answer.aiter_lines():
+            seen.append(json.loads(line))
+            if len(seen) == 2:
+                checker.go_on.set()
+    assert [line["type"] for line in seen] == ["started", "result", "result", "finished"]
+    assert (seen[0]["total"], seen[2]["status"]["problem"]) == (2, "not-found")
+    assert seen[3]["summary"]["states"] == {"usable": 1, "unusable": 1, "unknown": 0}
+
+
+async def test_a_url_is_a_source_and_any_other_json_a_description(bus, site):
+    checker, description = Checker(), b'{"@type": "Dataset", "url": "https://example.org/"}'
+    checker.go_on.set()
+    async with serving(bus, check=checker, public_check=True) as client:
+        await client.post("/api/check", json={"url": site.url})
+        await client.post("/api/check", content=description)
+        assert refusal(await client.post("/api/check", json={"url": "/etc/hostname"})) == 422
+        assert refusal(await client.post("/api/check", content=b" \n")) == 422
+        assert checker.given == [Source(location=site.url), description]
+        unreadable = await client.post("/api/check", content=b"nonsense")
+        assert (refusal(unreadable), "line 1" in unreadable.json()["detail"]) == (422, True)
+
+
+async def test_the_work_stops_when_the_client_leaves(bus):
+    checker = Checker()
+    async with serving(bus, check=checker) as client:
+        async with client.stream("POST", "/api/check", content=b"x", headers=BEARER):
+            assert checker.closed == 0
+        await soon(lambda: checker.closed, 1)
+
+
+async def test_a_check_that_takes_too_long_says_so_in_its_last_line(bus, monkeypatch):
+    monkeypatch.setattr(route, "PUBLIC", route.PUBLIC._replace(seconds=0.1))
+    async with serving(bus, check=Checker(), public_check=True) as client:
+        lines = (await client.post("/api/check", content=b"x")).text.splitlines()
+    assert [json.loads(line)["type"] for line in lines] == ["started", "result", "stopped"]
+
+
+async def test_the_public_is_limited_in_size_and_rate_and_the_token_is_not(bus):
+    checker, large = Checker(total=101), b"x" * 1_000_001
+    checker.go_on.set()
+    async with serving(bus, check=checker, public_check=True) as client:
+        assert refusal(await client.post("/api/check", content=large)) == 413
+        answers = [await client.post("/api/check", content=b"x") for _ in range(PER_CLIENT + 1)]
+        assert [refusal(answer) for answer in answers] == [413] * PER_CLIENT + [429]
+        assert 0 < int(answers[-1].headers["retry-after"]) <= 60
+        assert (await client.post("/api/check", content=large, headers=BEARER)).status_code == 200
+
+
+def admitted(admission, client, now):
+    try:
+        with admission.of(client, now):
+            return True
+    except ProblemError:
+        return False
+
+
+def test_admission_counts_each_address_and_all_together_for_a_minute():
+    admission = Admission()
+    assert sum(admitted(admission, "one", 0) for _ in range(100)) == PER_CLIENT
+    assert sum(admitted(admission, f"other {n}", 30) for n in range(100)) == IN_ALL - PER_CLIENT
+    assert [admitted(admission, "one", now) for now in (59, 60)] == [False, True]
+
+
+def test_only_a_few_public_checks_run_at_once():
+    admission = Admission()
+    with ExitStack() as running:
+        for number in range(AT_ONCE):
+            running.enter_context(admission.of(str(number), 0))
+        assert not admitted(admission, "next", 0)
+    assert admitted(admission, "next", 0)

@@ -1,0 +1,444 @@
+"""The probe, against servers that answer rightly and wrongly."""
+
+import asyncio
+import json
+import re
+import socket
+import ssl
+import time
+from base64 import b64encode
+from contextlib import closing, suppress
+from datetime import UTC, datetime
+from email.utils import formatdate
+from itertools import chain, repeat
+
+import pytest
+import trustme
+from msgspec.structs import replace
+
+from disthealth.errors import DisthealthError
+from disthealth_cli.check.targets import declared_url
+from disthealth_core.http.samples import sampling
+from disthealth_core.http.web import WebSettings
+from disthealth_core.messages.jobs import Known
+from disthealth_probe.probe import NOTHING_KNOWN, probe
+from tests.support.samples import (
+    BAD_LINE,
+    BYTES,
+    CSV,
+    GZIP,
+    HTML,
+    JSONLD,
+    LARGE,
+    N3,
+    NQ,
+    NT,
+    RESULTS,
+    ROWS,
+    SMALL,
+    TABLE,
+    TRIG,
+    TTL,
+    WEB_PAGE,
+    XML,
+    checked,
+    document,
+    gist,
+    packed,
+    served,
+)
+from tests.support.site import FEBRUARY, Page, Site, redirect
+
+GZ, ENCODED = packed(SMALL, "gzip"), {"Content-Encoding": "gzip"}
+MISMATCH, SPARQL = "content-type-mismatch", "application/sparql-query"
+DATE = "2026-01-05T10:00:00.000Z"
+NEVER = Page(delay_s=60)
+
+
+async def probed(url, media_type=None, known=NOTHING_KNOWN, timeout_s=20, **declared):
+    declaration, login = declared_url(url, media_type)
+    async with sampling(WebSettings(allow_private=True, timeout_s=timeout_s)) as sampler:
+        return await probe(sampler, replace(declaration, **declared), login, known)
+
+
+def by_method(**pages):
+    return lambda asked: pages.get(asked.method, Page(status=405))
+
+
+def in_turn(*pages):
+    turns = chain(pages, repeat(pages[-1]))
+    return lambda _: next(turns)
+
+
+@pytest.mark.parametrize(
+    ("status", "outcome"),
+    [
+        (203, "ok"),
+        (401, "auth-required"),
+        (403, "auth-required"),
+        (404, "not-found"),
+        (410, "not-found"),
+        (429, "rate-limited"),
+        (500, "server-error"),
+        (522, "server-error"),
+        (300, "http-error"),
+        (304, "http-error"),
+        (400, "http-error"),
+        (407, "http-error"),
+        (451, "http-error"),
+    ],
+)
+async def test_a_status_gives_its_outcome_and_is_not_retried(site, status, outcome):
+    site.pages["/a"] = Page(status=status)
+    seen = (await probed(f"{site.url}/a", NT)).observation
+    assert (seen.outcome, seen.status_code, site.methods("/a")) == (outcome, status, ["GET"])
+
+
+@pytest.mark.parametrize(
+    ("url", "outcome"),
+    [
+        *((f"{scheme}://HERE/a", "not-checked") for scheme in ("ftp", "FTPS", "sftp", "s3", "gs", "rsync")),
+        *((url, "invalid-url") for url in ("htp://HERE/a", "http:/HERE/a", "http//HERE", "HERE/a", "http://", "n/a")),
+        *((url, "invalid-url") for url in ("http://HERE99999/", "http://[HERE/", "file:///a.nt", "mailto:a@b")),
+        *((url, "ok") for url in ("HTTP://HERE/a b", " http://HERE/é|%?q[]={1}#x\n", "http://HERE")),
+    ],
+)
+async def test_only_a_proper_http_url_is_requested(site, url, outcome):
+    site.pages["*"] = Page(SMALL, NT)
+    seen = (await probed(url.replace("HERE", f"127.0.0.1:{site.server_port}"), NT)).observation
+    assert (seen.outcome, len(site.asked)) == (outcome, outcome == "ok")
+
+
+@pytest.mark.parametrize(
+    ("declared", "page", "wanted"),
+    [
+        (TTL, Page(SMALL, "Application/X-Turtle; charset=utf-8"), "usable"),
+        (TTL, Page(SMALL, NT), "usable"),
+        (NQ, Page(SMALL, NT), "usable"),
+        (TRIG, Page(SMALL, TTL), "usable"),
+        (N3, Page(SMALL, TTL), "usable"),
+        (TTL, Page(SMALL), "usable generic-type"),
+        (NT, Page(SMALL, "text/plain"), "usable generic-type"),
+        (NT, Page(SMALL, "application/force-download"), "usable generic-type"),
+        (XML, Page(document(XML, 1), "text/xml"), "usable generic-type"),
+        (JSONLD, Page(document(JSONLD, 1), "application/json"), "usable generic-type"),
+        (TTL, Page(WEB_PAGE, BYTES), "parse-error generic-type"),
+        (TTL, Page(b"", TTL, 204), "empty"),
+        (TTL, Page(SMALL, HTML), MISMATCH),
+        (TTL, Page(document(XML, 1), XML), MISMATCH),
+        (XML, Page(WEB_PAGE, "application/xhtml+xml"), MISMATCH),
+        (None, Page(SMALL, TTL), "usable"),
+        (None, Page(BAD_LINE, NT), "parse-error"),
+        (None, Page(WEB_PAGE, HTML), "reachable"),
+        (CSV, Page(TABLE, "application/vnd.ms-excel"), "reachable"),
+        (CSV, Page(TABLE, BYTES), "reachable generic-type"),
+        (CSV, Page(b"", CSV), "reachable empty-file"),
+        (CSV, Page(WEB_PAGE, BYTES), MISMATCH),
+        (CSV, Page(b"%PDF", "application/pdf"), MISMATCH),
+        ("application/json", Page(b"{}", "application/geo+json"), "reachable"),
+        ("application/zip", Page(WEB_PAGE, HTML), MISMATCH),
+        (f"{NT}+gzip", Page(GZ, "application/x-gzip"), "usable"),
+        (f"{NT}+gzip", Page(GZ, NT, headers=ENCODED), "usable"),
+        (f"{NT}+gzip", Page(GZ, NT), "usable"),
+        (f"{NT}+gzip", Page(GZ, BYTES), "usable generic-type"),
+        (f"{NT}+zip", Page(packed(packed(SMALL, "zip"), "gzip"), "application/zip", headers=ENCODED), "usable"),
+        (f"{NT}+gzip", Page(SMALL, GZIP), MISMATCH),
+        (f"{NT}+gzip", Page(packed(SMALL, "zip"), "application/zip"), MISMATCH),
+        (f"{NT}+gzip", Page(GZ, f"{XML}+gzip"), MISMATCH),
+        (f"{CSV}+gzip", Page(LARGE, CSV), MISMATCH),
+        (NT, Page(GZ, NT, headers=ENCODED), "usable"),
+        (NT, Page(GZ, NT), "usable undeclared-compression"),
+        (NT, Page(GZ, GZIP), "usable generic-type"),
+        (NT, Page(GZ, f"{NT}+gzip"), MISMATCH),
+        (NT, Page(b"\x0b\x02\x80", NT, headers={"Content-Encoding": "br"}), "reachable not-judged"),
+        (NT, Page(SMALL, NT, headers={"Content-Security-Policy": "x" * 30_000}), "usable"),
+    ],
+)
+async def test_the_served_type_and_the_bytes_must_agree_with_the_declaration(declared, page, wanted):
+    status = await served(page, declared)
+    assert gist(status) == wanted
+    assert bool(status.remedy) == bool(status.problem)
+
+
+@pytest.mark.parametrize(
+    ("declared", "page", "known", "methods", "outcome"),
+    [
+        (CSV, Page(LARGE, CSV), Known(), "HEAD", "ok"),
+        (CSV, Page(bytes(10_241), CSV), Known(), "HEAD", "ok"),
+        (CSV, Page(bytes(10_240), CSV), Known(), "HEAD GET", "ok"),
+        (CSV, Page(type=CSV, stream=lambda: [LARGE]), Known(), "HEAD GET", "ok"),
+        (CSV, by_method(GET=Page(LARGE, CSV)), Known(), "HEAD GET", "ok"),
+        (CSV, by_method(HEAD=Page(LARGE, HTML), GET=Page(LARGE, CSV)), Known(), "HEAD GET", "ok"),
+        (CSV, by_method(HEAD=Page(TABLE, CSV), GET=Page(status=410)), Known(), "HEAD GET", "not-found"),
+        (CSV, Page(status=429), Known(), "HEAD", "rate-limited"),
+        (None, Page(LARGE, NT), Known(), "HEAD GET", "ok"),
+        (NT, Page(LARGE, NT), Known(), "GET", "ok"),
+        *(
+            (NT, page, Known(judged=True, fingerprint=f"{DATE}|{len(LARGE)}"), methods, "ok")
+            for page, methods in [
+                (Page(LARGE, NT), "HEAD"),
+                (Page(LARGE, NT, modified=FEBRUARY), "HEAD GET"),
+                (Page(LARGE + SMALL, NT), "HEAD GET"),
+                (Page(LARGE, NT, headers={"ETag": '"2"'}), "HEAD GET"),
+            ]
+        ),
+        (NT, in_turn(Page(hang_up=True), Page(SMALL, NT, break_at=9), Page(SMALL, NT)), Known(), "GET GET GET", "ok"),
+        (NT, Page(hang_up=True), Known(), "GET GET GET", "network-error"),
+    ],
+)
+async def test_no_more_requests_are_made_than_needed(site, declared, page, known, methods, outcome):
+    site.pages["/a"] = page
+    seen = (await probed(f"{site.url}/a", declared, known)).observation
+    assert (" ".join(site.methods("/a")), seen.outcome) == (methods, outcome)
+    assert {(one.headers["Accept"], one.headers["Accept-Encoding"]) for one in site.asked} == {
+        (f"{declared}, */*;q=0.5" if declared else "*/*", "identity")
+    }
+
+
+@pytest.mark.parametrize(
+    ("page", "wanted", "says"),
+    [
+        (NEVER, "network-error", "Timeout"),
+        (by_method(HEAD=Page(LARGE, NT), GET=NEVER), "reachable slow-response", ""),
+        (Page(SMALL, NT, headers={"Content-Length": 999}), "usable", ""),
+        (Page(b"", NT, headers={"Content-Length": 999}), "reachable not-judged", ""),
+    ],
+)
+async def test_what_arrives_in_time_is_judged(page, wanted, says):
+    status = await served(page, NT, timeout=0.8)
+    assert gist(status) == wanted
+    assert says in (status.message or "")
+
+
+@pytest.mark.parametrize(
+    ("page", "outcome", "says"),
+    [
+        *((redirect("../b/é c".encode().decode("latin-1"), code), "ok", "") for code in (301, 302, 303, 307, 308)),
+        (redirect("/a"), "http-error", "loop"),
+        (Page(status=301), "http-error", "no location"),
+        (redirect("http://[oops"), "http-error", "nowhere"),
+        (redirect("file:///a.nt"), "http-error", "nowhere"),
+        (redirect("ftp://127.0.0.1/a"), "not-checked", "ftp"),
+        (Page(SMALL, NT, break_at=9), "network-error", "cut short"),
+        (Page(hang_up=True), "network-error", "dropped"),
+        (Page(headers={"Content-Length": "many"}), "network-error", "not valid HTTP"),
+    ],
+)
+async def test_redirects_are_followed_and_broken_answers_named(site, page, outcome, says):
+    site.pages = {"/a": page, "/b/é c": Page(SMALL, NT)}
+    seen = (await probed(f"{site.url}/a", NT)).observation
+    assert seen.outcome == outcome
+    assert says in (seen.message or "")
+
+
+async def test_cookies_last_for_one_probe(site):
+    gate = redirect("/a", **{"Set-Cookie": "seen=1; Path=/"})
+    site.pages["/a"] = lambda asked: Page(TABLE, CSV) if asked.headers["Cookie"] else gate
+    async with sampling(WebSettings(allow_private=True, timeout_s=20)) as sampler:
+        for _ in range(2):
+            assert (await probe(sampler, *declared_url(f"{site.url}/a", CSV))).observation.outcome == "ok"
+    assert [asked.headers["Cookie"] for asked in site.asked] == [None, "seen=1", "seen=1"] * 2
+
+
+@pytest.mark.parametrize(("written", "sent"), [("me:p%40ss", b"me:p@ss"), ("me:p/s", b"me:p/s"), ("key", b"key:")])
+async def test_a_login_goes_to_its_own_origin_alone(site, written, sent):
+    with Site({"/c": Page(SMALL, NT)}) as other:
+        site.pages = {"/a": redirect("/b"), "/b": redirect(f"{other.url}/c")}
+        await probed(site.url.replace("//", f"//{written}@") + "/a", NT)
+    basic = f"Basic {b64encode(sent).decode()}"
+    assert [asked.headers["Authorization"] for asked in site.asked + other.asked] == [basic, basic, None]
+
+
+@pytest.mark.parametrize(
+    ("page", "declared", "fingerprint"),
+    [
+        (Page(TABLE), {}, f"{DATE}|21"),
+        (Page(TABLE), {"modified": datetime(2020, 1, 1, tzinfo=UTC), "size": 5}, f"{DATE}|21"),
+        (Page(TABLE), {"modified": datetime(2026, 3, 1, tzinfo=UTC)}, "2026-03-01T00:00:00.000Z|21"),
+        (Page(stream=lambda: [TABLE]), {"size": 5}, f"{DATE}|5"),
+        (Page(stream=lambda: [TABLE], headers={"ETag": '"a"'}), {}, f'{DATE}||etag:"a"'),
+        (Page(TABLE, modified="yesterday", headers={"ETag": '"a"'}), {}, '|21|etag:"a"'),
+        (lambda _: Page(TABLE, modified=formatdate(time.time(), usegmt=True), headers={"ETag": "a"}), {}, "|21|etag:a"),
+    ],
+)
+async def test_a_fingerprint_is_built_from_what_there_is(site, page, declared, fingerprint):
+    site.pages["/a"] = page
+    assert (await probed(f"{site.url}/a", CSV, **declared)).observation.fingerprint == fingerprint
+
+
+async def test_without_headers_the_decoded_bytes_are_the_fingerprint(site):
+    found = []
+    for body in (SMALL, GZ, SMALL * 2):
+        site.pages["/a"] = Page(type=NT, modified=None, stream=lambda body=body: [body])
+        found.append((await probed(f"{site.url}/a", NT)).verdict.validated_fingerprint)
+    assert found[0] == found[1] != found[2]
+
+
+async def test_a_read_that_timed_out_keeps_the_previous_fingerprint(site):
+    site.pages["/a"] = Page(SMALL, NT, modified=None, headers={"Content-Length": 999})
+    seen = (await probed(f"{site.url}/a", NT, Known(fingerprint="before"), timeout_s=0.8)).observation
+    assert seen.fingerprint == "before"
+
+
+@pytest.mark.parametrize(
+    ("context", "wanted"),
+    [
+        (Page(b'{"@context": "inner"}', JSONLD), "usable"),
+        (Page(WEB_PAGE, HTML, headers={"Link": '<inner>; rel="alternate"; type="application/ld+json"'}), "usable"),
+        (Page(status=404), "reachable not-judged"),
+        (Page(WEB_PAGE, HTML), "reachable not-judged"),
+        (Page(b'{"@context": {"name": 5}}', JSONLD), "reachable not-judged"),
+        (Page(b'{"@context": "context"}', JSONLD), "reachable not-judged"),
+    ],
+)
+@pytest.mark.parametrize("nested", [False, True])
+async def test_a_remote_context_is_fetched_once_and_never_makes_a_file_invalid(site, context, wanted, nested):
+    node = {"@context": "context", "name": "Aurora"}
+    site.pages = {
+        "/a": Page(json.dumps([node, node] if nested else node).encode(), JSONLD),
+        "/context": context,
+        "/inner": Page(b'{"@context": {"name": "urn:t:name"}}', JSONLD),
+    }
+    (status,) = await checked(url=f"{site.url}/a", media_type=JSONLD)
+    assert (gist(status), site.methods("/context")) == (wanted, ["GET"])
+
+
+XML_ROWS = b'<sparql xmlns="http://www.w3.org/2005/sparql-results#"><head/><results/></sparql>'
+
+
+@pytest.mark.parametrize(
+    ("page", "wanted"),
+    [
+        (Page(b"\xef\xbb\xbf" + ROWS, f"{RESULTS}; charset=utf-8"), "reachable"),
+        (Page(packed(ROWS, "gzip"), RESULTS, headers=ENCODED), "reachable"),
+        (Page(XML_ROWS, "application/sparql-results+xml"), "reachable"),
+        (Page(type=RESULTS, stream=lambda: chain([ROWS[:-3]], repeat(b"{}," * 9999))), "reachable"),
+        (by_method(GET=Page(ROWS, RESULTS)), "reachable sparql-get-only"),
+        (by_method(POST=Page(WEB_PAGE, HTML), GET=Page(ROWS, RESULTS)), "reachable sparql-get-only"),
+        (by_method(GET=Page(status=503)), "server-error"),
+        (Page(WEB_PAGE, HTML), MISMATCH),
+        (Page(ROWS, "application/json"), MISMATCH),
+        (Page(b"", RESULTS), "sparql-failed"),
+        (Page(ROWS[:-2], RESULTS), "sparql-failed"),
+        (Page(b'{"error": "busy"}', RESULTS), "sparql-failed"),
+        (Page(b"<error/>", "application/sparql-results+xml"), "sparql-failed"),
+        (Page(status=401), "auth-required"),
+    ],
+)
+async def test_an_endpoint_must_answer_with_a_results_document(page, wanted):
+    status = await served(page, SPARQL)
+    assert (gist(status), status.verdicts, status.reachability.fingerprint) == (wanted, (), None)
+
+
+@pytest.mark.parametrize("code", [301, 302, 303, 308])
+async def test_the_query_survives_a_redirect(site, code):
+    site.pages = {"/old": redirect("/new", code), "/new": Page(ROWS, RESULTS)}
+    await probed(f"{site.url}/old", SPARQL)
+    query = b"query=SELECT+%2A+%7B+%3Fs+%3Fp+%3Fo+%7D+LIMIT+1"
+    assert [(asked.method, asked.body) for asked in site.asked] == [("POST", query)] * 2
+
+
+async def test_a_body_after_head_does_not_condemn():
+    async def serve(reader, writer):
+        head = b"HTTP/1.1 200 OK\r\nContent-Type: text/csv\r\nContent-Length: %d\r\n\r\n" % len(TABLE)
+        with closing(writer):
+            is_head = (await reader.readuntil(b"\r\n\r\n")).startswith(b"HEAD")
+            writer.write(head)
+            if is_head:
+                await reader.read(999)
+            writer.write(TABLE)
+
+    async with await asyncio.start_server(serve, "127.0.0.1") as server:
+        seen = await probed(f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}/a", CSV)
+    assert seen.observation.outcome == "ok"
+
+
+async def test_a_refused_connection_is_named():
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        (status,) = await checked(url=f"http://127.0.0.1:{deaf.getsockname()[1]}/a.nt")
+    assert (status.problem, status.message) == ("network-error", "Connection refused by 127.0.0.1.")
+
+
+@pytest.fixture
+def no_dns(monkeypatch):
+    real = socket.getaddrinfo
+
+    def resolve(host, *rest, **more):
+        if host != "127.0.0.1":
+            raise socket.gaierror(socket.EAI_NONAME, "Name or service not known")
+        return real(host, *rest, **more)
+
+    monkeypatch.setattr(socket, "getaddrinfo", resolve)
+
+
+async def test_a_dns_failure_is_named(no_dns):
+    (status,) = await checked(url="http://ships.invalid/a.nt")
+    assert status.message == "DNS failure: the name ships.invalid does not resolve."
+
+
+@pytest.mark.parametrize(
+    ("name", "more", "trusted", "says"),
+    [
+        ("127.0.0.1", {}, True, None),
+        ("127.0.0.1", {}, False, "TLS failure: .*issuer"),
+        ("other.invalid", {}, True, "TLS failure: .*mismatch"),
+        ("127.0.0.1", {"not_after": datetime(2020, 1, 1, tzinfo=UTC)}, True, "TLS failure: .*expired"),
+    ],
+)
+async def test_a_certificate_must_be_trusted_current_and_for_the_host(tmp_path, name, more, trusted, says):
+    authority, tls = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert(name, **more).configure_cert(tls)
+    (authority if trusted else trustme.CA()).cert_pem.write_to_path(tmp_path / "ca.pem")
+    with Site({"/a.nt": Page(SMALL, NT)}, tls) as site:
+        (status,) = await checked(url=f"{site.url}/a.nt", ca_bundle=tmp_path / "ca.pem")
+    assert gist(status) == ("network-error" if says else "usable")
+    assert re.match(says or "$", status.message or "")
+
+
+async def test_a_ca_bundle_without_certificates_is_refused(site, tmp_path):
+    (tmp_path / "ca.pem").write_text("nothing")
+    with pytest.raises(DisthealthError, match="as a CA bundle"):
+        await checked(url=site.url, ca_bundle=tmp_path / "ca.pem")
+
+
+@pytest.mark.parametrize(("page", "wanted"), [(Page(SMALL, NT), "usable"), (Page(status=407), "unchecked not-checked")])
+async def test_requests_go_through_the_proxy_with_its_login(site, monkeypatch, no_dns, page, wanted):
+    site.pages["http://ships.invalid/a.nt"] = page
+    monkeypatch.setenv("HTTP_PROXY", site.url.replace("//", "//me:secret@"))
+    (status,) = await checked(url="http://ships.invalid/a.nt", allow_private=False)
+    assert (gist(status), site.asked[0].headers["Proxy-Authorization"]) == (wanted, "Basic bWU6c2VjcmV0")
+
+
+async def test_https_is_tunnelled_through_the_proxy_and_its_certificate_is_checked(tmp_path, monkeypatch):
+    async def pipe(reader, writer):
+        with closing(writer), suppress(OSError):
+            while data := await reader.read(65_536):
+                writer.write(data)
+
+    async def tunnel(reader, writer):
+        asked.append((await reader.readuntil(b"\r\n\r\n")).split()[:2])
+        far_reader, far_writer = await asyncio.open_connection("127.0.0.1", site.server_port)
+        writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
+        await asyncio.gather(pipe(reader, far_writer), pipe(far_reader, writer))
+
+    asked, authority, tls = [], trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(tls)
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    with Site({"/a.nt": Page(SMALL, NT)}, tls) as site:
+        async with await asyncio.start_server(tunnel, "127.0.0.1", 0) as proxy:
+            monkeypatch.setenv("HTTPS_PROXY", f"http://127.0.0.1:{proxy.sockets[0].getsockname()[1]}")
+            (trusted,) = await checked(url=f"{site.url}/a.nt", ca_bundle=tmp_path / "ca.pem")
+            (unknown,) = await checked(url=f"{site.url}/a.nt")
+    assert asked == [[b"CONNECT", f"127.0.0.1:{site.server_port}".encode()]] * 2
+    assert (gist(trusted), unknown.message[:11]) == ("usable", "TLS failure")
+
+
+async def test_a_proxy_that_is_down_accuses_nobody_and_no_proxy_goes_round_it(site, monkeypatch):
+    site.pages["/a.nt"] = Page(SMALL, NT)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("http_proxy", f"127.0.0.1:{deaf.getsockname()[1]}")
+        assert gist(*await checked(url=f"{site.url}/a.nt")) == "unchecked not-checked"
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        assert gist(*await checked(url=f"{site.url}/a.nt")) == "usable"

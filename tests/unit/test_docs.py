@@ -1,0 +1,48 @@
+"""The docs say what the product does."""
+
+import re
+from pathlib import Path
+
+import pytest
+import typer.main
+
+from disthealth_cli.main import app
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+COMMANDS = typer.main.get_command(app).commands
+OPTIONS = [option for command in COMMANDS.values() for option in command.params if option.param_type_name == "option"]
+
+
+def test_the_settings_page_has_every_command_and_option_with_its_default():
+    page = (ROOT / "docs/settings.md").read_text()
+    assert [name for name in COMMANDS if f"`{name}" not in page] == []
+    for option in OPTIONS:
+        rows = [row for row in page.splitlines() if row.startswith("|") and f"`{option.opts[0]}`" in row.split("|")[1]]
+        assert rows, option.opts
+        if option.default is not None and not isinstance(option.default, bool):
+            assert f"| `{option.default}` |" in rows[0]
+
+
+def test_every_option_is_also_a_variable():
+    assert [one.envvar for one in OPTIONS] == [
+        "DISTHEALTH" + one.opts[0][1:].replace("-", "_").upper() for one in OPTIONS
+    ]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_and_commands_exist(page):
+    text = page.read_text()
+    links = re.findall(r"\]\((?!https?:|#)([^)#]+)", text)
+    assert [link for link in links if not (page.parent / link).exists()] == []
+    for name, rest in re.findall(r"^(?:\$ )?(?:\.venv/bin/)?disthealth ([a-z-]+)([^|#\n]*)", text, re.MULTILINE):
+        if name in COMMANDS:
+            known = {flag for option in COMMANDS[name].params for flag in (*option.opts, *option.secondary_opts)}
+            assert set(re.findall(r" (--[a-z-]+)", rest)) <= known
+
+
+def test_the_example_of_the_rule_runs():
+    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/rule.md").read_text(), re.DOTALL)
+    names = {}
+    exec(example, names)
+    assert names["verdict"].reason == "parse-error"
