@@ -6,8 +6,7 @@ WITH_ENV := PATH="$(BIN):$$PATH"
 
 .PHONY: setup lock run test lint format chaos bench
 
-setup: .venv/installed
-	@$(WITH_ENV) sh scripts/get-nats-server "$(BIN)"
+setup: .venv/installed .venv/broker-fetched
 	@$(BIN)/python -m compileall -q shared services cli
 
 .tools/bin/uv:
@@ -18,6 +17,10 @@ setup: .venv/installed
 	$(UV) venv --quiet --allow-existing --no-project --python '>=3.11' .venv
 	$(UV) pip sync --quiet --python .venv --require-hashes requirements.lock
 	$(UV) pip install --quiet --python .venv --no-deps --editable .
+	@touch $@
+
+.venv/broker-fetched: scripts/get-nats-server | .venv/installed
+	@sh scripts/get-nats-server .venv/bin/nats-server sid trixie system
 	@touch $@
 
 # Versions and hashes without download addresses, so that the lock works with any package mirror.
