@@ -40,6 +40,8 @@ class _Document:
         self._aliases: dict[str, str] = {}
 
     def parse(self) -> None:
+        if self._reading.link_context:
+            self._set_context(Item([], "", 1))
         match self._stream.peek():
             case "[":
                 for batch in self._batches():
@@ -58,6 +60,7 @@ class _Document:
             keyword = self._aliases.get(key, key)
             if key == "@context":
                 self._set_context(self._stream.item())
+                self._has_context = True
                 continue
             if self._stream.peek() == "[" and (keyword == "@graph" or not keyword.startswith("@")):
                 value = self._read_array(key, is_graph=keyword == "@graph")
@@ -111,8 +114,9 @@ class _Document:
         return json.dumps(self._inliner.in_node(item.value)) if "@context" in item.text else item.text, item.line
 
     def _set_context(self, item: Item) -> None:
-        parts = self._inliner.context(item.value)
-        self._context, self._has_context = json.dumps(parts), True
+        linked = self._inliner.context(self._reading.link_context) if self._reading.link_context else []
+        parts = linked + self._inliner.context(item.value)
+        self._context = json.dumps(parts)
         for part in parts:
             if isinstance(part, dict):
                 self._aliases |= {term: keyword for term, value in part.items() if (keyword := _keyword(value))}

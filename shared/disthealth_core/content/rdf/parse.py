@@ -3,6 +3,8 @@
 from collections import deque
 from itertools import chain
 
+from msgspec.structs import replace
+
 from disthealth_core import formats
 from disthealth_core.content.archives import Document
 from disthealth_core.content.chunks import Chunks, peek
@@ -17,7 +19,10 @@ _START_BYTES = 4096
 
 def parse(document: Document, reading: ParseOptions) -> None:
     """Raises InvalidError, NotJudgedError, MissingContextError, or what the document's chunks end in."""
-    start, chunks = without_byte_order_mark(document.chunks)
+    mark, chunks = peek(document.chunks, len(BYTE_ORDER_MARK))
+    if mark.startswith(BYTE_ORDER_MARK):
+        reading = replace(reading, charset=None)
+    start, chunks = without_byte_order_mark(chunks)
     if len(start) < _START_BYTES - len(BYTE_ORDER_MARK) and not start.strip():
         # Nothing at all is an empty file in any syntax, though XML and JSON would call it broken.
         deque(chunks, maxlen=0)

@@ -24,6 +24,14 @@ class ParseOptions(Struct, frozen=True, kw_only=True):
     lenient: bool = False
     # For a JSON document that names no context.
     default_context: object = None
+    # The URL of the JSON-LD context that a Link header names.
+    link_context: str | None = None
+    # From the Content-Type. It counts for RDF/XML that does not name its own encoding.
+    charset: str | None = None
+    # When the server did not call it RDF, XML must use an RDF term: much XML fits the grammar by chance.
+    served_as_rdf: bool = True
+    # The number of the first line, when the document is the rest of a longer one.
+    first_line: int = 1
 
 
 class TripleCounter:

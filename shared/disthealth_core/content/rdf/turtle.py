@@ -26,8 +26,8 @@ _OLDER_N3 = re.compile(r"@(?:forAll|forSome|keywords|is|of|has|a|true|false)\b")
 _N3_STATEMENT = Quad(NamedNode("urn:n3:subject"), NamedNode("urn:n3:predicate"), NamedNode("urn:n3:object"))
 
 
-def parse(chunks: Chunks, syntax: str, reading: ParseOptions, first_line: int = 1) -> None:
-    is_n3 = syntax == formats.N3
+def parse(chunks: Chunks, syntax: str, reading: ParseOptions) -> None:
+    is_n3, first_line = syntax == formats.N3, reading.first_line
     window = Window(chunks, first_line)
     source = _Prefixed(window) if is_n3 else window
     quads = pyoxigraph.parse(cast(IO[bytes], source), FORMATS[syntax], base_iri=reading.base, lenient=reading.lenient)

@@ -13,10 +13,12 @@ from xml.parsers import expat
 from disthealth_core.content.chunks import Chunks, count_lines, excerpt_of, peek
 from disthealth_core.content.findings import InvalidError, NotJudgedError
 from disthealth_core.content.rdf.xml_text import TextJoiner, safe_end
+from disthealth_core.text import tidy
 
 MAX_ENTITY_CHARS = 64 * 1024
 MAX_PROLOG_BYTES = 4 * 2**20
 
+TAG = re.compile(rb"""<(?:[^<>"']++|"[^"<]*+"|'[^'<]*+')*+>""")
 _DECLARED_ENCODING = re.compile(rb"<\?xml[^>]*?\sencoding\s*=\s*[\"']([A-Za-z][\w.-]*)")
 _WIDE = {b"\xff\xfe": "utf-16", b"\xfe\xff": "utf-16", b"<\0": "utf-16-le", b"\0<": "utf-16-be"}
 _REFERENCE = re.compile(r"&([^#&;\s]+);")
@@ -29,8 +31,10 @@ _BESIDE_PARSE_TYPE = re.compile(rb"(?i:xml).*|(?:.*:)?(?:parseType|ID|annotation
 
 
 class XmlInput:
-    def __init__(self, base: str) -> None:
-        self._base = escape(base)
+    def __init__(self, base: str, charset: str | None = None) -> None:
+        self._base, self._charset = escape(base), charset
+        # The rewritten document up to the end of its root's start tag, and that root's name.
+        self.opening, self.root = b"", ""
         # What expat found. It is raised after the parser has had the chunk, which may hold an earlier error.
         self.error: InvalidError | None = None
         # Set when the document uses a part of XML that makes pyoxigraph's complaints unreliable.
@@ -49,7 +53,7 @@ class XmlInput:
 
     def prepared(self, chunks: Chunks) -> Chunks:
         held, in_prolog, joiner = b"", True, TextJoiner()
-        for chunk in _in_utf8(chunks):
+        for chunk in _in_utf8(chunks, self._charset):
             self._check(chunk, final=False)
             held += chunk
             if in_prolog:
@@ -121,7 +125,9 @@ class XmlInput:
         known: dict[str, str] = {}
         values = {name: self._expanded(name, known) for name in self._entities}
         entities = "".join(f'<!ENTITY {name} "{value}">' for name, value in values.items())
-        return (f"<!DOCTYPE RDF [{entities}]>" if entities else "").encode() + b"\n" * lines + start[root_at:]
+        prolog, tag = (f"<!DOCTYPE RDF [{entities}]>" if entities else "").encode(), TAG.match(start, root_at)
+        self.opening, self.root = prolog + self._respelled(tag[0] if tag else b""), root
+        return prolog + b"\n" * lines + start[root_at:]
 
     def _expanded(self, name: str, known: dict[str, str]) -> str:
         if name not in known:
@@ -162,14 +168,20 @@ class XmlInput:
         self._expat.StartElementHandler = None
 
 
-def _in_utf8(chunks: Chunks) -> Chunks:
-    start, chunks = peek(chunks, 200)
+def encoding_of(start: bytes, charset: str | None) -> str:
+    """The document's own word goes before the header's, which is often only the server's default for all files."""
     declared = _DECLARED_ENCODING.match(start)
-    name = _WIDE.get(start[:2]) or (declared[1].decode() if declared else "utf-8")
+    served = charset if charset and not re.search("(?i)ascii|binary|utf-?16|utf-?32", charset) else "utf-8"
+    return _WIDE.get(start[:2]) or (declared[1].decode() if declared else served)
+
+
+def _in_utf8(chunks: Chunks, charset: str | None) -> Chunks:
+    start, chunks = peek(chunks, 200)
+    name = encoding_of(start, charset)
     try:
         b"x".decode(name, errors="ignore")
-    except LookupError:
-        raise NotJudgedError(f"Its encoding, {name}, is unknown.") from None
+    except (LookupError, ValueError):
+        raise NotJudgedError(f"Its encoding, {tidy(name, 50)}, is unknown.") from None
     if codecs.lookup(name).name == "utf-8":
         yield from chunks
         return

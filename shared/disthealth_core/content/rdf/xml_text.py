@@ -17,7 +17,8 @@ class TextJoiner:
         self._closer = b""
 
     def joined(self, text: bytes) -> bytes:
-        if not (self._closer or b"<!" in text or b"<?" in text):
+        # Looking for the rare byte first is many times faster, since "<" is everywhere.
+        if not (self._closer or (b"!" in text and b"<!" in text) or (b"?" in text and b"<?" in text)):
             return text
         parts, at = list[bytes](), 0
         while True:
