@@ -37,7 +37,7 @@ class Blocks(NamedTuple):
     # Where to end a block; 0 when there is no likely place.
     cut: Callable[[bytes], int]
     # Takes the head and the block. It raises, or gives None, for one that the ordinary parser must read.
-    count: Callable[[bytes, bytes, ParseOptions], Counted | None]
+    parse: Callable[[bytes, bytes, ParseOptions], Counted | None]
 
 
 def _after_line(text: bytes) -> int:

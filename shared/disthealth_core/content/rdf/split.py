@@ -163,7 +163,7 @@ def _count_blocks(connection: Connection, inherited: list[Connection], syntax: s
             head, block, counted = connection.recv_bytes(), connection.recv_bytes(), None
             signal.setitimer(signal.ITIMER_PROF, _BLOCK_CPU_S)
             with suppress(Exception):  # the ordinary parser will meet it again, and put it in words
-                counted = BLOCKS[syntax].count(head, block, reading)
+                counted = BLOCKS[syntax].parse(head, block, reading)
             is_usable = counted and len(counted.head) < BLOCK_BYTES
             connection.send((counted, count_lines(block)) if is_usable else None)
     finally:
