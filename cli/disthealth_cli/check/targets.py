@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from disthealth.errors import SourceError
 from disthealth_core.formats import SPARQL_TYPES, Format, format_named
+from disthealth_core.formats.identity import identifying_format
 from disthealth_core.messages.declarations import Declaration, kind_of_file
 from disthealth_core.messages.sources import STANDARD_INPUT, Source
 from disthealth_core.text import tidy
@@ -33,12 +34,14 @@ def declared_url(written: str, media_type: str | None, *, is_endpoint: bool = Fa
     named = format_named(media_type) if media_type else Format()
     if named is None:
         raise SourceError(f"'{tidy(media_type or '', 100)}' is not a media type, such as text/turtle or text/csv+gzip.")
-    is_endpoint = is_endpoint or named.media_type in SPARQL_TYPES
+    identifying = (identifying_format(media_type or "") or Format()).media_type
+    is_endpoint = is_endpoint or identifying in SPARQL_TYPES
     declaration = Declaration(
         source="the command line",
         url=url,
         kind="sparql" if is_endpoint else kind_of_file(url, named.media_type),
-        media_type=named.media_type,
+        media_type=identifying,
+        format=named.media_type if named.media_type != identifying else None,
         compressions=(named.compression,),
         via="dcat:accessURL" if is_endpoint else "dcat:downloadURL",
         has_login=login is not None,

@@ -7,7 +7,8 @@ from disthealth.verdicts import RDF_TYPES
 from disthealth_catalog import vocabulary
 from disthealth_catalog.graph import Graph, Node, is_blank, text_of, values
 from disthealth_catalog.vocabulary import Term
-from disthealth_core.formats import SPARQL_TYPES, Format, format_named, format_of_file, probably_meant
+from disthealth_core.formats import SPARQL_TYPES, Format, format_of_file, probably_meant
+from disthealth_core.formats.identity import identifying_format
 from disthealth_core.text import tidy
 
 
@@ -53,9 +54,9 @@ def types_for(url: str, declared: DeclaredFormat) -> tuple[tuple[str | None, ...
 
 
 def _format(graph: Graph, term: Term) -> Format | None:
-    if found := format_named(text_of(term)):
+    if found := identifying_format(text_of(term)):
         return found
-    labels = (format_named(text_of(label)) for label in values(graph.node(term), vocabulary.VALUE))
+    labels = (identifying_format(text_of(label)) for label in values(graph.node(term), vocabulary.VALUE))
     return next(filter(None, labels), None)
 
 

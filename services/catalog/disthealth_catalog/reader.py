@@ -14,6 +14,7 @@ from urllib.parse import urlencode, urlsplit
 from urllib.request import url2pathname
 
 from disthealth.errors import SourceError
+from disthealth.verdicts import RDF_TYPES
 from disthealth_catalog import endpoint, vocabulary
 from disthealth_catalog.distributions import Distribution, distributions_in, has_dataset
 from disthealth_catalog.graph import Graph, text_of
@@ -157,7 +158,7 @@ class _Reader:
             if form and served in (formats.HTML, *formats.SPARQL_TYPES):
                 raise NotJudgedError(f"It answers a CONSTRUCT query with {served}, and not with RDF.")
             await self._save(answer.chunks(silence_s))
-            return answer.url, served if served in (*formats.NAMES, formats.HTML) else format_of_file(url).media_type
+            return answer.url, served if served in (*RDF_TYPES, formats.HTML) else format_of_file(url).media_type
 
         visit = self._web.visit(url, login)
         try:

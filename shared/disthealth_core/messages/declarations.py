@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from disthealth.documents import Compression, Dataset, Kind, Notice, Time
 from disthealth.rule import Value
 from disthealth.verdicts import RDF_TYPES
-from disthealth_core.formats import format_of_file
+from disthealth_core.formats import ANY_RDF, format_of_file
 from disthealth_core.urls import distribution_id
 
 Property = Literal[
@@ -74,7 +74,7 @@ class Mention(NamedTuple):
 
 
 def kind_of_file(url: str, media_type: str | None) -> Kind:
-    return "rdf" if (media_type or format_of_file(url).media_type) in RDF_TYPES else "other"
+    return "rdf" if media_type == ANY_RDF or (media_type or format_of_file(url).media_type) in RDF_TYPES else "other"
 
 
 def merged(declarations: Sequence[Declaration]) -> Declaration:

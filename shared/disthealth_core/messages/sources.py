@@ -2,7 +2,7 @@
 
 from hashlib import sha256
 
-from disthealth.documents import Time
+from disthealth.documents import Notice, Time
 from disthealth.rule import Value
 from disthealth_core.urls import split_login
 
@@ -26,11 +26,24 @@ class Source(Value, frozen=True, kw_only=True):
 
     @property
     def key(self) -> str:
-        return sha256(self.location.encode(errors="backslashreplace")).hexdigest()[:20]
+        return source_key(self.location)
 
     @property
     def is_url(self) -> bool:
         return self.location.startswith(("http://", "https://"))
+
+
+class Doubt(Value, frozen=True, kw_only=True, omit_defaults=False):
+    """The source has shrunk so much that we wait for further readings before we withdraw anything."""
+
+    since: Time
+    # How many of the distributions in the log the last reading lacked.
+    missing: int
+    # How many readings in a row have lacked the same ones, and how many it takes.
+    readings: int
+    readings_needed: int
+    # Of the ids of the missing distributions, to tell whether the next reading agrees.
+    digest: str
 
 
 class Reading(Value, frozen=True, kw_only=True, omit_defaults=False):
@@ -43,3 +56,10 @@ class Reading(Value, frozen=True, kw_only=True, omit_defaults=False):
     distributions: int = 0
     error: str | None = None
     failing_since: Time | None = None
+    in_doubt: Doubt | None = None
+    # About the source as a whole, such as linked datasets that could not be read.
+    warnings: tuple[Notice, ...] = ()
+
+
+def source_key(location: str) -> str:
+    return sha256(location.encode(errors="backslashreplace")).hexdigest()[:20]
