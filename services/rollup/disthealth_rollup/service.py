@@ -18,7 +18,7 @@ from disthealth_core.bus.heartbeat import beat, instance_name
 from disthealth_core.bus.log import Entry, last_position
 from disthealth_core.messages.events import DECODING_ERRORS, Probed, Repaired, Undecodable, decode_event
 from disthealth_core.messages.jobs import Heartbeat
-from disthealth_core.messages.queries import BadQueryError, Query
+from disthealth_core.messages.queries import AnyQuery, BadQueryError
 from disthealth_rollup.changes import ChangeLog, DivergedError, last_gap
 from disthealth_rollup.store.answers import Stopwatch, answer
 from disthealth_rollup.store.index import Index
@@ -28,7 +28,7 @@ _CATCHING_UP = "The rollup is still reading the log."
 _VERIFY_EVERY_S = 2.0
 # A cluster that is changing leader can look diverged for a moment, so a stopped rollup looks again.
 _STOPPED_FOR_S = 20
-_QUERIES: msgspec.json.Decoder[Query] = msgspec.json.Decoder(Query)
+_QUERIES: msgspec.json.Decoder[AnyQuery] = msgspec.json.Decoder(AnyQuery)
 
 log = logging.getLogger("disthealth.rollup")
 

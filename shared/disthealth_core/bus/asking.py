@@ -1,7 +1,7 @@
 """Questions to the services, over request and reply."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator, Sequence
 from typing import TypeVar
 
 import msgspec
@@ -19,16 +19,21 @@ from disthealth_core.messages.queries import (
     BadQueryError,
     DeclarationPage,
     Declared,
+    MeasurePeriod,
     Page,
+    Paged,
     Query,
     Search,
+    Section,
     StatusPage,
 )
+from disthealth_core.urls import normal_url
 
 # On an answer that is none: "query" when the query is at fault, "rollup" when asking again may help.
 REFUSAL_HEADER = "Disthealth-Refused"
 PATIENCE_S = 10.0
 _ATTEMPT_S = 2.0
+_QUERY_BYTES = 500_000
 
 T = TypeVar("T")
 
@@ -42,12 +47,46 @@ async def ask_json(bus: Bus, query: Query, patience_s: float = PATIENCE_S) -> by
     return await _request(bus, names.QUERY, encode(query), "rollup", patience_s)
 
 
-def statuses(bus: Bus, search: Search) -> AsyncIterator[Status]:
-    return _items(bus, replace(search, limit=MAX_PAGE), StatusPage)
+async def pages(
+    bus: Bus, query: Paged, page_type: type[Page[T]], patience_s: float = PATIENCE_S
+) -> AsyncIterator[list[T]]:
+    """The items of every page, from the query's cursor on."""
+    while True:
+        page = await ask(bus, query, page_type, patience_s)
+        yield page.items
+        if page.next is None:
+            return
+        query = replace(query, cursor=page.next)
 
 
-def declarations(bus: Bus, query: Declared) -> AsyncIterator[Declaration]:
-    return _items(bus, query, DeclarationPage)
+async def statuses(bus: Bus, search: Search, patience_s: float = PATIENCE_S) -> AsyncIterator[Status]:
+    async for page in pages(bus, replace(search, limit=MAX_PAGE), StatusPage, patience_s):
+        for status in page:
+            yield status
+
+
+async def declarations(bus: Bus, query: Declared) -> AsyncIterator[Declaration]:
+    async for page in pages(bus, query, DeclarationPage):
+        for declaration in page:
+            yield declaration
+
+
+async def at_urls(
+    bus: Bus, urls: Sequence[str], at_least: int = 0, patience_s: float = PATIENCE_S
+) -> list[list[Status]]:
+    """For each URL, in the order given, the distributions at it."""
+    keys = [normal_url(url) for url in urls]
+    found: dict[str, list[Status]] = {key: [] for key in keys}
+    for some in _fitting_one_message(list(found)):
+        async for status in statuses(bus, Search(urls=some, at_least=at_least), patience_s):
+            found[normal_url(status.url)].append(status)
+    return [found[key] for key in keys]
+
+
+def report_pages(bus: Bus, period: MeasurePeriod, section: Section) -> AsyncIterator[list[Status]]:
+    """One list of the report on a period."""
+    search = period.asking(Search, section=section, start=period.start, at_least=period.at_least, limit=500)
+    return pages(bus, search, StatusPage)
 
 
 async def recheck(bus: Bus, url: str, patience_s: float = PATIENCE_S) -> int:
@@ -59,14 +98,17 @@ async def recheck(bus: Bus, url: str, patience_s: float = PATIENCE_S) -> int:
     return len(page.items)
 
 
-async def _items(bus: Bus, query: Search | Declared, page_type: type[Page[T]]) -> AsyncIterator[T]:
-    while True:
-        page = await ask(bus, query, page_type)
-        for item in page.items:
-            yield item
-        if page.next is None:
-            return
-        query = replace(query, cursor=page.next)
+def _fitting_one_message(urls: list[str]) -> Iterator[tuple[str, ...]]:
+    some: list[str] = []
+    size = 0
+    for url in urls:
+        if size > _QUERY_BYTES or len(some) == MAX_PAGE:
+            yield tuple(some)
+            some, size = [], 0
+        some.append(url)
+        size += len(encode(url))
+    if some:
+        yield tuple(some)
 
 
 async def _request(bus: Bus, subject: str, payload: bytes, service: str, patience_s: float) -> bytes:

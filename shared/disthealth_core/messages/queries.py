@@ -1,71 +1,275 @@
 """What the rollup can be asked over request and reply, and its answers."""
 
-from typing import Annotated, Generic, TypeVar
+from typing import Annotated, Any, Generic, Literal, TypeVar
 
-from msgspec import Meta
+from msgspec import Meta, field
 
-from disthealth.documents import Label, Outcome, Status, Summary, Time
+from disthealth.documents import Dataset, Label, Outcome, Status, Summary, Tally, Time
 from disthealth.rule import State, Value
 from disthealth_core.messages.declarations import Declaration
+from disthealth_core.urls import URL_CHARS
 
 MAX_PAGE = 1000
+DEFAULT_PERIOD_DAYS = 30
+# The rollup keeps its history for a little longer than this.
+MAX_PERIOD_DAYS = 366
+TREND_DAYS = 90
+
 T = TypeVar("T")
+Q = TypeVar("Q", bound="Filters")
+Text = Annotated[str, Meta(min_length=1, max_length=URL_CHARS)]
+Words = Annotated[str, Meta(max_length=500)]
+Limit = Annotated[int, Meta(ge=1, le=MAX_PAGE, description="The most items in a page.")]
+Cursor = Annotated[str | None, Meta(description="The `next` of the page before.")]
+Order = Annotated[
+    Literal[
+        "url",
+        "-url",
+        "since",
+        "-since",
+        "label",
+        "-label",
+        "title",
+        "-title",
+        "publisher",
+        "-publisher",
+        "host",
+        "-host",
+    ],
+    Meta(description="A minus reverses the order. `label` puts the worst first, and `-since` the latest change."),
+]
+TallyOrder = Annotated[
+    Literal[
+        "name", "-name", "total", "-total", "usable", "-usable", "unusable", "-unusable", "failing", "-failing",
+        "share", "-share",
+    ],
+    Meta(description="A minus reverses the order. `share` is the part of the total that is unusable or failing."),
+]  # fmt: skip
+Health = Literal["usable", "partly", "unusable", "unknown"]
+Section = Literal["newlyBroken", "stillBroken", "failing", "mended"]
+NewsKind = Literal["broken", "mended", "failing", "recovered", "withdrawn"]
 
 
-class _Query(Value, frozen=True, kw_only=True, tag_field="query"):
+class Filters(Value, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """Which distributions are meant. All given filters must hold."""
+
+    url: Annotated[Text | None, Meta(description="The distribution's URL, with or without percent-encoding.")] = None
+    state: Annotated[State | None, Meta(description="Whether it can be used.")] = None
+    label: Annotated[Label | None, Meta(description="The state in one word for people.")] = None
+    outcome: Annotated[Outcome | None, Meta(description="How the latest probe ended.")] = None
+    problem: Annotated[Text | None, Meta(description="Why it is unusable: an outcome, or a verdict's reason.")] = None
+    failing: Annotated[bool | None, Meta(description="Whether its probes fail while it is still within grace.")] = None
+    format: Annotated[Text | None, Meta(description="A media type, as named in the summary.")] = None
+    dataset: Annotated[Text | None, Meta(description="The IRI of a dataset that declares it.")] = None
+    publisher: Annotated[Text | None, Meta(description="A publisher's IRI, or its exact name.")] = None
+    host: Annotated[Text | None, Meta(description="A host, as named in the summary.")] = None
+    source: Annotated[Text | None, Meta(description="The location of a source that declares it.")] = None
+    q: Annotated[
+        Words | None,
+        Meta(
+            description="Words that must all stand in the URL, or in a dataset's IRI, title or publisher. "
+            "Case and accents do not matter, and quotes hold a phrase together."
+        ),
+    ] = None
+
+    def asking(self, query: type[Q], **more: Any) -> Q:
+        """A query with these filters, such as `filters.asking(Search, limit=10)`."""
+        return query(**{name: getattr(self, name) for name in Filters.__struct_fields__} | more)
+
+
+class Query(Filters, frozen=True, kw_only=True, tag_field="query"):
     # The answer must reflect the log up to this position.
     at_least: int = 0
 
 
-class Search(_Query, frozen=True, kw_only=True, tag="search"):
-    """Answered with a `Page[Status]` in URL order. All given filters must hold."""
+class Paged(Query, frozen=True, kw_only=True):
+    limit: Limit = 100
+    cursor: Cursor = None
+
+
+class Search(Paged, frozen=True, kw_only=True, tag="search"):
+    """Answered with a `Page[Status]`."""
 
     id: str | None = None
-    url: str | None = None
-    state: State | None = None
-    label: Label | None = None
-    outcome: Outcome | None = None
-    problem: str | None = None
-    dataset: str | None = None
-    publisher: str | None = None
-    host: str | None = None
-    # Words that must all stand in the URL, or a dataset's IRI, title or publisher.
-    q: str | None = None
-    limit: Annotated[int, Meta(ge=1, le=MAX_PAGE)] = 100
-    cursor: str | None = None
+    # Any of these.
+    ids: Annotated[tuple[str, ...], Meta(max_length=MAX_PAGE)] | None = None
+    urls: Annotated[tuple[str, ...], Meta(max_length=MAX_PAGE)] | None = None
+    # Only those in this list of the report on the period from `start` until now.
+    section: Section | None = None
+    start: Time | None = None
+    sort: Order = "url"
 
 
-class Declared(_Query, frozen=True, kw_only=True, tag="declared"):
-    """Answered with a `Page[Declaration]`: what the log holds for one source."""
+class Declared(Paged, frozen=True, kw_only=True, tag="declared"):
+    """Answered with a `Page[Declaration]` in URL order: what the log holds for one source."""
 
     source: str
-    cursor: str | None = None
+    limit: Limit = MAX_PAGE
 
 
-class Summarise(_Query, frozen=True, kw_only=True, tag="summarise"):
+class Describe(Query, frozen=True, kw_only=True, tag="describe"):
+    """Answered with a `Description`. It knows withdrawn distributions too."""
+
+    id: str
+
+
+class Summarise(Query, frozen=True, kw_only=True, tag="summarise"):
     """Answered with an `Overview`."""
 
 
-Query = Search | Declared | Summarise
+class ListTallies(Paged, frozen=True, kw_only=True, tag="tallies"):
+    """Answered with a `Page[Tally]`: every host, publisher or format of the distributions that fit."""
+
+    by: Literal["host", "publisher", "format"]
+    name: Annotated[Words | None, Meta(description="Words that must all stand in its name or IRI.")] = None
+    sort: TallyOrder = "-unusable"
+
+
+class ListDatasets(Paged, frozen=True, kw_only=True, tag="datasets"):
+    """Answered with a `Page[DatasetHealth]` in order of title: the datasets with a distribution that fits."""
+
+    # Any of these.
+    iris: Annotated[tuple[str, ...], Meta(max_length=MAX_PAGE)] | None = None
+    health: Health | None = None
+
+
+class ListNews(Paged, frozen=True, kw_only=True, tag="news"):
+    """Answered with a `Page[News]`, newest first and without a total.
+
+    A filter on the condition, such as `state`, picks the news that led to it.
+    """
+
+
+class TraceTrend(Query, frozen=True, kw_only=True, tag="trend"):
+    """Answered with a `Trend`. Each hour counts the distributions that fitted the filters then."""
+
+
+class MeasurePeriod(Query, frozen=True, kw_only=True, tag="period"):
+    """Answered with the `PeriodFigures` from `start` until now."""
+
+    start: Time
+
+
+AnyQuery = Search | Declared | Describe | Summarise | ListTallies | ListDatasets | ListNews | TraceTrend | MeasurePeriod
 
 
 class Page(Value, Generic[T], frozen=True, kw_only=True, omit_defaults=False):
-    """A page may be short, even empty, and still have a `next`. `total` is given when it is cheap to know."""
+    """A page may be short and still have a `next`. `total` counts the items of all pages."""
 
     items: list[T]
     next: str | None = None
     total: int | None = None
 
 
+class Description(Value, frozen=True, kw_only=True, omit_defaults=False):
+    """A distribution, as it last was if it is withdrawn. `status` is null for an id that is not known."""
+
+    status: Status | None = None
+    withdrawn_at: Time | None = None
+    others: Annotated[tuple[Status, ...], Meta(description="What else is monitored at the same URL.")] = ()
+
+
+class DatasetHealth(Value, frozen=True, kw_only=True, omit_defaults=False):
+    """A dataset, with counts of all its distributions."""
+
+    iri: str | None
+    title: str | None
+    publisher: str | None
+    publisher_iri: str | None
+    health: Annotated[
+        Health,
+        Meta(
+            description="`usable` when none is unusable and one is usable, `partly` when some are unusable, "
+            "`unusable` when all are, and otherwise `unknown`."
+        ),
+    ]
+    total: int
+    usable: int
+    unusable: int
+    failing: int
+
+
+class News(Value, frozen=True, kw_only=True, omit_defaults=False):
+    """Something that a publisher would want to hear of.
+
+    `broken`: it became unusable, or is so for another reason. `mended`: it is no longer. `failing`: its probes began
+    to fail within grace. `recovered`: they succeed again.
+    """
+
+    # The position of the event that caused it. With `id`, it names this item for good.
+    position: int
+    time: Time
+    kind: NewsKind
+    id: str
+    url: str
+    datasets: tuple[Dataset, ...]
+    label: Label | None
+    previous: Label | None
+    problem: str | None = None
+    message: str | None = None
+    remedy: str | None = None
+    grace_ends_at: Time | None = None
+
+
 StatusPage = Page[Status]
 DeclarationPage = Page[Declaration]
+TallyPage = Page[Tally]
+DatasetPage = Page[DatasetHealth]
+NewsPage = Page[News]
 
 
-class TrendPoint(Value, frozen=True, kw_only=True):
-    """Probed distributions by label, at the end of the hour that starts at `time`."""
+class TrendPoint(Value, frozen=True, kw_only=True, omit_defaults=False):
+    """Probed distributions in the hour that starts at `time`."""
 
     time: Time
+    labels: Annotated[dict[str, int], Meta(description="By label, at the end of the hour.")]
+    failing: Annotated[int, Meta(description="Those that fail within grace, at the end of the hour.")] = 0
+    peak: Annotated[
+        dict[str, int], Meta(description="The most that were `unreachable`, `invalid` and `failing` at one time.")
+    ] = field(default_factory=dict)
+
+
+class Trend(Value, frozen=True, kw_only=True):
+    """One point for each hour that had a change, oldest first. The counts hold until the next point."""
+
+    items: tuple[TrendPoint, ...]
+
+
+class Share(Tally, frozen=True, kw_only=True, omit_defaults=False):
+    """The distributions of one format or host as they are now, and their availability in the period."""
+
+    availability: float | None = None
+
+
+class PeriodFigures(Value, frozen=True, kw_only=True, omit_defaults=False):
+    """The figures of a report. Counts are of the distributions as they are at `end`."""
+
+    start: Time
+    end: Time
+    publisher: Annotated[str | None, Meta(description="The name of the publisher that was asked for.")] = None
+    total: int
     labels: dict[str, int]
+    counts: Annotated[dict[Section, int], Meta(description="The length of each list.")]
+    availability: Annotated[
+        float | None,
+        Meta(
+            description="The share of the monitored time in which probes succeeded, from 0 to 1. Grace plays no part."
+        ),
+    ]
+    repairs: Annotated[int, Meta(description="How often a distribution was mended.")]
+    median_time_to_repair_s: Annotated[float | None, Meta(description="From the first failure to the mend.")]
+    formats: tuple[Share, ...]
+    hosts: Annotated[tuple[Share, ...], Meta(description="The 1,000 with the most unusable distributions.")]
+    trend: Annotated[tuple[TrendPoint, ...], Meta(description="A point for each day (UTC) that had a change.")]
+
+
+class PeriodReport(PeriodFigures, frozen=True, kw_only=True):
+    """A report in JSON. It is too large for one message, so its lists are asked for page by page."""
+
+    newly_broken: Annotated[list[Status], Meta(description="Unusable now, and became so in the period.")]
+    still_broken: Annotated[list[Status], Meta(description="Unusable since before the period.")]
+    failing: Annotated[list[Status], Meta(description="Failing, and still within grace.")]
+    mended: Annotated[list[Status], Meta(description="Mended in the period, and not unusable now.")]
 
 
 class ProbeTimes(Value, frozen=True, kw_only=True):
@@ -79,11 +283,13 @@ class ProbeTimes(Value, frozen=True, kw_only=True):
 
 class Overview(Value, frozen=True, kw_only=True):
     summary: Summary
-    trend: tuple[TrendPoint, ...]
+    trend: tuple[TrendPoint, ...] = ()
     probe_times: ProbeTimes
     # The last event read, and the last change that it led to.
     position: int
     sequence: int
+    # The time of the latest probe that said something.
+    probed_at: Time | None = None
 
 
 class BadQueryError(ValueError):

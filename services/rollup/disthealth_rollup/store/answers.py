@@ -62,6 +62,7 @@ def answer(query: Query, ledger: Ledger, index: Index, stopwatch: Stopwatch) -> 
             return encode(_declared(query, ledger, index))
         case Summarise():
             return encode(_overview(ledger, index, stopwatch))
+    raise BadQueryError("This rollup does not know the query.")
 
 
 def _search(search: Search, ledger: Ledger, index: Index) -> Page[Raw]:
