@@ -21,6 +21,7 @@ class WebOptions:
     allow_private: Annotated[bool, typer.Option("--allow-private", help="Request non-public addresses too.")] = False
     contact: Annotated[str | None, typer.Option(help="A URL or e-mail address for the User-Agent.")] = None
     ca_bundle: Annotated[Path | None, file_option("Certificates to trust beside the system's.")] = None
+    policy: Annotated[Path | None, file_option("A TOML file of rules: what to skip, excuse, pace or log in to.")] = None
 
     def settings(self) -> "WebSettings":
         from disthealth_core.http.web import WebSettings
@@ -31,6 +32,7 @@ class WebOptions:
             allow_private=self.allow_private,
             contact=self.contact,
             ca_bundle=self.ca_bundle,
+            policy=self.policy,
         )
 
 

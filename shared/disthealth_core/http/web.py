@@ -11,7 +11,9 @@ from urllib.parse import quote, unquote_to_bytes
 
 import httpx
 
+from disthealth_core.formats import Format, format_named
 from disthealth_core.http.failures import RequestFailedError, failed_status, timed_out
+from disthealth_core.http.headers import charset_of, link_of
 from disthealth_core.http.transport import Body, Transport
 from disthealth_core.urls import split_login
 
@@ -34,6 +36,15 @@ class WebSettings:
     # Goes into the User-Agent, so that a host's owner can reach the operator.
     contact: str | None = None
     ca_bundle: Path | None = None
+    per_host: int = 4
+    policy: Path | None = None
+    # A stranger's description must not make us use the operator's keys.
+    sends_policy_headers: bool = True
+    obeys_robots: bool = False
+    # The longest pause that a host can ask for.
+    longest_pause_s: float = 24 * 3600.0
+    # A file by which the processes of one machine share each host's limit and pause.
+    hosts_file: Path | None = None
 
 
 class Web:
@@ -51,9 +62,20 @@ class Web:
     async def __aexit__(self, *_: object) -> None:
         await self.transport.aclose()
 
-    def visit(self, url: str, login: str | None = None) -> "Visit":
+    def visit(self, url: str, login: str | None = None, *, is_named: bool = False) -> "Visit":
         """Raises RequestFailedError for a URL that cannot be requested."""
         return Visit(self, url, login)
+
+    async def post(
+        self, url: str, login: str | None, headers: Mapping[str, str], body: bytes, timeout_s: float
+    ) -> None:
+        """Deliver a webhook: one try and no redirects. Raises RequestFailedError unless the answer is a 2xx."""
+
+        async def use(answer: Answer) -> None:
+            answer.require_success()
+
+        visit = self.visit(url, login)
+        await visit.request("POST", use, headers, body=body, timeout_s=timeout_s, follow_redirects=False, retries=0)
 
 
 class Answer:
@@ -62,6 +84,18 @@ class Answer:
     def __init__(self, response: httpx.Response, deadline: float) -> None:
         self._body, self._deadline = _body_of(response), deadline
         self.status, self.url, self.headers = response.status_code, self._body.url, self._body.headers
+
+    @property
+    def served(self) -> Format:
+        """What the Content-Type names."""
+        return format_named(self.headers.get("content-type", "")) or Format()
+
+    @property
+    def charset(self) -> str | None:
+        return charset_of(self.headers)
+
+    def link(self, rel: str, media_type: str | None = None) -> str | None:
+        return link_of(self.headers, self.url, rel, media_type)
 
     def require_success(self) -> None:
         if not 200 <= self.status < 300:

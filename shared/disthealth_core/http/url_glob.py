@@ -1,0 +1,58 @@
+"""Globs over URLs. `*` is any text and `?` any one character; brackets are plain, since IPv6 addresses have them.
+
+A glob's scheme and host are matched apart from its path. Otherwise `https://*.example.org/*` would match
+`https://stranger.test/.example.org/`, and send a stranger the rule's headers.
+"""
+
+import re
+from urllib.parse import unquote
+
+_PARTS = re.compile(r"([^/?#]*://[^/?#]*)(.*)", re.DOTALL)
+_DEFAULT_PORT = re.compile(r"^(http://.*):80$|^(https://.*):443$")
+
+
+class UrlGlob:
+    def __init__(self, text: str) -> None:
+        """Raises ValueError for a glob that no URL could match."""
+        self.text = text.strip()
+        origin, path = split_origin(self.text)
+        if not (origin or self.text.startswith("*")):
+            raise ValueError("must start with https://, http:// or *")
+        if origin.endswith("*") and not _PARTS.sub(r"\2", self.text):
+            path = "*"
+        self.names_its_origin = bool(origin) and "*" not in origin
+        self._origin, self._path = _compiled(origin) if origin else None, _compiled(path)
+
+    def match(self, origin: str, path: str) -> str | None:
+        """What the last `*` of the path matched, up to the end of that segment. None when the URL does not match.
+
+        The arguments are what `split_origin` gives.
+        """
+        if self._origin and not self._origin.fullmatch(origin):
+            return None
+        found = self._path.fullmatch(path if self._origin else origin + path)
+        return found and found[1]
+
+
+def split_origin(url: str) -> tuple[str, str]:
+    """The origin, and the path with its query, each in one spelling."""
+    parts = _PARTS.match(url)
+    if parts is None:
+        return "", unquote(url)
+    origin = _DEFAULT_PORT.sub(r"\1\2", parts[1].lower())
+    return origin, unquote(parts[2] if parts[2].startswith("/") else f"/{parts[2]}")
+
+
+def _compiled(glob: str) -> re.Pattern[str]:
+    first, *others = glob.split("*")
+    if not others:
+        return re.compile(f"{_plain(first)}()", re.DOTALL)
+    *middle, last = others
+    name, slash, rest = last.partition("/")
+    # Atomic groups keep a long URL from making several stars backtrack.
+    stars = "".join(f"(?>.*?{_plain(part)})" for part in middle)
+    return re.compile(f"{_plain(first)}{stars}(.*{_plain(name)}){_plain(slash + rest)}", re.DOTALL)
+
+
+def _plain(text: str) -> str:
+    return ".".join(map(re.escape, text.split("?")))
