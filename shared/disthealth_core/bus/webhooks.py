@@ -1,6 +1,10 @@
 """Webhooks as they are kept. The routes write the one store and the sender the other, so neither undoes the other."""
 
-from disthealth.documents import Time
+from typing import Annotated
+
+from msgspec import Meta
+
+from disthealth.documents import Change, ChangeData, Dataset, Time
 from disthealth.rule import Value
 from disthealth_core.bus.connection import Bus
 from disthealth_core.bus.key_value import KeyValueStore
@@ -24,6 +28,30 @@ class DeliveryProgress(Value, frozen=True, kw_only=True):
     failures: int = 0
     failing_since: Time | None = None
     error: str | None = None
+    disabled_at: Annotated[Time | None, Meta(description="The receiver answered 410, so nothing more is posted.")] = (
+        None
+    )
+    publisher_iris: Annotated[
+        tuple[str, ...], Meta(description="The publishers that a filter by name has matched. It follows their renames.")
+    ] = ()
+    warning: Annotated[str | None, Meta(description="Why its filter may never match.")] = None
+
+
+class PostedData(ChangeData, frozen=True, kw_only=True, omit_defaults=False):
+    """A change's data, with what a receiver needs to act on it."""
+
+    publisher: Annotated[str | None, Meta(description="The name of the publisher of its first dataset with one.")]
+    publisher_iri: str | None
+    datasets: tuple[Dataset, ...]
+    problem: Annotated[str | None, Meta(description="When unusable: the outcome, or the verdict's reason.")]
+    remedy: Annotated[str | None, Meta(description="What to do about the problem, unless it is over by now.")]
+    page: Annotated[str, Meta(description="The distribution on the web page.")]
+
+
+class PostedChange(Change, frozen=True, kw_only=True, omit_defaults=False):
+    """The body of a post to a webhook."""
+
+    data: PostedData
 
 
 HOOKS = KeyValueStore("webhook", Hook)

@@ -1,0 +1,122 @@
+"""One subscription to the changes, for every stream and webhook.
+
+A reader is only a position: nothing is queued for it. One that is behind the recent changes is
+served from the log, a page at a time, so every reader gets each change once and in order.
+"""
+
+import asyncio
+import time
+from bisect import bisect_right
+from collections.abc import Iterable
+from contextlib import aclosing, suppress
+from typing import NamedTuple
+
+from disthealth.documents import Change
+from disthealth_core.bus import names
+from disthealth_core.bus.connection import Bus, persistently
+from disthealth_core.bus.follow import LogRewoundError, follow, read
+from disthealth_core.bus.log import Entry, Mark, entry_at, last_position
+from disthealth_core.messages.events import decode_change, encode
+
+KEPT = 2000
+PAGE = 1000
+# Proxies close a connection that is silent for a minute or so.
+NUDGE_S = 15.0
+_LOG_READERS = 4
+# Waking a reader takes about this long. Pausing as long again leaves the loop to the rollup during a burst.
+_PAUSE_PER_READER_S = 30e-6
+_REPLICA_LAG_S = 1.0
+
+
+class Item(NamedTuple):
+    position: int
+    change: Change
+    json: bytes
+
+
+class Batch(NamedTuple):
+    items: list[Item]
+    # Where to go on from.
+    position: int
+
+
+class Feed:
+    def __init__(self, bus: Bus) -> None:
+        self._bus = bus
+        # Holds every change after `_start`, up to `_head`.
+        self._recent: list[Item] = []
+        self._start = self._head = 0
+        self._moved, self._waiting = asyncio.Event(), 0
+        self._arrived_at = 0.0
+        self._log_readers = asyncio.Semaphore(_LOG_READERS)
+
+    @property
+    def horizon(self) -> int:
+        """The event behind a change that was just passed on. Who heard of it must not be told an older state."""
+        is_news = self._recent and time.monotonic() - self._arrived_at < _REPLICA_LAG_S
+        return self._recent[-1].change.data.caused_by if is_news else 0
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as group:
+            group.create_task(self._nudge())
+            while True:
+                with suppress(LogRewoundError):
+                    await self._follow()
+
+    async def after(self, position: int) -> Batch:
+        """Waits for what follows a position, at most NUDGE_S. A position beyond the log's end becomes that end."""
+        if position > self._head and (end := await last_position(self._bus, names.CHANGES)) < position:
+            return Batch([], end)
+        if position < self._head:
+            await asyncio.sleep(0)
+        else:
+            self._waiting += 1
+            await self._moved.wait()
+        if position < self._start:
+            end = min(position + PAGE, self._start)
+            return Batch(await self.stored(position, end), end)
+        first = bisect_right(self._recent, position, key=lambda item: item.position)
+        items = self._recent[first : first + PAGE]
+        return Batch(items, items[-1].position if items else max(position, self._head))
+
+    async def stored(self, after: int, until: int) -> list[Item]:
+        async with self._log_readers:
+            batches = read(self._bus, names.CHANGES, after, until=until)
+            return [item async for batch in batches for item in _items(batch)]
+
+    async def _follow(self) -> None:
+        last = await persistently("read the changes", self._last_entry)
+        self._recent = []
+        self._start = self._head = last.position if last else 0
+        self._wake()
+        async with aclosing(follow(self._bus, names.CHANGES, Mark.of(last) if last else 0)) as batches:
+            async for batch in batches:
+                if batch:
+                    self._keep(batch)
+                    await asyncio.sleep(self._wake() * _PAUSE_PER_READER_S)
+
+    async def _last_entry(self) -> Entry | None:
+        return await entry_at(self._bus, names.CHANGES, await last_position(self._bus, names.CHANGES))
+
+    def _keep(self, batch: list[Entry]) -> None:
+        self._recent += _items(batch)
+        self._head, self._arrived_at = batch[-1].position, time.monotonic()
+        if len(self._recent) > 2 * KEPT:
+            self._start = self._recent[-KEPT - 1].position
+            del self._recent[:-KEPT]
+
+    async def _nudge(self) -> None:
+        while True:
+            await asyncio.sleep(NUDGE_S)
+            self._wake()
+
+    def _wake(self) -> int:
+        woken, self._waiting = self._waiting, 0
+        self._moved.set()
+        self._moved.clear()
+        return woken
+
+
+def _items(entries: Iterable[Entry]) -> list[Item]:
+    # Encoded anew, so that it is one line whoever stored it.
+    return [Item(one.position, change, encode(change)) for one in entries if (change := decode_change(one.payload))]
