@@ -34,3 +34,12 @@ async def bus(broker):
 def site():
     with Site() as started:
         yield started
+
+
+@pytest.fixture
+async def page():
+    # Only the tests that need a browser pay for loading its driver.
+    from tests.support.browser import browser_page
+
+    async with browser_page() as opened:
+        yield opened
