@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from math import ceil
 
+from disthealth_gateway.capacity import client_at
 from disthealth_gateway.problems import ProblemError
 
 WINDOW_S = 60.0
@@ -20,7 +21,8 @@ class Admission:
         self._running = 0
 
     @contextmanager
-    def of(self, client: str, now: float) -> Iterator[None]:
+    def of(self, address: str, now: float) -> Iterator[None]:
+        client = client_at(address)
         while self._started and now - self._started[0][0] >= WINDOW_S:
             self._started.popleft()
         own = [at for at, who in self._started if who == client]

@@ -7,13 +7,14 @@ import msgspec
 from msgspec.structs import replace
 
 from disthealth_core.bus.asking import ask, ask_json
+from disthealth_core.bus.change_feed import Feed
 from disthealth_core.bus.connection import Bus
 from disthealth_core.bus.selection import Selector
 from disthealth_core.http.web import Web
 from disthealth_core.messages.jobs import Heartbeat
 from disthealth_core.messages.queries import Overview, Search, StatusPage, Summarise
 from disthealth_gateway.admission import Admission
-from disthealth_gateway.feed import Feed
+from disthealth_gateway.capacity import Capacity, OpenStreams
 from disthealth_gateway.roster import Roster
 from disthealth_gateway.settings import Checker, GatewaySettings
 
@@ -27,7 +28,8 @@ class Gateway:
         self.bus, self.web, self.settings, self.check = bus, web, settings, check
         self.feed, self.selector, self.admission = Feed(bus), Selector(bus), Admission()
         self.roster = Roster(settings.expected_services, time.monotonic())
-        self.open_streams = 0
+        self.capacity = Capacity.of_this_process()
+        self.streams = OpenStreams(self.capacity)
         # Each read of the log makes a consumer on the broker.
         self.log_readers = asyncio.Semaphore(_LOG_READERS)
 

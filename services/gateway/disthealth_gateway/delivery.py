@@ -13,13 +13,13 @@ from hashlib import sha256
 
 from standardwebhooks import Webhook
 
+from disthealth_core.bus.change_feed import Item
 from disthealth_core.bus.connection import persistently
 from disthealth_core.bus.lease import Lease
 from disthealth_core.bus.webhooks import HOOKS, PROGRESS, DeliveryProgress, Hook
 from disthealth_core.http.failures import RequestFailedError
 from disthealth_core.http.web import Answer
 from disthealth_gateway.context import Gateway
-from disthealth_gateway.feed import Item
 
 # The first is short, so that the first retry comes within ten seconds even after a silence.
 FIRST_TIMEOUT_S, LATER_TIMEOUT_S = 8.0, 30.0

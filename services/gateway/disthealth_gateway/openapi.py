@@ -1,94 +1,97 @@
-"""The OpenAPI 3.1 document, made from the operations and the types that the routes really use."""
+"""The OpenAPI 3.1 document. Litestar derives it from the handlers; our query strings and refusals are added here.
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from http import HTTPStatus
+A handler says more through these options: `needs_bus` (true unless given), `refusals` (reasons by status, beyond
+those that follow from its signature), `stream_of` (the type of a stream's items) and `openapi` (keys of its operation).
+"""
+
+from collections.abc import Iterator, Mapping
 from importlib.metadata import version
 from typing import Any
 
 import msgspec
+from litestar import Litestar, MediaType, Request, Router
+from litestar.handlers import HTTPRouteHandler
+from litestar.openapi import OpenAPIConfig
+from litestar.openapi.plugins import OpenAPIRenderPlugin
+from litestar.openapi.spec import Components, SecurityScheme
 
-from disthealth_gateway.operation import ID_PATTERN, Operation
+from disthealth_gateway.inputs import query_shape_of, token_guard
 from disthealth_gateway.problems import PROBLEM_JSON, Problem
-from disthealth_gateway.responses import JSON
-from disthealth_gateway.settings import GatewaySettings
 
 Json = dict[str, Any]
-_REFERENCE = "#/components/schemas/{name}"
-_ID = {"name": "id", "in": "path", "required": True, "schema": {"type": "string", "pattern": ID_PATTERN}}
 
 
-def describe(operations: Sequence[Operation], settings: GatewaySettings) -> Json:
-    shapes = [Problem, *(shape for one in operations for shape in (one.body, one.gives) if shape)]
-    references, components = msgspec.json.schema_components(shapes, ref_template=_REFERENCE)
-    schemas = dict(zip(shapes, references, strict=True))
-    paths: defaultdict[str, Json] = defaultdict(dict)
-    for operation in operations:
-        paths[operation.path][operation.method.lower()] = _operation(operation, schemas, settings)
-    return {
-        "openapi": "3.1.0",
-        "info": {
-            "title": "disthealth",
-            "version": version("disthealth"),
-            "description": "Whether the data in a catalogue can really be used. An absent key means null or false.",
-        },
-        "paths": paths,
-        "components": {"schemas": components, "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}},
-    }
+def config() -> OpenAPIConfig:
+    return OpenAPIConfig(
+        title="disthealth",
+        version=version("disthealth"),
+        description="Whether the data in a catalogue can really be used. An absent key means null or false.",
+        components=Components(security_schemes={"token": SecurityScheme(type="http", scheme="bearer")}),
+        use_handler_docstrings=True,
+        operation_id_creator=lambda handler, *_: handler.handler_name,
+        openapi_router=Router("/openapi.json", route_handlers=[], include_in_schema=False, opt={"needs_bus": False}),
+        # The only renderer: Litestar's viewers load their scripts from other hosts.
+        render_plugins=[_Completed(path=["/", "/openapi.json"], media_type=MediaType.JSON)],
+    )
 
 
-def _operation(operation: Operation, schemas: Mapping[object, Json], settings: GatewaySettings) -> Json:
-    needs_token = operation.access == "token" or (operation.access != "open" and not settings.public_check)
-    answer: Json = {"description": HTTPStatus(operation.status).phrase}
-    if operation.gives:
-        answer["content"] = {operation.media_type: {"schema": _answer_schema(operation, schemas)}}
-    problem = {PROBLEM_JSON: {"schema": schemas[Problem]}}
-    refusals = {str(code): {"description": why, "content": problem} for code, why in _refusals(operation, needs_token)}
-    described: Json = {
-        "operationId": operation.handler.__name__,
-        "tags": [operation.handler.__module__.rpartition(".")[2]],
-        "description": operation.handler.__doc__ or "",
-        "parameters": [_ID] * ("{id}" in operation.path) + list(_parameters(operation)),
-        "responses": {str(operation.status): answer, **dict(sorted(refusals.items()))},
-        "security": [{"token": []}] if needs_token else [] if operation.access == "open" else [{}, {"token": []}],
-    }
-    if operation.body:
-        texts = {media_type: {"schema": {"type": "string"}} for media_type in operation.other_bodies}
-        described["requestBody"] = {"required": True, "content": {JSON: {"schema": schemas[operation.body]}, **texts}}
-    return described
+class _Completed(OpenAPIRenderPlugin):
+    _rendered = b""
+
+    def render(self, request: Request[Any, Any, Any], openapi_schema: Json) -> bytes:
+        self._rendered = self._rendered or self.render_json(request, _complete(openapi_schema, request.app))
+        return self._rendered
 
 
-def _answer_schema(operation: Operation, schemas: Mapping[object, Json]) -> Json:
-    if operation.media_type == JSON or operation.gives is str:
-        return schemas[operation.gives]
-    # OpenAPI 3.1 has no word for a stream's items. This is the one that 3.2 adds, as an extension.
-    return {"type": "string", "x-itemSchema": schemas[operation.gives]}
+def _complete(document: Json, app: Litestar) -> Json:
+    def schema_of(shape: object) -> Json:
+        (schema,), named = msgspec.json.schema_components([shape], ref_template="#/components/schemas/{name}")
+        document["components"]["schemas"] = named | document["components"]["schemas"]
+        return schema
+
+    problem = {PROBLEM_JSON: {"schema": schema_of(Problem)}}
+    for route in app.routes:
+        for method, operation in document["paths"].get(route.path_format, {}).items():
+            handler = app.route_handler_method_map[route.path][method.upper()]
+            assert isinstance(handler, HTTPRouteHandler)
+            operation["parameters"] = [*operation.get("parameters", ()), *_parameters(handler)]
+            operation["responses"].pop("400", None)
+            for status, why in sorted(dict(_refusals(handler, route.path_format)).items()):
+                operation["responses"][str(status)] = {"description": why, "content": problem}
+            if item := handler.opt.get("stream_of"):
+                # OpenAPI 3.1 has no word for a stream's items. This is the one that 3.2 adds, as an extension.
+                operation["responses"]["200"]["content"][handler.media_type]["schema"]["x-itemSchema"] = schema_of(item)
+            if token_guard in handler.resolve_guards():
+                operation["security"] = [{"token": []}]
+            operation.update(handler.opt.get("openapi", {}))
+    return document
 
 
-def _parameters(operation: Operation) -> Iterator[Json]:
-    if operation.parameters is None:
+def _parameters(handler: HTTPRouteHandler) -> Iterator[Json]:
+    if not (shape := query_shape_of(handler)):
         return
-    shape = msgspec.json.schema(operation.parameters)["$defs"][operation.parameters.__name__]
-    for name, schema in shape["properties"].items():
+    whole = msgspec.json.schema(shape)["$defs"][shape.__name__]
+    for name, schema in whole["properties"].items():
         described = {"description": schema.pop("description")} if "description" in schema else {}
         # A query string has no null: the parameter is just left out.
         given = next((one for one in schema.get("anyOf", ()) if one != {"type": "null"}), schema)
-        yield {"name": name, "in": "query", "required": name in shape["required"], "schema": given, **described}
+        yield {"name": name, "in": "query", "required": name in whole["required"], "schema": given, **described}
 
 
-def _refusals(operation: Operation, needs_token: bool) -> Iterator[tuple[int, str]]:
-    if operation.parameters:
+def _refusals(handler: HTTPRouteHandler, path: str) -> Iterator[tuple[int, str]]:
+    if query_shape_of(handler):
         yield 400, "A parameter is unknown, or has a value that it cannot have."
         yield 431, "The request line and headers are too long."
-    if operation.body:
+    if "data" in handler.parsed_fn_signature.parameters:
         yield 400, "The body is not JSON."
         yield 408, "The body came too slowly."
-        yield 413, "The body, or what it declares, is too large."
+        yield 413, "The body is too large."
         yield 422, "The body cannot be used."
-    if needs_token:
-        yield 401, "The token is missing or wrong."
-    if "{id}" in operation.path:
+    if token_guard in handler.resolve_guards():
+        yield 401, "The token is missing or wrong. The member `token` is `none` or `wrong`."
+    if "{id}" in path:
         yield 404, "Nothing has this id."
-    if operation.needs_bus:
+    if handler.opt.get("needs_bus", True):
         yield 503, "The broker, or a service behind it, does not answer."
-    yield from operation.refusals.items()
+    others: Mapping[int, str] = handler.opt.get("refusals", {})
+    yield from others.items()

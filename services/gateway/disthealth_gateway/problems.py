@@ -2,18 +2,16 @@
 
 from collections.abc import Mapping
 from http import HTTPStatus
-
-from starlette.responses import Response
+from typing import Any
 
 from disthealth.rule import Value
-from disthealth_core.messages.events import encode
 from disthealth_core.text import tidy
 
 PROBLEM_JSON = "application/problem+json"
 
 
 class Problem(Value, frozen=True, kw_only=True, omit_defaults=False):
-    """Why a request was refused (RFC 9457)."""
+    """Why a request was refused (RFC 9457). Some routes add members of their own."""
 
     type: str = "about:blank"
     title: str
@@ -22,14 +20,19 @@ class Problem(Value, frozen=True, kw_only=True, omit_defaults=False):
 
 
 class ProblemError(Exception):
-    def __init__(self, status: int, detail: str, headers: Mapping[str, str] | None = None) -> None:
+    """`members` are added to the document, under the names given."""
+
+    def __init__(
+        self,
+        status: int,
+        detail: str,
+        headers: Mapping[str, str] | None = None,
+        members: Mapping[str, Any] | None = None,
+    ) -> None:
         super().__init__(detail)
         self.problem = Problem(title=HTTPStatus(status).phrase, status=status, detail=tidy(detail))
-        self.headers = headers
-
-    def response(self) -> Response:
-        return Response(encode(self.problem), self.problem.status, self.headers, PROBLEM_JSON)
+        self.headers, self.members = dict(headers or {}), dict(members or {})
 
 
-def unavailable(detail: str) -> ProblemError:
-    return ProblemError(503, detail, {"Retry-After": "2"})
+def unavailable(detail: str, members: Mapping[str, Any] | None = None) -> ProblemError:
+    return ProblemError(503, detail, {"Retry-After": "2"}, members)

@@ -1,21 +1,26 @@
-"""uvicorn as one task among others, with limits on what a connection may cost before it has asked anything."""
+"""uvicorn as one task among others, with limits on how many connections there are and what each may cost."""
 
 import asyncio
 import socket
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+from functools import partial
 from http import HTTPStatus
+from typing import Any
 
 import uvicorn
-from starlette.types import ASGIApp, Receive, Scope, Send
+from litestar.types import ASGIApp, Receive, Scope, Send
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from disthealth_core.messages.events import encode
+from disthealth_gateway.capacity import client_at
 from disthealth_gateway.problems import PROBLEM_JSON, ProblemError
 
 BACKLOG = 2048
 HEAD_BYTES = 64 * 1024
 HEAD_S = 30.0
+# A client whose socket buffers stay full this long is dropped.
+STALLED_S = 10.0
 _STOP_S = 0.5
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -34,17 +39,55 @@ _ON_EVERY_ANSWER = [
 class Connection(HttpToolsProtocol):
     """A request finds its own in `request.state.connection`. ASGI has no way to drop a client that does not read."""
 
+    def __init__(self, pool: "_ConnectionPool", **uvicorn_arguments: Any) -> None:
+        super().__init__(**uvicorn_arguments)
+        self._pool = pool
+
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self.app_state = {"connection": self}
+        self.peer = client_at(self.client[0] if self.client else "")
         self.lost = asyncio.Event()
         self._head_deadline: asyncio.TimerHandle | None = None
+        self._stall_deadline: asyncio.TimerHandle | None = None
+        self._waiting: asyncio.Timeout | None = None
         self._expect_head()
+        self._pool.add(self)
+
+    @property
+    def is_idle(self) -> bool:
+        return self.cycle is None or self.cycle.response_complete
+
+    @asynccontextmanager
+    async def while_open(self) -> AsyncIterator[None]:
+        """Raises TimeoutError when the client leaves."""
+        try:
+            async with asyncio.timeout(0 if self.lost.is_set() else None) as self._waiting:
+                yield
+        finally:
+            self._waiting = None
+
+    def pause_writing(self) -> None:
+        super().pause_writing()
+        self._stall_deadline = self.loop.call_later(STALLED_S, self.transport.abort)
+
+    def resume_writing(self) -> None:
+        super().resume_writing()
+        if self._stall_deadline:
+            self._stall_deadline.cancel()
+
+    def make_room(self) -> None:
+        if self.cycle is None:
+            self._refuse(503, "The gateway has as many connections as it can hold. Try again.")
+        self.transport.abort()
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
         self._stop_expecting_head()
+        self._pool.remove(self)
         self.lost.set()
+        if self._waiting and not self._waiting.expired():
+            self._waiting.reschedule(0)
 
     def data_received(self, data: bytes) -> None:
         super().data_received(data)
@@ -80,6 +123,31 @@ class Connection(HttpToolsProtocol):
         self.transport.close()
 
 
+class _ConnectionPool:
+    """When it is full, the client with the most connections loses one, so that a flood shuts nobody else out."""
+
+    def __init__(self, size: int) -> None:
+        self._size, self._count = size, 0
+        # A dict keeps each client's connections oldest first.
+        self._by_peer: dict[str, dict[Connection, None]] = {}
+
+    def add(self, connection: Connection) -> None:
+        self._by_peer.setdefault(connection.peer, {})[connection] = None
+        self._count += 1
+        if self._count > self._size:
+            most = max(self._by_peer.values(), key=len)
+            dropped = next((one for one in most if one.is_idle), next(reversed(most)))
+            self.remove(dropped)
+            dropped.make_room()
+
+    def remove(self, connection: Connection) -> None:
+        if connection in (own := self._by_peer.get(connection.peer, {})):
+            self._count -= 1
+            del own[connection]
+            if not own:
+                del self._by_peer[connection.peer]
+
+
 class _Server(uvicorn.Server):
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
@@ -87,11 +155,11 @@ class _Server(uvicorn.Server):
         yield
 
 
-async def serve(app: ASGIApp, listener: socket.socket) -> None:
+async def serve(app: ASGIApp, listener: socket.socket, most_connections: int) -> None:
     requests: set[asyncio.Timeout] = set()
     config = uvicorn.Config(
         _interruptible(app, requests),
-        http=Connection,
+        http=partial(Connection, _ConnectionPool(most_connections)),  # type: ignore[arg-type]
         ws="none",
         lifespan="off",
         interface="asgi3",

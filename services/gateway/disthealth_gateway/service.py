@@ -43,7 +43,7 @@ async def run(bus: Bus, web: Web, listener: socket.socket, settings: GatewaySett
         listening(bus, names.HEARTBEAT, lambda message: gateway.hear(heartbeat_in(message))),
         asyncio.TaskGroup() as group,
     ):
-        group.create_task(serve(application(gateway), listener))
+        group.create_task(serve(application(gateway), listener, gateway.capacity.connections))
         group.create_task(gateway.feed.run())
         group.create_task(lease.run(WebhookSender(gateway, lease).run))
         group.create_task(beat(bus, lambda: Heartbeat(service="gateway", instance=instance_name())))

@@ -20,8 +20,10 @@ from disthealth_core.messages.events import decode_change, encode
 
 KEPT = 2000
 PAGE = 1000
-# Proxies close a connection that is silent for a minute or so.
-NUDGE_S = 15.0
+# How often a waiting reader is woken, so that it can tell its client that the stream is alive.
+NUDGE_S = 5.0
+# The broker confirms each second that nothing is new.
+_CURRENT_S = 4.0
 _LOG_READERS = 4
 # Waking a reader takes about this long. Pausing as long again leaves the loop to the rollup during a burst.
 _PAUSE_PER_READER_S = 30e-6
@@ -47,7 +49,7 @@ class Feed:
         self._recent: list[Item] = []
         self._start = self._head = 0
         self._moved, self._waiting = asyncio.Event(), 0
-        self._arrived_at = 0.0
+        self._arrived_at = self._confirmed_at = 0.0
         self._log_readers = asyncio.Semaphore(_LOG_READERS)
 
     @property
@@ -55,6 +57,11 @@ class Feed:
         """The event behind a change that was just passed on. Who heard of it must not be told an older state."""
         is_news = self._recent and time.monotonic() - self._arrived_at < _REPLICA_LAG_S
         return self._recent[-1].change.data.caused_by if is_news else 0
+
+    @property
+    def is_current(self) -> bool:
+        """Whether a change would be heard of now."""
+        return time.monotonic() - self._confirmed_at < _CURRENT_S
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as group:
@@ -91,6 +98,7 @@ class Feed:
         self._wake()
         async with aclosing(follow(self._bus, names.CHANGES, Mark.of(last) if last else 0)) as batches:
             async for batch in batches:
+                self._confirmed_at = time.monotonic()
                 if batch:
                     self._keep(batch)
                     await asyncio.sleep(self._wake() * _PAUSE_PER_READER_S)

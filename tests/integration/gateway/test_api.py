@@ -52,7 +52,11 @@ async def test_lists_filter_and_page(bus, client):
 async def test_the_export_has_every_page_and_no_formula(bus, client):
     declared = [declaration(f"http://127.0.0.1/{n:03}", datasets=(Dataset(title="=1+1, é"),)) for n in range(300)]
     await happen(bus, *map(registered, declared), probed(declared[0]))
-    rows = list(csv.DictReader((await client.get("/api/distributions.csv?label=unchecked")).text.splitlines()))
+    rows = list(
+        csv.DictReader(
+            (await client.get("/api/distributions.csv?label=unchecked")).content.decode("utf-8-sig").splitlines()
+        )
+    )
     assert [(row["url"], row["dataset"]) for row in rows] == [(one.url, "'=1+1, é") for one in declared[1:]]
 
 
@@ -139,7 +143,8 @@ async def test_writes_need_the_token(bus, token):
         for given in (b"", b"Bearer", b"Bearer wrong", b"Basic secret", b"Bearer s\xe9cret"):
             for method, path in routes:
                 answer = await client.request(method, path, headers={b"Authorization": given})
-                assert (refusal(answer), answer.headers["www-authenticate"]) == (401, "Bearer")
+                assert (refusal(answer), answer.headers["www-authenticate"].split()[0]) == (401, "Bearer")
+                assert answer.json()["token"] == ("wrong" if given.startswith(b"Bearer ") else "none")
 
 
 async def test_bad_bodies_get_a_problem(client):

@@ -10,10 +10,11 @@ import pytest
 from msgspec.structs import replace
 
 from disthealth.documents import Dataset
+from disthealth_core.bus import change_feed as feed
 from disthealth_core.bus import names
 from disthealth_core.bus.log import call, store
 from disthealth_core.messages.events import encode
-from disthealth_gateway import feed, responses
+from disthealth_gateway import server
 from disthealth_rollup.fold.ledger import Ledger
 from tests.integration.gateway.harness import DUMP, flap, happen, metric, refusal, serving, streaming
 from tests.support.events import declaration, probed, registered, withdrawn
@@ -93,7 +94,7 @@ async def test_one_subscription_feeds_every_client(bus, client):
 
 
 async def test_a_client_that_does_not_read_is_dropped_and_delays_nobody(bus, monkeypatch):
-    monkeypatch.setattr(responses, "STALLED_S", 0.5)
+    monkeypatch.setattr(server, "STALLED_S", 0.5)
     async with serving(bus) as client:
         with socket.socket() as deaf:
             deaf.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)

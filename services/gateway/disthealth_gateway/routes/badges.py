@@ -2,9 +2,8 @@
 
 from typing import Annotated
 
+from litestar import Response, get
 from msgspec import Meta
-from starlette.requests import Request
-from starlette.responses import Response
 
 from disthealth.rule import Value
 from disthealth_core.bus.selection import Text
@@ -13,8 +12,8 @@ from disthealth_core.messages.queries import MAX_PAGE, Search
 from disthealth_core.urls import normal_url
 from disthealth_gateway.badge import Badge, Shield, badge_of, shield_of, svg_of
 from disthealth_gateway.context import Gateway
-from disthealth_gateway.operation import Operation
-from disthealth_gateway.responses import JSON, document, revalidated
+from disthealth_gateway.inputs import GatewayRequest, QueryString
+from disthealth_gateway.responses import JSON, revalidated
 
 SVG = "image/svg+xml"
 
@@ -35,19 +34,22 @@ class Badges(Value, frozen=True, kw_only=True):
     items: list[Badge]
 
 
-async def get_badge_svg(gateway: Gateway, request: Request, asked: OneUrl) -> Response:
+@get("/badge.svg", media_type=SVG)
+async def get_badge_svg(request: GatewayRequest, query_string: QueryString[OneUrl]) -> Response[str]:
     """A picture that names the state at a URL: the worst, if it has several distributions."""
-    return revalidated(request, svg_of(await _badge(gateway, asked.url)), SVG)
+    return revalidated(request, svg_of(await _badge(request.gateway, query_string.url)), SVG)
 
 
-async def get_badge_json(gateway: Gateway, request: Request, asked: OneUrl) -> Response:
+@get("/badge.json")
+async def get_badge_json(request: GatewayRequest, query_string: QueryString[OneUrl]) -> Response[Shield]:
     """The same in the form of a shields.io endpoint."""
-    return revalidated(request, encode(shield_of(await _badge(gateway, asked.url))), JSON)
+    return revalidated(request, encode(shield_of(await _badge(request.gateway, query_string.url))), JSON)
 
 
-async def list_badges(gateway: Gateway, request: Request, asked: ManyUrls) -> Response:
+@get("/api/badges")
+async def list_badges(request: GatewayRequest, query_string: QueryString[ManyUrls]) -> Badges:
     """Badges with their explanations, for up to 100 URLs."""
-    return document(Badges(items=[await _badge(gateway, url) for url in asked.url]))
+    return Badges(items=[await _badge(request.gateway, url) for url in query_string.url])
 
 
 async def _badge(gateway: Gateway, url: str) -> Badge:
@@ -55,8 +57,4 @@ async def _badge(gateway: Gateway, url: str) -> Badge:
     return badge_of(url, (await gateway.search(Search(url=url, limit=MAX_PAGE))).items)
 
 
-OPERATIONS = (
-    Operation("GET", "/badge.svg", get_badge_svg, parameters=OneUrl, gives=str, media_type=SVG),
-    Operation("GET", "/badge.json", get_badge_json, parameters=OneUrl, gives=Shield),
-    Operation("GET", "/api/badges", list_badges, parameters=ManyUrls, gives=Badges),
-)
+ROUTES = (get_badge_svg, get_badge_json, list_badges)

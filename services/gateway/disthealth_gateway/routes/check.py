@@ -7,8 +7,7 @@ from contextlib import aclosing, nullcontext, suppress
 from typing import NamedTuple
 
 import msgspec
-from starlette.requests import Request
-from starlette.responses import Response
+from litestar import Response, post
 
 from disthealth.documents import Status, Summary
 from disthealth.errors import DisthealthError
@@ -17,10 +16,9 @@ from disthealth_core.exports.summary import Counts, Traits
 from disthealth_core.messages.events import DECODING_ERRORS, encode
 from disthealth_core.messages.sources import Source
 from disthealth_gateway.context import Gateway
-from disthealth_gateway.inputs import body_of, has_token, visitable
-from disthealth_gateway.operation import Operation
+from disthealth_gateway.inputs import GatewayRequest, visitable
 from disthealth_gateway.problems import Problem, ProblemError
-from disthealth_gateway.responses import Streamed, Write
+from disthealth_gateway.responses import streamed
 from disthealth_gateway.routes.commands import Target
 
 JSON_LINES = "application/x-ndjson"
@@ -34,6 +32,23 @@ class Allowance(NamedTuple):
 
 PUBLIC = Allowance(body_bytes=1_000_000, distributions=100, seconds=120)
 WITH_TOKEN = Allowance(body_bytes=10_000_000, distributions=20_000, seconds=3600)
+
+
+_REQUEST_BODY = {
+    "required": True,
+    "content": {
+        "application/json": {"schema": {"$ref": "#/components/schemas/Target"}},
+        "text/turtle": {"schema": {"type": "string"}},
+        "text/plain": {"schema": {"type": "string"}},
+    },
+}
+_REFUSALS = {
+    401: "The token is wrong, or is missing where it is needed.",
+    408: "The body came too slowly.",
+    413: "The body, or what it declares, is too large.",
+    422: "The description cannot be read.",
+    429: "Too many checks without the token. See `Retry-After`.",
+}
 
 
 class CheckStarted(Value, frozen=True, kw_only=True, tag="started"):
@@ -58,19 +73,31 @@ class CheckStopped(Value, frozen=True, kw_only=True, tag="stopped"):
     problem: Problem
 
 
-async def check_description(gateway: Gateway, request: Request, _: None) -> Response:
+@post(
+    "/api/check",
+    status_code=200,
+    media_type=JSON_LINES,
+    stream_of=CheckStarted | CheckResult | CheckFinished | CheckStopped,
+    needs_bus=False,
+    security=[{}, {"token": []}],
+    openapi={"requestBody": _REQUEST_BODY},
+    refusals=_REFUSALS,
+)
+async def check_description(request: GatewayRequest) -> Response[str]:
     """Check a description in any supported syntax, or the one at `{"url": …}`. Gives one JSON value a line."""
-    is_trusted = has_token(request, gateway.settings.token)
+    if request.token == "wrong" or not request.gateway.settings.public_check:
+        await request.require_token()
+    is_trusted = request.token == "valid"
     allowance = WITH_TOKEN if is_trusted else PUBLIC
-    subject = _subject_of(await body_of(request, allowance.body_bytes), gateway)
-    client = request.client.host if request.client else ""
+    subject = _subject_of(await request.body_within(allowance.body_bytes), request.gateway)
 
-    async def produce(write: Write) -> None:
-        with nullcontext() if is_trusted else gateway.admission.of(client, time.monotonic()):
-            async with aclosing(gateway.check(subject)) as results:
-                await _report(results, allowance, write)
+    async def lines() -> AsyncGenerator[bytes, None]:
+        with nullcontext() if is_trusted else request.gateway.admission.of(request.address, time.monotonic()):
+            async with aclosing(request.gateway.check(subject)) as results:
+                async for line in _report(results, allowance):
+                    yield line
 
-    return Streamed(produce, JSON_LINES)
+    return await streamed(request, lines(), JSON_LINES)
 
 
 def _subject_of(body: bytes, gateway: Gateway) -> Source | bytes:
@@ -81,7 +108,7 @@ def _subject_of(body: bytes, gateway: Gateway) -> Source | bytes:
     return body
 
 
-async def _report(results: AsyncGenerator[int | Status, None], allowance: Allowance, write: Write) -> None:
+async def _report(results: AsyncGenerator[int | Status, None], allowance: Allowance) -> AsyncGenerator[bytes, None]:
     deadline, counts = asyncio.get_running_loop().time() + allowance.seconds, Counts()
 
     async def next_result() -> int | Status | None:
@@ -98,32 +125,19 @@ async def _report(results: AsyncGenerator[int | Status, None], allowance: Allowa
     if total > allowance.distributions:
         limit = f"the limit here is {allowance.distributions:,}. `disthealth check` has none"
         raise ProblemError(413, f"The description declares {total:,} distributions, and {limit}.")
-    await write(_line(CheckStarted(total=total)))
+    yield _line(CheckStarted(total=total))
     try:
         while isinstance(status := await next_result(), Status):
             counts.add(Traits.of(status))
-            await write(_line(CheckResult(status=status)))
+            yield _line(CheckResult(status=status))
     except ProblemError as error:
-        await write(_line(CheckStopped(problem=error.problem)))
+        yield _line(CheckStopped(problem=error.problem))
     else:
-        await write(_line(CheckFinished(summary=counts.summary())))
+        yield _line(CheckFinished(summary=counts.summary()))
 
 
 def _line(progress: Value) -> bytes:
     return encode(progress) + b"\n"
 
 
-OPERATIONS = (
-    Operation(
-        "POST",
-        "/api/check",
-        check_description,
-        body=Target,
-        other_bodies=("text/turtle", "text/plain"),
-        gives=CheckStarted | CheckResult | CheckFinished | CheckStopped,
-        media_type=JSON_LINES,
-        access="token-unless-public",
-        needs_bus=False,
-        refusals={429: "Too many checks without the token. See `Retry-After`."},
-    ),
-)
+ROUTES = (check_description,)

@@ -2,14 +2,14 @@
 
 import csv
 import io
-from collections.abc import Iterable
+from codecs import BOM_UTF8
+from collections.abc import AsyncGenerator, Iterable
 from datetime import UTC, datetime
 from typing import Annotated
 
+from litestar import Response, get
 from msgspec import Meta
 from msgspec.structs import asdict, replace
-from starlette.requests import Request
-from starlette.responses import Response
 
 from disthealth.documents import Label, Outcome, Status, Summary
 from disthealth.rule import Reason, State, Value
@@ -22,9 +22,9 @@ from disthealth_core.messages.observations import INCONCLUSIVE_OUTCOMES
 from disthealth_core.messages.queries import MAX_PAGE, Search, StatusPage, TrendPoint
 from disthealth_gateway.availability import Availability, availability, window_start
 from disthealth_gateway.context import Gateway
-from disthealth_gateway.operation import Operation
+from disthealth_gateway.inputs import GatewayRequest, Id, QueryString
 from disthealth_gateway.problems import ProblemError
-from disthealth_gateway.responses import Streamed, Write, document
+from disthealth_gateway.responses import attachment, encoded, streamed
 
 
 class Filters(Value, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -53,52 +53,59 @@ class Trend(Value, frozen=True, kw_only=True):
     items: tuple[TrendPoint, ...]
 
 
-async def list_distributions(gateway: Gateway, request: Request, listing: Listing) -> Response:
+@get("/api/distributions")
+async def list_distributions(request: GatewayRequest, query_string: QueryString[Listing]) -> Response[StatusPage]:
     """A page of distributions, in URL order. Follow `next` until it is null: a page may be short, or empty."""
-    return document(await gateway.search_json(Search(**asdict(listing))))
+    return encoded(await request.gateway.search_json(Search(**asdict(query_string))))
 
 
-async def export_distributions(gateway: Gateway, request: Request, filters: Filters) -> Response:
+@get("/api/distributions.csv", media_type="text/csv")
+async def export_distributions(request: GatewayRequest, query_string: QueryString[Filters]) -> Response[str]:
     """Every distribution that fits the filters, for a spreadsheet."""
 
-    async def produce(write: Write) -> None:
+    async def rows() -> AsyncGenerator[bytes, None]:
         # Small pages, since the rollup may share this event loop.
-        search = Search(**asdict(filters), limit=250)
-        page = await gateway.search(search)
-        await write(_csv([COLUMNS, *map(row_of, page.items)]))
+        search = Search(**asdict(query_string), limit=250)
+        page = await request.gateway.search(search)
+        # Without the byte order mark, Excel takes the file to be in the local code page.
+        yield BOM_UTF8 + _csv([COLUMNS, *map(row_of, page.items)])
         while page.next:
-            page = await gateway.search(replace(search, cursor=page.next))
-            await write(_csv(map(row_of, page.items)))
+            page = await request.gateway.search(replace(search, cursor=page.next))
+            yield _csv(map(row_of, page.items))
 
-    return Streamed(produce, "text/csv", {"Content-Disposition": 'attachment; filename="distributions.csv"'})
+    return await streamed(request, rows(), "text/csv", attachment("distributions.csv"))
 
 
-async def get_distribution(gateway: Gateway, request: Request, _: None) -> Response:
+@get("/api/distributions/{id:str}")
+async def get_distribution(request: GatewayRequest, id: Id) -> Status:
     """All that is known of one distribution."""
-    return document(await status_by_id(gateway, request.path_params["id"]))
+    return await status_by_id(request.gateway, id)
 
 
-async def get_availability(gateway: Gateway, request: Request, _: None) -> Response:
+@get("/api/distributions/{id:str}/availability")
+async def get_availability(request: GatewayRequest, id: Id) -> Availability:
     """The share of the time that its probes succeeded, over 30 days and by day."""
-    status, now = await status_by_id(gateway, request.path_params["id"]), datetime.now(UTC)
+    status, now = await status_by_id(request.gateway, id), datetime.now(UTC)
     subject, probes = f"{names.EVENT}.{Probed.kind}.{status.id}", []
-    async with gateway.log_readers:
-        async for batch in read(gateway.bus, names.EVENTS, subject=subject, since=window_start(now)):
+    async with request.gateway.log_readers:
+        async for batch in read(request.gateway.bus, names.EVENTS, subject=subject, since=window_start(now)):
             for entry in batch:
                 event = decode_event(entry.payload)
                 if isinstance(event, Probed) and event.data.observation.outcome not in INCONCLUSIVE_OUTCOMES:
                     probes.append((event.time, event.data.observation.outcome == "ok"))
-    return document(availability(probes, now))
+    return availability(probes, now)
 
 
-async def get_summary(gateway: Gateway, request: Request, _: None) -> Response:
+@get("/api/summary")
+async def get_summary(request: GatewayRequest) -> Summary:
     """Counts by state, label, outcome, problem, publisher and host."""
-    return document((await gateway.overview()).summary)
+    return (await request.gateway.overview()).summary
 
 
-async def get_trend(gateway: Gateway, request: Request, _: None) -> Response:
+@get("/api/trend")
+async def get_trend(request: GatewayRequest) -> Trend:
     """Counts by label over time."""
-    return document(Trend(items=(await gateway.overview()).trend))
+    return Trend(items=(await request.gateway.overview()).trend)
 
 
 async def status_by_id(gateway: Gateway, distribution: str) -> Status:
@@ -114,13 +121,4 @@ def _csv(rows: Iterable[Iterable[object]]) -> bytes:
     return text.getvalue().encode()
 
 
-OPERATIONS = (
-    Operation("GET", "/api/distributions", list_distributions, parameters=Listing, gives=StatusPage),
-    Operation(
-        "GET", "/api/distributions.csv", export_distributions, parameters=Filters, gives=str, media_type="text/csv"
-    ),
-    Operation("GET", "/api/distributions/{id}", get_distribution, gives=Status),
-    Operation("GET", "/api/distributions/{id}/availability", get_availability, gives=Availability),
-    Operation("GET", "/api/summary", get_summary, gives=Summary),
-    Operation("GET", "/api/trend", get_trend, gives=Trend),
-)
+ROUTES = (list_distributions, export_distributions, get_distribution, get_availability, get_summary, get_trend)

@@ -1,31 +1,56 @@
-"""What never changes while the gateway runs: the web page, the badge element and the two specifications."""
+"""What never changes while the gateway runs: the web page, the badge element and the AsyncAPI document."""
 
-from collections.abc import Iterator
-from importlib.resources import files
+import mimetypes
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Any
 
-from starlette.requests import Request
-from starlette.responses import Response
+from litestar import Response, get
+from litestar.exceptions import NotFoundException
+from litestar.params import PathParameter
 
 from disthealth_core.messages.events import encode
 from disthealth_gateway import asyncapi
-from disthealth_gateway.context import Gateway
-from disthealth_gateway.operation import Operation
+from disthealth_gateway.inputs import GatewayRequest
 from disthealth_gateway.responses import JSON, revalidated
 
-_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
-_PUBLIC_PATHS = {"index.html": "/", "badge.js": "/badge.js"}
+_FOLDER = Path(__file__).parents[1] / "web"
+# Python's own table, since the system's may be wrong. Before 3.12 it has an outdated type for scripts.
+_TYPES = mimetypes.MimeTypes().types_map[True] | {".js": "text/javascript", ".mjs": "text/javascript"}
+_FIXED: dict[str, Any] = {"include_in_schema": False, "needs_bus": False}
 
 
-def operations(openapi: object) -> Iterator[Operation]:
-    yield _fixed("/openapi.json", encode(openapi), JSON)
-    yield _fixed("/asyncapi.json", encode(asyncapi.describe()), JSON)
-    for file in (files("disthealth_gateway") / "web").iterdir():
-        if media_type := _TYPES.get(file.name.rpartition(".")[2]):
-            yield _fixed(_PUBLIC_PATHS.get(file.name, f"/web/{file.name}"), file.read_bytes(), media_type)
+@get("/", **_FIXED)
+async def get_page(request: GatewayRequest) -> Response[bytes]:
+    return _file(request, "/index.html")
 
 
-def _fixed(path: str, content: bytes, media_type: str) -> Operation:
-    async def get_file(gateway: Gateway, request: Request, _: None) -> Response:
-        return revalidated(request, content, media_type)
+@get("/badge.js", **_FIXED)
+async def get_badge_script(request: GatewayRequest) -> Response[bytes]:
+    return _file(request, "/badge.js")
 
-    return Operation("GET", path, get_file, needs_bus=False)
+
+@get("/web/{name:path}", **_FIXED)
+async def get_file(request: GatewayRequest, name: Annotated[str, PathParameter()]) -> Response[bytes]:
+    return _file(request, name)
+
+
+@get("/asyncapi.json", **_FIXED)
+async def get_asyncapi(request: GatewayRequest) -> Response[bytes]:
+    return revalidated(request, encode(asyncapi.describe()), JSON)
+
+
+def _file(request: GatewayRequest, name: str) -> Response[bytes]:
+    if name not in _files():
+        raise NotFoundException
+    return revalidated(request, *_files()[name])
+
+
+@cache
+def _files() -> dict[str, tuple[bytes, str]]:
+    """All are read at once, so that a request never names a path on the disk, and an upgrade never mixes versions."""
+    found = (path for path in _FOLDER.rglob("*.*") if path.suffix in _TYPES and path.is_file())
+    return {f"/{path.relative_to(_FOLDER)}": (path.read_bytes(), _TYPES[path.suffix]) for path in found}
+
+
+ROUTES = (get_page, get_badge_script, get_file, get_asyncapi)

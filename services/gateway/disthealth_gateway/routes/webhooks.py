@@ -5,9 +5,9 @@ from base64 import b64encode
 from datetime import UTC, datetime
 from typing import Annotated
 
+from litestar import delete, get, post
+from litestar.params import JSONBody
 from msgspec import Meta
-from starlette.requests import Request
-from starlette.responses import Response
 
 from disthealth.documents import Time
 from disthealth.rule import Value
@@ -16,11 +16,8 @@ from disthealth_core.bus.log import last_position
 from disthealth_core.bus.selection import ChangeState, Selection, Text
 from disthealth_core.bus.webhooks import HOOKS, PROGRESS, DeliveryProgress, Hook, hooks_with_progress
 from disthealth_core.urls import normal_url
-from disthealth_gateway.context import Gateway
-from disthealth_gateway.inputs import visitable
-from disthealth_gateway.operation import Operation
+from disthealth_gateway.inputs import GatewayRequest, Id, token_guard, visitable
 from disthealth_gateway.problems import ProblemError
-from disthealth_gateway.responses import document
 
 MAX_HOOKS = 1000
 
@@ -53,17 +50,18 @@ class Webhooks(Value, frozen=True, kw_only=True):
     items: list[Webhook]
 
 
-async def add_webhook(gateway: Gateway, request: Request, wanted: WebhookRequest) -> Response:
+@post("/api/webhooks", guards=[token_guard], refusals={409: "There are too many webhooks."})
+async def add_webhook(request: GatewayRequest, data: JSONBody[WebhookRequest]) -> WebhookCreated:
     """Have each later change posted to a URL: in order, signed as Standard Webhooks, and retried until taken."""
-    target = visitable(wanted.url, gateway.web)
-    if len(await HOOKS.all(gateway.bus)) >= MAX_HOOKS:
+    target = visitable(data.url, request.gateway.web)
+    if len(await HOOKS.all(request.gateway.bus)) >= MAX_HOOKS:
         raise ProblemError(409, f"There are {MAX_HOOKS:,} webhooks already. Remove one first.")
     selection = Selection(
-        url=wanted.distribution_url and normal_url(wanted.distribution_url),
-        state=wanted.state,
-        dataset=wanted.dataset,
-        publisher=wanted.publisher,
-        host=wanted.host,
+        url=data.distribution_url and normal_url(data.distribution_url),
+        state=data.state,
+        dataset=data.dataset,
+        publisher=data.publisher,
+        host=data.host,
     )
     hook = Hook(
         url=target.location,
@@ -71,26 +69,26 @@ async def add_webhook(gateway: Gateway, request: Request, wanted: WebhookRequest
         secret=f"whsec_{b64encode(secrets.token_bytes(32)).decode()}",
         selection=selection,
         created_at=datetime.now(UTC),
-        after=await last_position(gateway.bus, names.CHANGES),
+        after=await last_position(request.gateway.bus, names.CHANGES),
     )
     key = secrets.token_hex(10)
-    await HOOKS.put(gateway.bus, key, hook)
-    return document(WebhookCreated(id=key, secret=hook.secret), 201)
+    await HOOKS.put(request.gateway.bus, key, hook)
+    return WebhookCreated(id=key, secret=hook.secret)
 
 
-async def list_webhooks(gateway: Gateway, request: Request, _: None) -> Response:
+@get("/api/webhooks", guards=[token_guard])
+async def list_webhooks(request: GatewayRequest) -> Webhooks:
     """The webhooks, and how delivery to each goes."""
-    return document(Webhooks(items=[_shown(*found) for found in await hooks_with_progress(gateway.bus)]))
+    return Webhooks(items=[_shown(*found) for found in await hooks_with_progress(request.gateway.bus)])
 
 
-async def remove_webhook(gateway: Gateway, request: Request, _: None) -> Response:
+@delete("/api/webhooks/{id:str}", guards=[token_guard])
+async def remove_webhook(request: GatewayRequest, id: Id) -> None:
     """Stop posting to a webhook, also what it has not taken yet."""
-    key = request.path_params["id"]
-    if await HOOKS.get(gateway.bus, key) is None:
+    if await HOOKS.get(request.gateway.bus, id) is None:
         raise ProblemError(404, "No webhook has this id.")
-    await HOOKS.delete(gateway.bus, key)
-    await PROGRESS.delete(gateway.bus, key)
-    return Response(None, 204)
+    await HOOKS.delete(request.gateway.bus, id)
+    await PROGRESS.delete(request.gateway.bus, id)
 
 
 def _shown(key: str, hook: Hook, progress: DeliveryProgress) -> Webhook:
@@ -107,17 +105,4 @@ def _shown(key: str, hook: Hook, progress: DeliveryProgress) -> Webhook:
     )
 
 
-OPERATIONS = (
-    Operation(
-        "POST",
-        "/api/webhooks",
-        add_webhook,
-        body=WebhookRequest,
-        gives=WebhookCreated,
-        status=201,
-        access="token",
-        refusals={409: "There are too many webhooks."},
-    ),
-    Operation("GET", "/api/webhooks", list_webhooks, gives=Webhooks, access="token"),
-    Operation("DELETE", "/api/webhooks/{id}", remove_webhook, status=204, access="token"),
-)
+ROUTES = (add_webhook, list_webhooks, remove_webhook)
