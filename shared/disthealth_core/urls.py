@@ -1,6 +1,7 @@
 """URLs as catalogues write them, and the identity of a distribution."""
 
 import re
+from contextlib import suppress
 from hashlib import sha256
 from urllib.parse import quote
 
@@ -16,6 +17,8 @@ _UNESCAPED_LOGIN = re.compile(
 # A login where the "://" before it is mistyped or left out.
 STRAY_LOGIN = re.compile(r"(?:^(?!mailto:)|(?<=/))[^/:@]+:[^/]*@")
 _BLANK_OR_CONTROL = re.compile("[\x00-\x20\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+_ESCAPE = re.compile("%[0-9A-Fa-f]{2}")
+_URL_CHARACTERS = "%/:?#[]@!$&'()*+,;=~"
 _DEFAULT_PORTS = {"http://": ":80", "https://": ":443"}
 
 
@@ -41,6 +44,18 @@ def host_of(url: str) -> str:
     if start is None:
         return ""
     return start[3].removesuffix(_DEFAULT_PORTS.get(start[1], ""))
+
+
+def url_key(url: str) -> str:
+    """Equal for URLs that make the same request, such as café.ttl and caf%c3%a9.ttl. A plain URL is its own key."""
+    if url.isascii() and "%" not in url and ":80" not in url and ":443" not in url:
+        return url
+    if start := _AUTHORITY.match(url):
+        host = host_of(url)
+        with suppress(UnicodeError):
+            host = host if host.isascii() else host.encode("idna").decode()
+        url = start[1] + host + url[start.end() :]
+    return _ESCAPE.sub(lambda escape: escape[0].upper(), quote(url, _URL_CHARACTERS + '"<>\\^`{|}', errors="replace"))
 
 
 def distribution_id(url: str, media_type: str | None, kind: Kind) -> str:
