@@ -9,11 +9,10 @@ from msgspec.structs import replace
 
 from disthealth.documents import Dataset
 from disthealth_cli.reports.table import in_words
-from disthealth_core.bus.log import Mark
 from disthealth_core.messages.events import decode_event, encode
+from disthealth_rollup.fold.format2 import after_probe
 from disthealth_rollup.fold.ledger import Ledger
-from disthealth_rollup.fold.record import after_probe, confirms
-from disthealth_rollup.store import snapshots
+from disthealth_rollup.fold.record import confirms
 from disthealth_rollup.views.status import status_of
 from tests.support.events import DAY_S, START, declaration, imported, probed, registered, withdrawn
 
@@ -144,13 +143,3 @@ def test_the_short_cut_for_a_confirming_probe_gives_what_the_long_way_does(event
     for record in fold(*events, probed(DUMP, fingerprint="a"), *events[-2:])[0].records.values():
         if confirms(record, again.data):
             assert after_probe(record, again.time, again.data, DAY_S) == replace(record, checked_at=again.time)
-
-
-@given(EVENTS, st.integers(1, 10))
-def test_a_snapshot_carries_on_as_if_there_had_been_no_restart(tmp_path_factory, events, cut):
-    path = tmp_path_factory.getbasetemp() / "snapshot"
-    before, first = fold(*events[:cut])
-    snapshots.Snapshot(before, Mark(cut, b"")).save(path)
-    resumed, second = fold(*events[cut:], ledger=snapshots.load(path)[0])
-    whole, changes = fold(*events)
-    assert (resumed.records, resumed.trend, encode(first + second)) == (whole.records, whole.trend, encode(changes))

@@ -8,11 +8,12 @@ from msgspec import Meta
 from disthealth.documents import Change, Kind, Notice, Time
 from disthealth.errors import DisthealthError
 from disthealth.rule import Usability, ValidityVerdict, Value
+from disthealth_core.messages import format1
 from disthealth_core.messages.declarations import Declaration
 from disthealth_core.messages.observations import Observation, Seconds
 
-LOG_FORMAT = 1
-# The subject of an event about the log itself, where other events name a distribution.
+LOG_FORMAT = 2
+# The subject of an event about the log or the monitor, where other events name a distribution.
 WHOLE_LOG = "log"
 
 Count = Annotated[int, Meta(ge=0, le=2**53)]
@@ -42,9 +43,11 @@ class ImportReport(Value, frozen=True, kw_only=True):
     retry_after_s: Seconds | None = None
     # Set when the built-in importer made it.
     job: str | None = None
+    # Rows, items or features, for a format that is not RDF.
     record_count: Count | None = None
     warnings: tuple[Notice, ...] = ()
     downloaded_bytes: Count | None = None
+    # It was aborted because of the download, and not because of a limit or a gap in a reader.
     download_failed: bool = False
 
 
@@ -71,6 +74,24 @@ class Gap(Value, frozen=True, kw_only=True):
     announced: tuple[Announced, ...] = ()
 
 
+class Outage(Value, frozen=True, kw_only=True):
+    # When the first probe that got no answer was handed out.
+    since: Time
+    # Of the hosts that were answering and were asked again, those that did not.
+    silent_hosts: tuple[str, ...] = ()
+
+
+class Interruption(Value, frozen=True, kw_only=True):
+    """The monitor was not watching from `since` to the event's time.
+
+    After a clock jump, `since` is what the clock would have read. It is later than the event when the
+    clock was set back.
+    """
+
+    cause: Literal["offline", "stopped", "clock"]
+    since: Time
+
+
 class _Envelope(Value, frozen=True, kw_only=True, omit_defaults=False, tag_field="type"):
     kind: ClassVar[str]
 
@@ -79,7 +100,7 @@ class _Envelope(Value, frozen=True, kw_only=True, omit_defaults=False, tag_field
     source: str
     subject: str
     time: Time
-    logformat: Literal[1] = 1
+    logformat: Literal[1, 2] = 2
 
 
 class Registered(_Envelope, frozen=True, kw_only=True, tag="disthealth.distribution.registered.v1"):
@@ -117,7 +138,25 @@ class Repaired(_Envelope, frozen=True, kw_only=True, tag="disthealth.log.repaire
     data: Gap
 
 
-Event = Registered | Withdrawn | Probed | Imported | Repaired
+class WentOffline(_Envelope, frozen=True, kw_only=True, tag="disthealth.monitor.offline.v1"):
+    """The monitor found that its own network is down. No failure is logged until it has resumed."""
+
+    kind = "monitor"
+    data: Outage
+
+
+class Resumed(_Envelope, frozen=True, kw_only=True, tag="disthealth.monitor.resumed.v1"):
+    """The monitor is watching again, after a time that counts neither as grace nor for availability."""
+
+    kind = "monitor"
+    data: Interruption
+
+    @property
+    def unwatched_s(self) -> float:
+        return (self.time - self.data.since).total_seconds()
+
+
+Event = Registered | Withdrawn | Probed | Imported | Repaired | WentOffline | Resumed
 
 
 class Undecodable(Value, frozen=True):
@@ -132,10 +171,11 @@ class NewerFormatError(DisthealthError):
 
 
 class _Versioned(Value, frozen=True):
-    logformat: int
+    logformat: int = 1
 
 
 _EVENT: msgspec.json.Decoder[Event] = msgspec.json.Decoder(Event)
+_VERSION = msgspec.json.Decoder(_Versioned)
 _CHANGE = msgspec.json.Decoder(Change)
 # What msgspec raises for bytes that are not the JSON it was asked for.
 DECODING_ERRORS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
@@ -143,12 +183,16 @@ encode = msgspec.json.Encoder().encode
 
 
 def decode_event(payload: bytes) -> Event | Undecodable:
-    """Skipping an event from a newer format would give wrong answers, so that raises instead."""
+    """Each event is held to the format that it names.
+
+    Skipping an event from a newer format would give wrong answers, so that raises instead.
+    """
     try:
-        return _EVENT.decode(payload)
+        logformat = _VERSION.decode(payload).logformat
+        if logformat > LOG_FORMAT:
+            raise NewerFormatError(logformat)
+        return _EVENT.decode(payload if logformat == LOG_FORMAT else format1.known_part(payload))
     except DECODING_ERRORS as error:
-        if (found := _format_of(payload)) > LOG_FORMAT:
-            raise NewerFormatError(found) from None
         return Undecodable(str(error))
 
 
@@ -157,10 +201,3 @@ def decode_change(payload: bytes) -> Change | None:
         return _CHANGE.decode(payload)
     except DECODING_ERRORS:
         return None
-
-
-def _format_of(payload: bytes) -> int:
-    try:
-        return msgspec.json.decode(payload, type=_Versioned).logformat
-    except DECODING_ERRORS:
-        return LOG_FORMAT

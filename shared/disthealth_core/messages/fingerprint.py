@@ -45,6 +45,13 @@ def version_of(declaration: Declaration, headers: Mapping[str, str]) -> Version:
     )
 
 
+def lde_form(fingerprint: str | None) -> str | None:
+    """The date and size alone, which is all that lde's fingerprint holds. It has none when both are missing."""
+    date, _, rest = (fingerprint or "").partition("|")
+    size = rest.partition("|")[0]
+    return f"{date}|{size}" if date or size else None
+
+
 @lru_cache(maxsize=256)
 def _spelt(date: datetime) -> str:
     return date.isoformat(timespec="milliseconds").replace("+00:00", "Z")

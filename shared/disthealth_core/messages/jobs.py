@@ -1,5 +1,6 @@
 """Work for stateless workers, and the heartbeat by which every service shows that it is alive."""
 
+from disthealth.documents import Notice
 from disthealth.rule import Value
 from disthealth_core.messages.declarations import Declaration
 
@@ -15,9 +16,12 @@ class Known(Value, frozen=True, kw_only=True):
 
     fingerprint: str | None = None
     etag: str | None = None
-    # That fingerprint has a verdict.
+    # The start of that version was read lately, so a HEAD that shows the same version is enough.
     judged: bool = False
-    start_digest: str | None = None
+    # What that read found, for such a HEAD to repeat.
+    syntax: str | None = None
+    shallow_only: bool = False
+    warnings: tuple[Notice, ...] = ()
 
 
 class Job(Value, frozen=True, kw_only=True):
@@ -27,7 +31,7 @@ class Job(Value, frozen=True, kw_only=True):
     distribution: str
     declaration: Declaration
     # Unix time. After this the scheduler may give the host's slot to another job.
-    start_by: float
+    start_by: float = 0.0
 
 
 class ProbeJob(Job, frozen=True, kw_only=True):
@@ -59,9 +63,17 @@ class Heartbeat(Value, frozen=True, kw_only=True):
     claims: tuple[Claim, ...] = ()
     # From the active scheduler: work that is due and not handed out yet, by the service that will do it.
     backlog: dict[str, int] | None = None
+    # The sender's monotonic clock, which `send_heartbeat` fills in. Deadlines for a worker are given on its own clock.
+    clock: float = 0.0
+    # From a service that follows the log: the last event that it has applied.
+    position: int | None = None
+    # The trouble is that the broker refuses its writes.
+    cannot_store: bool = False
 
 
 class Recheck(Value, frozen=True, kw_only=True):
     """Asks the active scheduler to probe these distributions now."""
 
     ids: tuple[str, ...]
+    # Start from nothing: read the file's start, and then parse it whole. Otherwise it is an ordinary probe.
+    thorough: bool = True

@@ -1,12 +1,11 @@
 """What one probe saw, and whose fault each outcome is."""
 
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated
 
 from msgspec import Meta
 
 from disthealth.documents import Evidence, Notice, Outcome
 from disthealth.rule import Value
-from disthealth.verdicts import RDF_TYPES
 
 # These may pass by themselves, so the lenient path gives them grace.
 TRANSIENT_OUTCOMES: frozenset[Outcome] = frozenset(
@@ -15,15 +14,18 @@ TRANSIENT_OUTCOMES: frozenset[Outcome] = frozenset(
 # These say something about us, and nothing about the distribution.
 INCONCLUSIVE_OUTCOMES: frozenset[Outcome] = frozenset({"rate-limited", "not-checked"})
 
+# The warning of a `not-checked` observation says why. After these, what was known before still stands.
+NOT_READY, OWN_TROUBLE = "not-ready", "own-trouble"
+# After these it does not: we may not look, or cannot, and that will not pass by itself.
+BOT_WALL, RESTRICTED, ROBOTS, SKIPPED, URL_TOO_LONG = "bot-wall", "restricted", "robots", "skipped", "url-too-long"
+OFF_LIMITS_CODES = frozenset({BOT_WALL, RESTRICTED, ROBOTS, SKIPPED, URL_TOO_LONG})
+# The warning of a Status that would be unusable without a rule of the policy.
+EXCUSED = "excused"
+
 DEFAULT_RETRY_AFTER_S = 60.0
 # A warning that only the bytes give, so a HEAD cannot tell whether it still holds.
 UNDECLARED_COMPRESSION = "undeclared-compression"
 Seconds = Annotated[float, Meta(ge=0, le=4e9)]
-if TYPE_CHECKING:
-    Syntax = str
-else:
-    # Decoded as a literal, each is one string and not a million.
-    Syntax = Literal[tuple(sorted(RDF_TYPES))]
 
 
 class Observation(Value, frozen=True, kw_only=True):
@@ -32,16 +34,17 @@ class Observation(Value, frozen=True, kw_only=True):
     message: str | None = None
     fingerprint: str | None = None
     etag: str | None = None
-    # The RDF type that the contents are read as; None for anything that is not RDF.
-    syntax: Syntax | None = None
+    # The media type that the contents are read as; None when no reader knows them.
+    syntax: str | None = None
     # What was served in place of the declared type, for the remedy.
     served: str | None = None
     retry_after_s: Seconds | None = None
     warnings: tuple[Notice, ...] = ()
     # No deep parse exists for `syntax`, so the file is never downloaded.
     shallow_only: bool = False
+    # The length that the server states for the whole file.
     size: int | None = None
-    # Of the first bytes, when they were read. It shows a change that the fingerprint hides, and the reverse.
+    # Of the first bytes, whenever they were read. It shows a change that the fingerprint hides, and the reverse.
     start_digest: str | None = None
     final_url: str | None = None
     evidence: Evidence | None = None
@@ -50,6 +53,14 @@ class Observation(Value, frozen=True, kw_only=True):
     # From the policy: what would be unusable is not checked; and the rule's note.
     excused: bool = False
     note: str | None = None
+
+    @property
+    def is_failure(self) -> bool:
+        return self.outcome != "ok" and self.outcome not in INCONCLUSIVE_OUTCOMES
+
+    @property
+    def is_off_limits(self) -> bool:
+        return self.outcome == "not-checked" and any(warning.code in OFF_LIMITS_CODES for warning in self.warnings)
 
     @property
     def pause_s(self) -> float:

@@ -1,29 +1,36 @@
 """The fold: events in log order give the state and every change, with no clock and no settings.
 
-The rollup, the scheduler, `replay` and `audit` all run this. What it gives for a format 1 log is
-fixed for good; tests/golden holds it to that.
+The rollup, `replay`, `audit` and `repair` all run this. A log is folded by the rules of format 1 up to
+its first event of format 2, and by those of format 2 from there on. What the fold gives for a
+released format is fixed for good; tests/golden holds it to that.
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, MutableMapping, Sequence
 from datetime import datetime
+from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
-from disthealth.documents import Change, ChangeData, Dataset, Label
+from disthealth.documents import Change, ChangeData, Label
 from disthealth.rule import NO_VERDICT, Usability
 from disthealth_core.messages.declarations import Declaration
 from disthealth_core.messages.events import (
     Announced,
     Event,
     Imported,
+    ImportReport,
     Probed,
+    ProbeReport,
     Registered,
     Repaired,
+    Resumed,
     Undecodable,
     Withdrawn,
 )
-from disthealth_rollup.fold.record import Record, after_import, after_probe, confirms
+from disthealth_rollup.fold import format1, format2
+from disthealth_rollup.fold.record import Record, after_registration, after_withdrawal, compact, confirms
 
 TREND_HOURS = 24 * 90
 _LABELS: dict[str | None, Label] = {
@@ -40,82 +47,116 @@ def label_of(published: Usability | None) -> Label:
     return "unchecked" if published is None else _LABELS[published.cause]
 
 
+class _Rules(NamedTuple):
+    after_probe: Callable[[Record, datetime, ProbeReport, float, float], Record]
+    after_import: Callable[[Record, datetime, ImportReport], Record]
+    complaint: Callable[[Record], str | None]
+
+
+_RULES = {
+    1: _Rules(format1.after_probe, format1.after_import, format1.complaint),
+    2: _Rules(format2.after_probe, format2.after_import, format2.complaint),
+}
+
+
+class Head(Struct, frozen=True, kw_only=True):
+    """All that the fold knows apart from the records. With those, it can go on after `position`."""
+
+    position: int = 0
+    sequence: int = 0
+    last_change: Change | None = None
+    # The format whose rules hold, and the position from which they do.
+    logformat: int = 1
+    format_since: int = 1
+    # All the time so far in which the monitor was not watching.
+    unwatched_s: float = 0.0
+
+
 class Ledger:
-    def __init__(self, grace_s: float | None = None) -> None:
-        """`grace_s` overrides the grace recorded in each event, to ask "what if"."""
-        self.records: dict[str, Record] = {}
-        self.position = 0
-        self.sequence = 0
-        self.last_change: Change | None = None
+    def __init__(
+        self,
+        records: MutableMapping[str, Record] | None = None,
+        head: Head | None = None,
+        *,
+        grace_s: float | None = None,
+    ) -> None:
+        """Of `records` it only gets, sets and deletes single keys, so they may be kept in a database.
+
+        `grace_s` overrides the grace recorded in each event, to ask "what if".
+        """
+        head = head or Head()
+        self.records: MutableMapping[str, Record] = {} if records is None else records
+        self.position, self.sequence, self.last_change = head.position, head.sequence, head.last_change
+        self._logformat, self._format_since, self._unwatched_s = head.logformat, head.format_since, head.unwatched_s
+        self._rules, self._grace_s = _RULES[head.logformat], grace_s
         # Distributions by published label at the end of each hour (since the epoch) that had a change.
         self.trend: dict[int, Counter[Label]] = {}
-        self._grace_s = grace_s
-        self._texts: dict[str, str] = {}
-        self._datasets: dict[tuple[Dataset, ...], tuple[Dataset, ...]] = {}
+
+    @property
+    def head(self) -> Head:
+        return Head(
+            position=self.position,
+            sequence=self.sequence,
+            last_change=self.last_change,
+            logformat=self._logformat,
+            format_since=self._format_since,
+            unwatched_s=self._unwatched_s,
+        )
 
     def apply(self, position: int, event: Event | Undecodable) -> Sequence[Change]:
         """Take the next event, and give the changes that it causes."""
         if position <= self.position:
             return ()
         self.position = position
+        if isinstance(event, Undecodable):
+            return ()
+        if event.logformat > self._logformat:
+            self._logformat, self._format_since, self._rules = event.logformat, position, _RULES[event.logformat]
         if isinstance(event, Probed):
             record = self.records.get(event.subject)
             if record and confirms(record, event.data):
                 self.records[record.id] = replace(record, checked_at=event.time)
             elif record:
                 grace_s = event.data.grace_s if self._grace_s is None else self._grace_s
-                return self._settle(after_probe(record, event.time, event.data, grace_s), event.time)
+                probed = self._rules.after_probe(record, event.time, event.data, grace_s, self._unwatched_s)
+                return self._settle(probed, event.time)
         elif isinstance(event, Imported):
             if record := self.records.get(event.subject):
-                return self._settle(after_import(record, event.time, event.data), event.time)
+                return self._settle(self._rules.after_import(record, event.time, event.data), event.time)
         elif isinstance(event, Registered):
-            self._register(event.subject, self.shared(event.data))
+            record = self.records.get(event.subject)
+            if (declared := after_registration(record, event.subject, compact(event.data))) is not record:
+                self.records[event.subject] = declared
         elif isinstance(event, Withdrawn):
             return self._withdraw(event)
         elif isinstance(event, Repaired):
             return self._correct(event)
+        elif isinstance(event, Resumed):
+            self._unwatched_s += event.unwatched_s
         return ()
 
     def shared(self, declaration: Declaration) -> Declaration:
-        """An equal declaration that reuses what others repeat: a third less memory at a million records."""
-        media_type = declaration.media_type
-        return replace(
-            declaration,
-            source=self._texts.setdefault(declaration.source, declaration.source),
-            media_type=media_type and self._texts.setdefault(media_type, media_type),
-            datasets=self._datasets.setdefault(declaration.datasets, declaration.datasets),
-        )
-
-    def _register(self, subject: str, declaration: Declaration) -> None:
-        record = self.records.get(subject)
-        if record is None:
-            self.records[subject] = Record(id=subject, declarations=(declaration,))
-        elif declaration not in record.declarations:
-            others = (other for other in record.declarations if other.source != declaration.source)
-            self._redeclare(record, tuple(sorted((declaration, *others), key=lambda one: one.source)))
+        return compact(declaration)
 
     def _withdraw(self, event: Withdrawn) -> Sequence[Change]:
         record = self.records.get(event.subject)
         if record is None:
             return ()
-        if remaining := tuple(one for one in record.declarations if one.source != event.data.source):
-            self._redeclare(record, remaining)
+        if remaining := after_withdrawal(record, event.data.source):
+            self.records[record.id] = remaining
             return ()
         del self.records[record.id]
-        # Subscribers who never heard of it need no farewell.
+        # No withdrawal is published for a distribution that was never announced.
         return (self._change(record, None, event.time),) if record.published else ()
 
-    def _redeclare(self, record: Record, declarations: tuple[Declaration, ...]) -> None:
-        updated = replace(record, declarations=declarations)
-        matters = _as_probed(updated.declaration) != _as_probed(record.declaration)
-        self.records[record.id] = replace(updated, redeclared=record.redeclared or matters)
-
     def _settle(self, record: Record, time: datetime) -> Sequence[Change]:
-        current, previous = record.usability, record.published
-        if current is None or current is previous or current == previous:
+        previous = record.published
+        # What was announced, and can no longer be checked, is unknown again.
+        current = record.usability or (previous and NO_VERDICT)
+        if current is previous or current == previous:
             self.records[record.id] = record
             return ()
-        since = record.since if previous and previous.cause == current.cause else time
+        since = record.since if previous and current and previous.cause == current.cause else time
         self.records[record.id] = replace(record, published=current, since=since)
         return (self._change(record, current, time),)
 
@@ -131,10 +172,10 @@ class Ledger:
                 changes.append(self._change(stand_in, current, event.time))
             if record:
                 self.records[heard.id] = replace(record, published=current, since=event.time)
-        published = (label_of(record.published) for record in self.records.values() if record.published)
-        counts = self._counts_at(event.time)
-        counts.clear()
-        counts.update(published)
+        if isinstance(self.records, dict):
+            counts = self._counts_at(event.time)
+            counts.clear()
+            counts.update(label_of(record.published) for record in self.records.values() if record.published)
         return changes
 
     def _change(self, record: Record, current: Usability | None, time: datetime) -> Change:
@@ -150,7 +191,7 @@ class Ledger:
             url=declaration.url,
             media_type=declaration.media_type,
             kind=record.kind,
-            message=record.complaint if current and current.state == "unusable" else None,
+            message=self._rules.complaint(record) if current and current.state == "unusable" else None,
             previous=record.published,
             current=current,
             fingerprint=record.fingerprint,
@@ -167,10 +208,6 @@ class Ledger:
         if len(self.trend) > TREND_HOURS:
             del self.trend[next(iter(self.trend))]
         return self.trend[hour]
-
-
-def _as_probed(declaration: Declaration) -> Declaration:
-    return replace(declaration, source="", datasets=(), warnings=())
 
 
 def _unregistered(heard: Announced) -> Record:

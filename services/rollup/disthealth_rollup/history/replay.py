@@ -25,7 +25,7 @@ class Replay:
     """With `url`, it keeps the events about that URL."""
 
     def __init__(self, at: datetime | None, grace_s: float | None, url: str | None) -> None:
-        self.ledger, self._url = Ledger(grace_s), url
+        self.ledger, self._url = Ledger(grace_s=grace_s), url
         self._until_ns = None if at is None else nanoseconds(at) + 999
         self._events: dict[str, list[tuple[Entry, Event]]] = {}
         self._last_cause: dict[str, int] = {}

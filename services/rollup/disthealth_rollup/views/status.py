@@ -2,18 +2,29 @@
 
 from datetime import timedelta
 
-from disthealth.documents import LastProbe, Notice, Status
+from disthealth.documents import LastProbe, Notice, Outcome, Status
 from disthealth.rule import NO_VERDICT, Usability
-from disthealth_core.messages.observations import INCONCLUSIVE_OUTCOMES
+from disthealth_core.messages.observations import (
+    EXCUSED,
+    INCONCLUSIVE_OUTCOMES,
+    NOT_READY,
+    OFF_LIMITS_CODES,
+    OWN_TROUBLE,
+    Observation,
+)
+from disthealth_rollup.fold.format2 import complaint
 from disthealth_rollup.fold.ledger import label_of
 from disthealth_rollup.fold.record import Record
 from disthealth_rollup.views.remedies import remedy_for
 
+_BLAMELESS_CODES = frozenset({*INCONCLUSIVE_OUTCOMES, *OFF_LIMITS_CODES, NOT_READY, OWN_TROUBLE, EXCUSED})
+
 
 def status_of(record: Record) -> Status:
-    declaration, fingerprint, problem = record.declaration, record.fingerprint, problem_of(record)
+    declaration, fingerprint, current = record.declaration, record.fingerprint, record.usability
     verdicts = sorted(record.verdicts, key=lambda one: (one.validated_fingerprint != fingerprint, one.depth != "deep"))
-    current = record.usability
+    deciding = verdicts[0] if record.verdict else None
+    problem, shown, newest = problem_of(record), record.latest or record.deferred, record.deferred or record.latest
     return Status(
         id=record.id,
         url=declaration.url,
@@ -25,13 +36,18 @@ def status_of(record: Record) -> Status:
         usability=current or NO_VERDICT,
         label=label_of(current),
         problem=problem,
-        message=record.complaint if problem else None,
+        message=complaint(record) if problem else None,
         since=record.since,
         reachability=_last_probe(record),
         verdicts=tuple(verdicts),
-        triple_count=verdicts[0].triple_count if record.verdict else None,
+        triple_count=deciding.triple_count if deciding else None,
         warnings=declaration.warnings + _warnings(record),
-        remedy=remedy_for(problem or outcome_of(record), declaration, record.latest),
+        remedy=remedy_for(_fault(record) or _trouble(shown), declaration, shown),
+        format=format_of(record),
+        record_count=deciding.record_count if deciding else None,
+        final_url=shown.final_url if shown else None,
+        iris=declaration.iris,
+        note=newest.note if newest else None,
     )
 
 
@@ -39,49 +55,85 @@ def in_words(usability: Usability | None, *, absent: str) -> str:
     return absent if usability is None else label_of(usability) + " (shallow)" * usability.shallow
 
 
-def outcome_of(record: Record) -> str | None:
-    """An outcome of ours shows only while nothing else is known."""
+def format_of(record: Record) -> str | None:
+    """The media type that it is read as, or else is declared to have."""
+    return (record.last_ok and record.last_ok.syntax) or record.declaration.declared_type
+
+
+def is_failing(record: Record) -> bool:
+    """It fails, and is still within grace."""
+    return record.failures > 0 and record.reachable and not record.is_excused
+
+
+def outcome_of(record: Record) -> Outcome | None:
+    """An inconclusive outcome shows only while nothing else is known."""
+    if _has_excused_fault(record):
+        return "not-checked"
     shown = record.latest or record.deferred
     return shown.outcome if shown else None
 
 
 def problem_of(record: Record) -> str | None:
     """Why it is unusable, in one word: the probe's outcome or the verdict's reason."""
-    if record.latest and not record.reachable:
+    return None if record.is_excused else _fault(record)
+
+
+def counts_against(warning: Notice) -> bool:
+    """What we could not or may not judge never fails a publisher's check."""
+    return warning.code not in _BLAMELESS_CODES
+
+
+def _fault(record: Record) -> str | None:
+    if record.latest is None:
+        return None
+    if not record.reachable:
         return record.latest.outcome
     verdict = record.verdict
     return verdict.reason if verdict else None
 
 
-def counts_against(warning: Notice) -> bool:
-    """Our own troubles never fail a publisher's check."""
-    return warning.code not in INCONCLUSIVE_OUTCOMES
+def _has_excused_fault(record: Record) -> bool:
+    return record.is_excused and record.latest is not None and record.usability is None
+
+
+def _trouble(seen: Observation | None) -> str | None:
+    if seen is None:
+        return None
+    return seen.warnings[0].code if seen.outcome == "not-checked" and seen.warnings else seen.outcome
 
 
 def _last_probe(record: Record) -> LastProbe | None:
-    shown, time = record.latest or record.deferred, record.checked_at or record.deferred_at
-    if shown is None or time is None:
+    shown, time, outcome = record.latest or record.deferred, record.checked_at or record.deferred_at, outcome_of(record)
+    if shown is None or time is None or outcome is None:
         return None
     in_grace_since = record.failing_since if record.reachable else None
     return LastProbe(
-        reachable=record.reachable,
-        outcome=shown.outcome,
+        reachable=record.reachable and record.latest is not None,
+        outcome=outcome,
         status_code=shown.status_code,
-        message=shown.message,
+        message=complaint(record) if _has_excused_fault(record) else shown.message,
         fingerprint=record.fingerprint,
         checked_at=time,
         failing_since=record.failing_since,
         grace_ends_at=in_grace_since and in_grace_since + timedelta(seconds=record.grace_s),
+        evidence=record.last_ok.evidence if record.last_ok and shown.outcome == "ok" else shown.evidence,
     )
 
 
 def _warnings(record: Record) -> tuple[Notice, ...]:
-    verdict = record.verdict
-    probed = record.latest.warnings if record.latest else ()
-    # What the shallow parse could not judge, a deep parse may have judged since.
-    warnings = [warning for warning in probed if not (verdict and warning.code == "not-judged")]
-    if record.deferred:
-        warnings.append(Notice(code=record.deferred.outcome, message=record.deferred.message or ""))
+    verdict, warnings = record.verdict, []
+    if _has_excused_fault(record):
+        found = f"The policy excuses this fault ({_fault(record)}). {complaint(record) or ''}"
+        warnings.append(Notice(code=EXCUSED, message=found.strip()))
+    if record.latest:
+        deep = record.deep_warnings if verdict and verdict.depth == "deep" else ()
+        # The deep parse saw more: it may have judged what the shallow one could not, and counted what that noticed.
+        superseded = {warning.code for warning in deep} | ({"not-judged"} if verdict else set())
+        warnings += [one for one in record.latest.warnings if one.code not in superseded]
+        warnings += deep
+    if deferred := record.deferred:
+        has_reason = deferred.outcome == "not-checked" and deferred.warnings
+        warnings += deferred.warnings if has_reason else [Notice(code=deferred.outcome, message=deferred.message or "")]
     if record.aborted is not None and record.reachable:
         warnings.append(
             Notice(code="deep-aborted", message=f"The deep parse gave no verdict. {record.aborted.aborted}")

@@ -1,0 +1,172 @@
+"""How a probe or an import changes a record under log format 2, the current one. See docs/log-format.md.
+
+`check` uses the same rules, with no grace and no past. Once a release has written this format, a rule
+can only be changed in a new format.
+"""
+
+from datetime import datetime
+
+from msgspec.structs import replace
+
+from disthealth.documents import Verdict
+from disthealth.rule import ValidityVerdict
+from disthealth_core.messages.events import ImportReport, ProbeReport
+from disthealth_core.messages.observations import INCONCLUSIVE_OUTCOMES, TRANSIENT_OUTCOMES, Observation
+from disthealth_rollup.fold.record import Record
+
+# A shallow and a deep verdict for the current file and for two other versions.
+KEPT_VERDICTS = 6
+
+
+def after_probe(
+    record: Record, time: datetime, report: ProbeReport, grace_s: float, unwatched_s: float = 0.0
+) -> Record:
+    """`unwatched_s` is all the time so far in which the monitor was not watching."""
+    seen = report.observation
+    if seen.outcome == "ok":
+        return _after_success(record, time, seen, report.verdict)
+    if seen.outcome not in INCONCLUSIVE_OUTCOMES:
+        return _after_failure(record, time, seen, grace_s, unwatched_s)
+    if seen.is_off_limits:
+        # No later probe may come to correct what we said of it, so we stop saying it.
+        record = replace(record, latest=None, checked_at=None, failing_since=None, failures=0, aborted=None)
+    return replace(record, redeclared=False, deferred=seen, deferred_at=time)
+
+
+def after_import(record: Record, time: datetime, report: ImportReport) -> Record:
+    if report.verdict is None:
+        return replace(record, imported_at=time, aborted=report)
+    current = record.fingerprint
+    verdict = _as_kept(report.verdict, time, report.triple_count, report.record_count)
+    if report.job and record.fingerprint_drifts and current is not None:
+        # Our own download got one more fingerprint, which no probe will ever see.
+        verdict = replace(verdict, validated_fingerprint=current)
+    verdicts, is_current = _with_verdict(record.verdicts, verdict, current), verdict.validated_fingerprint == current
+    # An outside importer's word on another version must not put off our own look at this one.
+    if not (is_current or report.job):
+        return replace(record, verdicts=verdicts)
+    return replace(
+        record,
+        verdicts=verdicts,
+        verdict_on_bytes=verdict,
+        deep_warnings=report.warnings,
+        imported_at=time,
+        aborted=None,
+        retagged=record.retagged and not is_current,
+    )
+
+
+def complaint(record: Record) -> str | None:
+    """Why it is unusable, or would be if it were not excused."""
+    if record.latest and not record.reachable:
+        return record.latest.message
+    verdict = record.verdict
+    if verdict is None or verdict.valid:
+        return None
+    if verdict.reason == "empty" and not verdict.message:
+        return "The file holds no triples." if record.kind == "rdf" else "The file holds no data."
+    return verdict.message
+
+
+def _after_failure(record: Record, time: datetime, seen: Observation, grace_s: float, unwatched_s: float) -> Record:
+    failing_since = record.failing_since or time
+    unwatched_before_s = record.unwatched_before_s if record.failing_since else unwatched_s
+    ends_after_s = grace_s + (unwatched_s - unwatched_before_s)
+    has_grace = record.reachable and seen.outcome in TRANSIENT_OUTCOMES and grace_s > 0
+    return replace(
+        record,
+        redeclared=False,
+        latest=seen,
+        checked_at=time,
+        reachable=has_grace and (time - failing_since).total_seconds() < ends_after_s,
+        failing_since=failing_since,
+        failures=record.failures + (time != record.checked_at),
+        grace_s=ends_after_s,
+        unwatched_before_s=unwatched_before_s,
+        deferred=None,
+        deferred_at=None,
+    )
+
+
+def _after_success(record: Record, time: datetime, seen: Observation, verdict: ValidityVerdict | None) -> Record:
+    before, version = record.last_ok, seen
+    if before is not None and before.fingerprint != seen.fingerprint:
+        record = _after_new_fingerprint(record, before, seen)
+    elif before is not None:
+        if before.etag != seen.etag:
+            record = replace(record, retagged=True)
+        if seen.start_digest:
+            record = _after_reading_again(record, before, seen, verdict)
+        elif before.start_digest:
+            version = replace(seen, size=before.size, start_digest=before.start_digest, evidence=before.evidence)
+    verdicts = record.verdicts
+    return replace(
+        record,
+        redeclared=False,
+        latest=seen,
+        checked_at=time,
+        last_ok=version,
+        reachable=True,
+        failing_since=None,
+        failures=0,
+        deferred=None,
+        deferred_at=None,
+        verdicts=_with_verdict(verdicts, _as_kept(verdict, time), seen.fingerprint) if verdict else verdicts,
+    )
+
+
+def _after_new_fingerprint(record: Record, before: Observation, seen: Observation) -> Record:
+    looks_the_same = (seen.start_digest, seen.size, seen.syntax) == (before.start_digest, before.size, before.syntax)
+    if not (seen.start_digest and looks_the_same):
+        return replace(record, retagged=False, verdict_on_bytes=None, fingerprint_drifts=False, start_drifts=False)
+    # Once, it may be a mend further down. When it happens again, the fingerprint says nothing about the file.
+    if not (record.fingerprint_drifts and record.verdict_on_bytes and seen.fingerprint):
+        return replace(record, retagged=False, fingerprint_drifts=True, start_drifts=False)
+    had_one = any(old.validated_fingerprint == seen.fingerprint and old.depth == "deep" for old in record.verdicts)
+    carried = replace(record.verdict_on_bytes, validated_fingerprint=seen.fingerprint)
+    verdicts = _with_verdict(record.verdicts, carried, seen.fingerprint)
+    return replace(record, verdicts=verdicts, retagged=record.retagged or not had_one, start_drifts=False)
+
+
+def _after_reading_again(
+    record: Record, before: Observation, seen: Observation, verdict: ValidityVerdict | None
+) -> Record:
+    """The start was read under the same fingerprint. If it is another file, the old verdicts go."""
+    others = tuple(old for old in record.verdicts if old.validated_fingerprint != seen.fingerprint)
+    shallow = (old for old in record.verdicts if old.depth == "shallow" and old not in others)
+    disagrees = verdict is not None and any(old.valid != verdict.valid for old in shallow)
+    # A record from format 1 has no digest, so only its shallow verdict can show a change.
+    start_changed = before.start_digest != seen.start_digest if before.start_digest else disagrees
+    is_read_otherwise = before.syntax is not None and before.syntax != seen.syntax
+    if not (start_changed or is_read_otherwise):
+        return replace(record, start_drifts=False)
+    # A start that differs at each read, as one that holds the time does, must not make the state flap.
+    if record.start_drifts and verdict and not (disagrees or is_read_otherwise):
+        return replace(record, retagged=True)
+    return replace(
+        record, verdicts=others, retagged=False, verdict_on_bytes=None, fingerprint_drifts=False, start_drifts=True
+    )
+
+
+def _as_kept(new: ValidityVerdict, time: datetime, triples: int | None = None, records: int | None = None) -> Verdict:
+    return Verdict(
+        valid=new.valid,
+        reason=new.reason,
+        message=new.message,
+        validated_fingerprint=new.validated_fingerprint,
+        depth=new.depth,
+        judged_at=time,
+        triple_count=triples,
+        record_count=records,
+    )
+
+
+def _with_verdict(kept: tuple[Verdict, ...], new: Verdict, current: str | None) -> tuple[Verdict, ...]:
+    if not kept:
+        return (new,)
+    key = new.validated_fingerprint, new.depth
+    verdicts = [new, *(old for old in kept if (old.validated_fingerprint, old.depth) != key)]
+    if len(verdicts) > KEPT_VERDICTS:
+        # However many late verdicts arrive, they only push out verdicts on other versions.
+        verdicts.remove(next(old for old in reversed(verdicts) if old.validated_fingerprint != current))
+    return tuple(verdicts)
