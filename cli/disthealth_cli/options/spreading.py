@@ -11,10 +11,7 @@ import typer
 
 def with_options(command: Callable[..., None]) -> Callable[..., None]:
     """Spread each parameter that is a group into its options, and give every option its variable."""
-    own = inspect.signature(command).parameters
-    groups = {name: one.annotation for name, one in own.items() if dataclasses.is_dataclass(one.annotation)}
-    parameters = [one for name, one in own.items() if name not in groups]
-    parameters += [one for group in groups.values() for one in inspect.signature(group).parameters.values()]  # type: ignore[arg-type]
+    parameters = _leaves(command)
     for parameter in parameters:
         about = get_args(parameter.annotation)[-1]
         if isinstance(about, typer.models.OptionInfo):
@@ -23,14 +20,29 @@ def with_options(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def spread(**values: Any) -> None:
-        for name, group in groups.items():
-            values[name] = group(**{field.name: values.pop(field.name) for field in dataclasses.fields(group)})  # type: ignore[operator]
-        command(**values)
+        _called(command, values)
 
     keywords = [parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY) for parameter in parameters]
     spread.__signature__ = inspect.Signature(keywords)  # type: ignore[attr-defined]
     spread.__annotations__ = {parameter.name: parameter.annotation for parameter in keywords}
     return spread
+
+
+def _leaves(taker: Callable[..., Any]) -> list[inspect.Parameter]:
+    """A command's or a group's parameters, with each group among them replaced by its own."""
+    parameters = inspect.signature(taker).parameters.values()
+    return [leaf for one in parameters for leaf in (_leaves(one.annotation) if _is_group(one) else [one])]
+
+
+def _called(taker: Callable[..., Any], values: dict[str, Any]) -> Any:
+    parameters = inspect.signature(taker).parameters.items()
+    return taker(
+        **{name: _called(one.annotation, values) if _is_group(one) else values[name] for name, one in parameters}
+    )
+
+
+def _is_group(parameter: inspect.Parameter) -> bool:
+    return dataclasses.is_dataclass(parameter.annotation)
 
 
 def variable(option: str) -> str:
