@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from disthealth_cli.options.bus import BusOptions
+from disthealth_cli.options.bus import BrokerOptions, BusOptions
 from disthealth_cli.options.content import DeepOptions
 from disthealth_cli.options.gateway import GatewayOptions
 from disthealth_cli.options.monitor import MonitorOptions
@@ -29,6 +29,7 @@ def up(
     monitor: MonitorOptions,
     gateway: GatewayOptions,
     bus: BusOptions,
+    broker: BrokerOptions,
     web: WebOptions,
     load: LoadOptions,
     reading: SourceOptions,
@@ -40,7 +41,7 @@ def up(
     from disthealth_cli.up import supervisor, wiring
 
     async def work() -> None:
-        options = wiring.Options(monitor, gateway, bus, web, load, reading, importing)
+        options = wiring.Options(monitor, gateway, bus, broker, web, load, reading, importing)
         await supervisor.run(options, monitorable(sources, catalog_endpoints), nats_port)
 
     terminal.run(work(), until_stopped=True)
@@ -52,6 +53,7 @@ def run(
     monitor: MonitorOptions,
     gateway: GatewayOptions,
     bus: BusOptions,
+    broker: BrokerOptions,
     web: WebOptions,
     load: LoadOptions,
     reading: SourceOptions,
@@ -61,5 +63,5 @@ def run(
     from disthealth_cli import terminal
     from disthealth_cli.up import wiring
 
-    options = wiring.Options(monitor, gateway, bus, web, load, reading, importing)
+    options = wiring.Options(monitor, gateway, bus, broker, web, load, reading, importing)
     terminal.run(wiring.run_alone(service, options), until_stopped=True)

@@ -1,4 +1,4 @@
-"""How to reach the broker."""
+"""How to reach the broker, and how it stores."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from disthealth_cli.options.values import file_option
+from disthealth_cli.options.values import file_option, size_option
 
 
 @dataclass(frozen=True)
@@ -21,3 +21,14 @@ class BusOptions:
     nats_ca: Annotated[Path | None, file_option("The CA that signed the broker's certificate.")] = None
     nats_cert: Annotated[Path | None, file_option("Our certificate, for a broker that asks for one.")] = None
     nats_key: Annotated[Path | None, file_option("The key of that certificate.")] = None
+
+
+@dataclass(frozen=True)
+class BrokerOptions:
+    max_store: Annotated[
+        int | None,
+        size_option(
+            "The most that the broker of `up` may store. With --nats, give that broker's max_file_store, "
+            "to be warned before it is reached. [default: no limit]"
+        ),
+    ] = None

@@ -7,15 +7,17 @@ from dataclasses import dataclass
 from importlib import import_module
 
 from disthealth_cli.commands.system import address_of
-from disthealth_cli.options.bus import BusOptions
+from disthealth_cli.options.bus import BrokerOptions, BusOptions
 from disthealth_cli.options.content import DeepOptions
 from disthealth_cli.options.gateway import GatewayOptions
 from disthealth_cli.options.monitor import MonitorOptions
 from disthealth_cli.options.sources import SourceOptions
 from disthealth_cli.options.web import LoadOptions, WebOptions
 from disthealth_cli.up.data_folder import DataFolder
+from disthealth_cli.up.services import needed
 from disthealth_core.bus import streams
 from disthealth_core.bus.connection import Bus, connected
+from disthealth_core.bus.health import HealthWatch
 
 log = logging.getLogger("disthealth.run")
 
@@ -25,6 +27,7 @@ class Options:
     monitor: MonitorOptions
     gateway: GatewayOptions
     bus: BusOptions
+    broker: BrokerOptions
     web: WebOptions
     load: LoadOptions
     reading: SourceOptions
@@ -40,6 +43,10 @@ class Wiring:
     folder: DataFolder
     # The gateway's socket, in a process that runs the gateway.
     listener: socket.socket | None
+
+    def health_watch(self) -> HealthWatch:
+        expected = needed(deep=self.options.monitor.deep)
+        return HealthWatch(self.bus, expected, self.folder.path, self.options.broker.max_store)
 
 
 async def run_alone(service: str, options: Options) -> None:

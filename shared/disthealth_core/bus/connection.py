@@ -12,14 +12,17 @@ from typing import Any, ParamSpec, TypeVar
 
 import nats.errors
 from nats.aio.client import Client
+from nats.aio.subscription import Subscription
 
 from disthealth.errors import BusError
+from disthealth_core.bus.refusals import STORE_IS_FULL, Refusals
 from disthealth_core.text import tidy
 
 DEFAULT_URL = "nats://127.0.0.1:4222"
 # What a call to the broker raises when the broker, or the way to it, is in trouble.
 BUS_ERRORS = (nats.errors.Error, OSError, BusError)
 REQUEST_TIMEOUT_S = 3.0
+FULL_STORE = "its store is full (max_file_store, or the account's limit)"
 _RETRY_S = 0.25
 _HANG_UP_S = 4.0
 
@@ -88,20 +91,24 @@ class _Client(Client):
 
     request = _cancellable(Client.request)
     publish = _cancellable(Client.publish)
-    subscribe = _cancellable(Client.subscribe)
-    _send_unsubscribe = _cancellable(Client._send_unsubscribe)
+
+    async def subscribe(self, *arguments: Any, **keywords: Any) -> Subscription:
+        subscription = await _cancellable(super().subscribe)(*arguments, **keywords)
+        subscription.unsubscribe = _cancellable(subscription.unsubscribe)  # type: ignore[method-assign]
+        return subscription
 
 
 class Bus:
-    def __init__(self, address: Address) -> None:
-        self.address = address
+    def __init__(self, address: Address, *, quiet: bool = False) -> None:
+        self.address, self._quiet = address, quiet
+        self.refusals = Refusals()
         self.nats: Client = _Client()
         self.jetstream = self.nats.jetstream(timeout=REQUEST_TIMEOUT_S)
         self._closed = asyncio.Event()
         self._last_error: Exception | None = None
         self._lost = self._leaving = False
-        # Unix time. What was sent before this may have passed through a broker that has since been killed.
-        self.unbroken_since = time.time()
+        # On the monotonic clock. What was sent before this may have passed through a broker that was killed since.
+        self.unbroken_since = time.monotonic()
 
     async def until_closed(self) -> None:
         """The client gives up only on errors that reconnecting cannot mend, such as revoked credentials."""
@@ -114,14 +121,15 @@ class Bus:
             log.debug("Bus error: %r", error)
 
         async def on_disconnected() -> None:
-            self.unbroken_since = time.time()
-            if not self._leaving and not self._lost:
+            self.unbroken_since = time.monotonic()
+            if not (self._leaving or self._lost or self._quiet):
                 self._lost = True
                 log.warning("Lost the broker at %s; reconnecting.", self.address)
 
         async def on_reconnected() -> None:
+            if self._lost:
+                log.info("Reconnected to the broker.")
             self._lost = False
-            log.info("Reconnected to the broker.")
 
         async def on_closed() -> None:
             self._closed.set()
@@ -144,7 +152,7 @@ class Bus:
             connecting.cancel()
 
     async def _wait_for(self, connecting: asyncio.Future[None], patience_s: float | None) -> None:
-        waited_s, told = 0.0, False
+        waited_s, told = 0.0, self._quiet
         while not (await asyncio.wait([connecting], timeout=0.1))[0]:
             waited_s += 0.1
             if self._last_error is None:
@@ -171,9 +179,9 @@ class Bus:
 
 
 @asynccontextmanager
-async def connected(address: Address, patience_s: float | None = 0.0) -> AsyncIterator[Bus]:
-    """With a patience of None, wait for a broker that is not there yet."""
-    bus = Bus(address)
+async def connected(address: Address, patience_s: float | None = 0.0, *, quiet: bool = False) -> AsyncIterator[Bus]:
+    """With a patience of None, wait for a broker that is not there yet. A `quiet` one logs no lost connection."""
+    bus = Bus(address, quiet=quiet)
     try:
         try:
             await bus._open(patience_s)
@@ -205,4 +213,8 @@ def explain(error: BaseException | None) -> str:
         return "nothing listens there"
     if isinstance(error, TimeoutError):
         return "it does not answer"
+    if getattr(error, "err_code", None) in STORE_IS_FULL:
+        return FULL_STORE
+    if isinstance(error, nats.errors.NoRespondersError):
+        return "its JetStream is not in service"
     return tidy(getattr(error, "description", None) or str(error).removeprefix("nats: ") or type(error).__name__)

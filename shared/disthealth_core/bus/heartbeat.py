@@ -1,12 +1,14 @@
-"""Each service says every second that it is alive. The scheduler and the health route listen."""
+"""Each service says every second that it is alive. The scheduler, the supervisor and the health watch listen."""
 
 import asyncio
 import os
 import socket
+import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 
 import msgspec
+from msgspec.structs import replace
 from nats.aio.msg import Msg
 
 from disthealth_core.bus import names
@@ -15,11 +17,12 @@ from disthealth_core.messages.events import DECODING_ERRORS, encode
 from disthealth_core.messages.jobs import Heartbeat
 
 HEARTBEAT_S = 1.0
+_HOST = socket.gethostname()
 _DECODER = msgspec.json.Decoder(Heartbeat)
 
 
-def instance_name() -> str:
-    return f"{socket.gethostname()}:{os.getpid()}"
+def instance_name(process_id: int | None = None) -> str:
+    return f"{_HOST}:{process_id or os.getpid()}"
 
 
 async def beat(bus: Bus, heartbeat: Callable[[], Heartbeat]) -> None:
@@ -30,9 +33,13 @@ async def beat(bus: Bus, heartbeat: Callable[[], Heartbeat]) -> None:
 
 async def send_heartbeat(bus: Bus, heartbeat: Heartbeat) -> None:
     # A heartbeat held back until the reconnect would tell of the past.
-    if bus.nats.is_connected:
-        with suppress(*BUS_ERRORS):
-            await bus.nats.publish(names.HEARTBEAT, encode(heartbeat))
+    if not bus.nats.is_connected:
+        return
+    now = time.monotonic()
+    if refusal := bus.refusals.trouble(now):
+        heartbeat = replace(heartbeat, trouble=refusal, cannot_store=True)
+    with suppress(*BUS_ERRORS):
+        await bus.nats.publish(names.HEARTBEAT, encode(replace(heartbeat, clock=now)))
 
 
 @asynccontextmanager

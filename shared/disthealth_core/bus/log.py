@@ -1,5 +1,6 @@
 """Single messages in and out of a stream."""
 
+import time
 from base64 import b64decode
 from datetime import UTC, datetime
 from hashlib import sha256
@@ -12,7 +13,7 @@ from nats.nuid import NUID
 
 from disthealth.errors import BusError
 from disthealth_core.bus import names
-from disthealth_core.bus.connection import REQUEST_TIMEOUT_S, Bus, persistently
+from disthealth_core.bus.connection import BUS_ERRORS, REQUEST_TIMEOUT_S, Bus, explain, persistently
 from disthealth_core.messages.events import Event, encode
 
 _NO_MESSAGE = 10037
@@ -69,9 +70,16 @@ async def append_at(bus: Bus, position: int, subject: str, payload: bytes, **hea
 
 
 async def store(bus: Bus, subject: str, payload: bytes, headers: dict[str, str] | None = None) -> None:
-    reply = await bus.nats.request(subject, payload, REQUEST_TIMEOUT_S, headers=headers)
-    if b'"error"' in reply.data:
-        _decoded(reply.data)
+    """Every write goes through here, so that the heartbeat can tell when the broker keeps refusing them."""
+    try:
+        reply = await bus.nats.request(subject, payload, REQUEST_TIMEOUT_S, headers=headers)
+        if b'"error"' in reply.data:
+            _decoded(reply.data)
+    except BUS_ERRORS as error:
+        if getattr(error, "err_code", None) not in _WRONG_LAST_SEQUENCE:
+            bus.refusals.note_failure(subject, explain(error), time.monotonic())
+        raise
+    bus.refusals.note_success(subject)
 
 
 async def last_position(bus: Bus, stream: str) -> int:
@@ -112,8 +120,8 @@ async def _get(bus: Bus, stream: str, request: dict[str, object]) -> Entry | Non
     return entry(message["seq"], stored_ns, message["subject"], b64decode(message.get("data", "")), headers)
 
 
-def nanoseconds(time: datetime) -> int:
-    return (int(time.replace(microsecond=0).timestamp()) * 10**6 + time.microsecond) * 1000
+def nanoseconds(at: datetime) -> int:
+    return (int(at.replace(microsecond=0).timestamp()) * 10**6 + at.microsecond) * 1000
 
 
 def moment(stored_ns: int) -> datetime:

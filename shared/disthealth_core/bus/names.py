@@ -21,6 +21,7 @@ IMPORT_JOB = f"{JOB}.import"
 ASIDE = "disthealth.aside"
 LEASE = "disthealth.lease"
 HEARTBEAT = "disthealth.pulse"
+HEALTH = "disthealth.health"
 QUERY = "disthealth.query"
 RECHECK = "disthealth.recheck"
 
@@ -28,6 +29,10 @@ RECHECK = "disthealth.recheck"
 STORED_HEADER = "Disthealth-Stored"
 # On the first restored event: the position at which the log will be whole.
 RESTORING_HEADER = "Disthealth-Restoring"
+
+
+def is_ours(stream: str) -> bool:
+    return stream.removeprefix("KV_").partition("_")[0] == "DISTHEALTH"
 
 
 def event_subject(event: Event) -> str:

@@ -5,17 +5,17 @@ its jobs, which is before the scheduler gives their hosts' slots to others.
 """
 
 import asyncio
-import logging
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar, get_args
 
 from nats.aio.msg import Msg
 from nats.js.api import ConsumerConfig
 
 from disthealth_core.bus import names
 from disthealth_core.bus.connection import BUS_ERRORS, Bus, persistently
+from disthealth_core.bus.dispatch import JobBatch
 from disthealth_core.bus.heartbeat import HEARTBEAT_S, instance_name, send_heartbeat
 from disthealth_core.bus.key_value import LOGINS
 from disthealth_core.bus.queues import Consumer
@@ -24,7 +24,6 @@ from disthealth_core.urls import host_of
 
 J = TypeVar("J", bound=Job)
 R = TypeVar("R")
-log = logging.getLogger("disthealth.worker")
 
 
 class Worker(Generic[J, R]):
@@ -42,11 +41,11 @@ class Worker(Generic[J, R]):
         report: Callable[[J, R], Awaitable[None]],
     ) -> None:
         self._bus, self._service, self._slots, self._perform, self._report = bus, service, slots, perform, report
-        self._consumer = Consumer(bus, names.JOBS, queue, jobs_type, self._take_all, slots)
+        batch_type: Any = JobBatch[get_args(jobs_type)[0]] | jobs_type  # type: ignore[misc, operator]
+        self._consumer = Consumer(bus, names.JOBS, queue, batch_type, self._take_all, slots)
         self._free = asyncio.Semaphore(slots)
         self._running: dict[str, tuple[J, asyncio.Timeout]] = {}
         self._fence_at = asyncio.get_running_loop().time() + FENCE_S
-        self._late_jobs = 0
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as group:
@@ -56,25 +55,25 @@ class Worker(Generic[J, R]):
                 await self._heartbeat()
                 await asyncio.sleep(HEARTBEAT_S)
 
-    async def _take_all(self, jobs: list[J], _: Msg) -> None:
-        await asyncio.gather(*map(self._take, jobs))
+    async def _take_all(self, batch: JobBatch[J] | list[J], _: Msg) -> None:
+        if isinstance(batch, list):
+            batch = JobBatch(start_by={instance_name(): time.monotonic() + START_S}, jobs=batch)
+        # A scheduler that has not heard of this worker yet does not count on it either.
+        if start_by := batch.start_by.get(instance_name()):
+            await asyncio.gather(*(self._take(job, start_by) for job in batch.jobs))
 
-    async def _take(self, job: J) -> None:
+    async def _take(self, job: J, start_by: float) -> None:
         async with self._free:
-            result = await self._attempt(job)
+            result = await self._attempt(job, start_by)
         if result is not None:
             await self._report(job, result)
 
-    async def _attempt(self, job: J) -> R | None:
+    async def _attempt(self, job: J, start_by: float) -> R | None:
         # A broker that was killed forgets its last deliveries, so this job may have been run already.
-        if job.start_by - START_S < self._bus.unbroken_since:
+        if start_by - START_S < self._bus.unbroken_since:
             return None
-        if time.time() > job.start_by or asyncio.get_running_loop().time() > self._fence_at:
-            self._late_jobs += 1
-            if self._late_jobs % 1000 == 100:
-                log.warning("Jobs keep arriving too late to start. Are the machines' clocks in step?")
+        if time.monotonic() > start_by or asyncio.get_running_loop().time() > self._fence_at:
             return None
-        self._late_jobs = 0
         try:
             async with asyncio.timeout_at(self._fence_at) as fence:
                 self._running[job.id] = job, fence

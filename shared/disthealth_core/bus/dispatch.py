@@ -1,0 +1,52 @@
+"""Sending jobs with a deadline for their start, without comparing any two clocks.
+
+Each worker's heartbeat tells what its own monotonic clock reads. The scheduler adds the time that has passed since it
+heard that, and so gives each worker the deadline on that worker's clock. A heartbeat that was delayed only makes the
+deadline earlier, which is the safe side.
+"""
+
+import time
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from typing import Generic, TypeVar
+
+from disthealth.rule import Value
+from disthealth_core.bus import names
+from disthealth_core.bus.connection import Bus
+from disthealth_core.bus.heartbeat import heartbeat_in, listening
+from disthealth_core.messages.events import encode
+from disthealth_core.messages.jobs import LOST_S, START_S, Heartbeat, Job
+
+J = TypeVar("J", bound=Job)
+
+
+class JobBatch(Value, Generic[J], frozen=True, kw_only=True):
+    # By worker instance. After this, the scheduler may give the hosts' slots to other jobs.
+    start_by: dict[str, float]
+    jobs: Sequence[J]
+
+
+class Dispatcher:
+    def __init__(self, bus: Bus) -> None:
+        self._bus = bus
+        # By instance: what its clock and ours read at its last heartbeat.
+        self._clocks: dict[str, tuple[float, float]] = {}
+
+    def hear(self, heartbeat: Heartbeat) -> None:
+        now = time.monotonic()
+        if heartbeat.instance not in self._clocks:
+            self._clocks = {name: pair for name, pair in self._clocks.items() if now - pair[1] < LOST_S}
+        self._clocks[heartbeat.instance] = heartbeat.clock, now
+
+    async def send(self, subject: str, jobs: Sequence[Job]) -> None:
+        """Nobody waits for the broker's answer: a job that is lost is handed out again."""
+        deadline = time.monotonic() + START_S
+        start_by = {name: theirs + deadline - ours for name, (theirs, ours) in self._clocks.items()}
+        await self._bus.nats.publish(subject, encode(JobBatch(start_by=start_by, jobs=jobs)))
+
+
+@asynccontextmanager
+async def dispatching(bus: Bus) -> AsyncIterator[Dispatcher]:
+    dispatcher = Dispatcher(bus)
+    async with listening(bus, names.HEARTBEAT, lambda message: dispatcher.hear(heartbeat_in(message))):
+        yield dispatcher
