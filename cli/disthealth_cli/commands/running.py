@@ -8,6 +8,7 @@ from disthealth_cli.options.bus import BrokerOptions, BusOptions
 from disthealth_cli.options.content import DeepOptions
 from disthealth_cli.options.gateway import GatewayOptions
 from disthealth_cli.options.monitor import MonitorOptions
+from disthealth_cli.options.notices import NoticeOptions
 from disthealth_cli.options.sources import Endpoints, SourceOptions
 from disthealth_cli.options.web import LoadOptions, WebOptions
 from disthealth_cli.up.services import SERVICES
@@ -34,6 +35,7 @@ def up(
     load: LoadOptions,
     reading: SourceOptions,
     importing: DeepOptions,
+    notices: NoticeOptions,
 ) -> None:
     """Monitor the sources: run every service, and a broker unless --nats names one."""
     from disthealth_cli import terminal
@@ -41,7 +43,7 @@ def up(
     from disthealth_cli.up import supervisor, wiring
 
     async def work() -> None:
-        options = wiring.Options(monitor, gateway, bus, broker, web, load, reading, importing)
+        options = wiring.Options(monitor, gateway, bus, broker, web, load, reading, importing, notices)
         await supervisor.run(options, monitorable(sources, catalog_endpoints), nats_port)
 
     terminal.run(work(), until_stopped=True)
@@ -58,10 +60,11 @@ def run(
     load: LoadOptions,
     reading: SourceOptions,
     importing: DeepOptions,
+    notices: NoticeOptions,
 ) -> None:
     """Run one service, on the broker that --nats names."""
     from disthealth_cli import terminal
     from disthealth_cli.up import wiring
 
-    options = wiring.Options(monitor, gateway, bus, broker, web, load, reading, importing)
+    options = wiring.Options(monitor, gateway, bus, broker, web, load, reading, importing, notices)
     terminal.run(wiring.run_alone(service, options), until_stopped=True)

@@ -16,6 +16,7 @@ SERVICES = {
     "probe": Service(has_own_process=True),
     "importer-listener": Service(),
     "importer": Service(has_own_process=True, only_when_deep=True),
+    "notifier": Service(),
     "gateway": Service(),
 }
 

@@ -3,14 +3,16 @@
 import asyncio
 import logging
 import socket
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
+from typing import TYPE_CHECKING
 
 from disthealth_cli.commands.system import address_of
 from disthealth_cli.options.bus import BrokerOptions, BusOptions
 from disthealth_cli.options.content import DeepOptions
 from disthealth_cli.options.gateway import GatewayOptions
 from disthealth_cli.options.monitor import MonitorOptions
+from disthealth_cli.options.notices import NoticeOptions
 from disthealth_cli.options.sources import SourceOptions
 from disthealth_cli.options.web import LoadOptions, WebOptions
 from disthealth_cli.up.data_folder import DataFolder
@@ -18,6 +20,9 @@ from disthealth_cli.up.services import needed
 from disthealth_core.bus import streams
 from disthealth_core.bus.connection import Bus, connected
 from disthealth_core.bus.health import HealthWatch
+
+if TYPE_CHECKING:
+    from disthealth_core.http.web import WebSettings
 
 log = logging.getLogger("disthealth.run")
 
@@ -32,6 +37,7 @@ class Options:
     load: LoadOptions
     reading: SourceOptions
     importing: DeepOptions
+    notices: NoticeOptions
 
 
 @dataclass(frozen=True)
@@ -43,6 +49,16 @@ class Wiring:
     folder: DataFolder
     # The gateway's socket, in a process that runs the gateway.
     listener: socket.socket | None
+
+    def web_settings(self) -> "WebSettings":
+        """The processes that share a data folder also share each host's limit and pause."""
+        options = self.options
+        return replace(
+            options.web.settings(),
+            per_host=options.load.per_host,
+            longest_pause_s=options.monitor.interval,
+            hosts_file=self.folder.path / "hosts",
+        )
 
     def health_watch(self) -> HealthWatch:
         expected = needed(deep=self.options.monitor.deep)

@@ -20,7 +20,7 @@ from disthealth_core.bus import diagnosis, names
 from disthealth_core.bus.connection import BUS_ERRORS, Bus, explain
 from disthealth_core.bus.heartbeat import HEARTBEAT_S, heartbeat_in, listening
 from disthealth_core.bus.log import call
-from disthealth_core.bus.streams import QUEUES
+from disthealth_core.bus.streams import QUEUES, own_streams
 from disthealth_core.messages.events import DECODING_ERRORS, encode
 from disthealth_core.messages.health import Concern, Space, SystemHealth
 
@@ -130,8 +130,7 @@ class HealthWatch:
                 self._copies_reached = self._copies_wanted
 
     async def _look_at_copies(self) -> diagnosis.Copies:
-        streams = [name for name in (await call(self._bus, "STREAM.NAMES"))["streams"] or () if names.is_ours(name)]
-        operations = [f"STREAM.INFO.{stream}" for stream in streams]
+        operations = [f"STREAM.INFO.{stream}" for stream in await own_streams(self._bus)]
         operations += [f"CONSUMER.INFO.{stream}.{queue.durable_name}" for stream, queue in QUEUES]
 
         async def cluster_of(operation: str) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from uuid import uuid4
 from disthealth_core.bus import names
 from disthealth_core.bus.connection import BUS_ERRORS, Bus, persistently
 from disthealth_core.bus.log import append_at, entry_at, last_position
-from disthealth_core.bus.streams import Role, lease_stream
+from disthealth_core.bus.streams import declare_lease
 
 _RENEW_S = 0.75
 _VALID_S = 3.0
@@ -24,8 +24,9 @@ _RELEASED = b"released"
 
 
 class Lease:
-    def __init__(self, bus: Bus, role: Role) -> None:
-        self._bus, self._stream, self._subject = bus, lease_stream(role), f"{names.LEASE}.{role}"
+    def __init__(self, bus: Bus, role: str) -> None:
+        self._bus, self._role = bus, role
+        self._stream, self._subject = names.lease_stream(role), f"{names.LEASE}.{role}"
         self._me = uuid4().hex.encode()
         self._position = 0
         self._valid_until = 0.0
@@ -50,6 +51,7 @@ class Lease:
             await self._release()
 
     async def _acquire(self) -> None:
+        await declare_lease(self._bus, self._role)
         seen, seen_at = -1, 0.0
         while True:
             position, holder = await self._latest()

@@ -1,4 +1,4 @@
-"""Streams and subjects. Those of EVENTS, CHANGES and IMPORTS are public."""
+"""Streams and subjects. Those of EVENTS, CHANGES, IMPORTS and INCIDENTS are public."""
 
 from disthealth.documents import Change
 from disthealth_core.messages.events import Event
@@ -6,6 +6,7 @@ from disthealth_core.messages.events import Event
 EVENTS = "DISTHEALTH_EVENTS"
 CHANGES = "DISTHEALTH_CHANGES"
 IMPORTS = "DISTHEALTH_IMPORTS"
+INCIDENTS = "DISTHEALTH_INCIDENTS"
 JOBS = "DISTHEALTH_JOBS"
 SET_ASIDE = "DISTHEALTH_SET_ASIDE"
 SETTINGS_BUCKET = "DISTHEALTH"
@@ -13,6 +14,7 @@ SETTINGS_BUCKET = "DISTHEALTH"
 EVENT = "disthealth.event"
 USABILITY = "disthealth.usability"
 IMPORT_OUTCOME = "disthealth.import.outcome"
+INCIDENT = "disthealth.incident"
 GAP = f"{EVENT}.gap.log"
 
 JOB = "disthealth.job"
@@ -29,6 +31,10 @@ RECHECK = "disthealth.recheck"
 STORED_HEADER = "Disthealth-Stored"
 # On the first restored event: the position at which the log will be whole.
 RESTORING_HEADER = "Disthealth-Restoring"
+
+
+def lease_stream(role: str) -> str:
+    return f"DISTHEALTH_LEASE_{role.upper()}"
 
 
 def is_ours(stream: str) -> bool:

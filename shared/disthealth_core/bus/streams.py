@@ -1,21 +1,22 @@
 """Every stream and durable consumer, declared in this one place."""
 
 import re
-from typing import Literal, get_args
+from typing import Any
 
-from nats.js.api import AckPolicy, ConsumerConfig, KeyValueConfig, RetentionPolicy, StreamConfig
-from nats.js.errors import NotFoundError
+from nats.js.api import AckPolicy, ConsumerConfig, KeyValueConfig, RetentionPolicy, StoreCompression, StreamConfig
+from nats.js.errors import APIError, NotFoundError
 
 from disthealth.errors import DisthealthError
 from disthealth_core.bus import names
 from disthealth_core.bus.connection import Bus, explain, persistently
+from disthealth_core.bus.log import call
 from disthealth_core.messages.events import LOG_FORMAT, NewerFormatError
 
-Role = Literal["scheduler", "catalog", "webhooks"]
 SETTINGS = f"KV_{names.SETTINGS_BUCKET}"
 KEPT_ASIDE = 10_000
 # Error codes for which waiting does not help: no JetStream, no cluster to replicate on, subjects that are taken.
 _HOPELESS = (10039, 10074, 10076, 10065)
+_NO_STREAM = 10059
 
 PROBE_QUEUE = ConsumerConfig(
     durable_name="probe",
@@ -42,13 +43,20 @@ OUTCOME_QUEUE = ConsumerConfig(
 QUEUES = ((names.JOBS, PROBE_QUEUE), (names.JOBS, IMPORT_QUEUE), (names.IMPORTS, OUTCOME_QUEUE))
 
 
-def lease_stream(role: Role) -> str:
-    return f"DISTHEALTH_LEASE_{role.upper()}"
-
-
 async def declare(bus: Bus, replicas: int = 1) -> None:
-    """Make what is missing. What exists keeps its settings, except that its replicas are raised to `replicas`."""
+    """Make what is missing. What exists keeps its settings, but gets `replicas` copies at least, and compression."""
     await persistently("declare the streams", lambda: _declare(bus, replicas))
+
+
+async def declare_lease(bus: Bus, role: str) -> None:
+    """With as many copies as the log has. Each role makes its own stream, so that no list of roles is needed."""
+    log = await _stored_config(bus, names.EVENTS) or {}
+    config = StreamConfig(names.lease_stream(role), subjects=[f"{names.LEASE}.{role}"], max_msgs=1)
+    await _declare_stream(bus, config, log.get("num_replicas", 1))
+
+
+async def own_streams(bus: Bus) -> list[str]:
+    return [name for name in (await call(bus, "STREAM.NAMES"))["streams"] or () if names.is_ours(name)]
 
 
 async def declare_queue(bus: Bus, stream: str, queue: ConsumerConfig) -> None:
@@ -80,57 +88,80 @@ async def passed_over(bus: Bus, stream: str, queue: ConsumerConfig) -> int | Non
 
 async def require_system(bus: Bus) -> None:
     """For commands that use a system and must not make one."""
-    try:
-        _check_format((await bus.jetstream.stream_info(names.EVENTS)).config)
-    except NotFoundError:
-        raise DisthealthError(f"The broker at {bus.address} holds no disthealth log. Start `disthealth up`.") from None
+    if (log := await _stored_config(bus, names.EVENTS)) is None:
+        raise DisthealthError(f"The broker at {bus.address} holds no disthealth log. Start `disthealth up`.")
+    _check_format(log)
 
 
 async def _declare(bus: Bus, replicas: int) -> None:
     try:
-        await _declare_stream(bus, StreamConfig(name=SETTINGS), replicas)
+        await _declare_settings(bus, replicas)
     except Exception as error:
         if getattr(error, "err_code", None) in _HOPELESS:
             raise DisthealthError(f"The broker at {bus.address} cannot keep the log: {explain(error)}.") from error
         raise
-    for config in _streams():
+    for config in _streams(compressed=_can_compress(bus)):
         await _declare_stream(bus, config, replicas)
+    if replicas > 1:
+        for name in await own_streams(bus):
+            await _declare_stream(bus, StreamConfig(name), replicas)
     for stream, queue in QUEUES:
         await declare_queue(bus, stream, queue)
 
 
+async def _declare_settings(bus: Bus, replicas: int) -> None:
+    if await _stored_config(bus, SETTINGS) is None:
+        await bus.jetstream.create_key_value(KeyValueConfig(names.SETTINGS_BUCKET, replicas=replicas))
+
+
 async def _declare_stream(bus: Bus, config: StreamConfig, replicas: int) -> None:
-    try:
-        existing = (await bus.jetstream.stream_info(config.name or "")).config
-    except NotFoundError:
-        if config.name == SETTINGS:
-            await bus.jetstream.create_key_value(KeyValueConfig(names.SETTINGS_BUCKET, replicas=replicas))
-        else:
-            await bus.jetstream.add_stream(config, num_replicas=replicas)
+    existing = await _stored_config(bus, config.name or "")
+    if existing is None:
+        await bus.jetstream.add_stream(config, num_replicas=replicas)
         return
     _check_format(existing)
-    if (existing.num_replicas or 1) < replicas:
-        await bus.jetstream.update_stream(existing, num_replicas=replicas)
+    wanted = existing | {"num_replicas": max(existing["num_replicas"], replicas)}
+    if config.compression:
+        wanted["compression"] = config.compression
+    if wanted != existing:
+        await call(bus, f"STREAM.UPDATE.{config.name}", wanted)
 
 
-def _check_format(config: StreamConfig) -> None:
-    named = re.fullmatch(r"disthealth log, format (\d+)", config.description or "")
+async def _stored_config(bus: Bus, stream: str) -> dict[str, Any] | None:
+    """As the broker gives it: an update through nats-py's own type would drop the settings that it does not know."""
+    try:
+        return dict((await call(bus, f"STREAM.INFO.{stream}"))["config"])
+    except APIError as error:
+        if error.err_code == _NO_STREAM:
+            return None
+        raise
+
+
+def _can_compress(bus: Bus) -> bool:
+    version = bus.nats.connected_server_version
+    return (version.major, version.minor) >= (2, 10)
+
+
+def _check_format(config: dict[str, Any]) -> None:
+    named = re.fullmatch(r"disthealth log, format (\d+)", config.get("description", ""))
     if named and int(named[1]) > LOG_FORMAT:
         raise NewerFormatError(named[1])
 
 
-def _streams() -> list[StreamConfig]:
-    def log(name: str, subjects: str) -> StreamConfig:
-        description = f"disthealth log, format {LOG_FORMAT}"
-        return StreamConfig(name, description, [f"{subjects}.>"], deny_delete=True, deny_purge=True)
+def _streams(*, compressed: bool) -> list[StreamConfig]:
+    def log(name: str, subjects: str, description: str = f"disthealth log, format {LOG_FORMAT}") -> StreamConfig:
+        compression = StoreCompression.S2 if compressed else None
+        return StreamConfig(
+            name, description, [f"{subjects}.>"], deny_delete=True, deny_purge=True, compression=compression
+        )
 
     queue = RetentionPolicy.WORK_QUEUE
     # EVENTS comes last: a command that finds it can count on the rest.
     return [
-        *(StreamConfig(lease_stream(role), subjects=[f"{names.LEASE}.{role}"], max_msgs=1) for role in get_args(Role)),
         StreamConfig(names.IMPORTS, subjects=[names.IMPORT_OUTCOME], retention=queue),
         StreamConfig(names.JOBS, subjects=[f"{names.JOB}.*"], retention=queue, max_age=60, duplicate_window=60),
         StreamConfig(names.SET_ASIDE, subjects=[f"{names.ASIDE}.>"], max_msgs=KEPT_ASIDE, max_msgs_per_subject=1),
+        log(names.INCIDENTS, names.INCIDENT, "disthealth incidents"),
         log(names.CHANGES, names.USABILITY),
         log(names.EVENTS, names.EVENT),
     ]
