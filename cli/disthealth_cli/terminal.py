@@ -3,9 +3,11 @@
 import asyncio
 import gc
 import logging
+import os
 import resource
 import signal
 import sys
+import threading
 from collections.abc import Coroutine
 from contextlib import suppress
 from typing import Any, NoReturn, TypeVar
@@ -17,6 +19,8 @@ from disthealth.errors import DisthealthError
 from disthealth_core.text import tidy
 
 T = TypeVar("T")
+# Docker kills a container 10 s after its SIGTERM.
+_STOP_PATIENCE_S = 8.0
 
 
 def run(work: Coroutine[Any, Any, T], *, until_stopped: bool = False) -> T:
@@ -24,7 +28,7 @@ def run(work: Coroutine[Any, Any, T], *, until_stopped: bool = False) -> T:
     _prepare_process()
     try:
         with asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
-            return runner.run(_stoppable(work, (signal.SIGTERM, signal.SIGINT) if until_stopped else (signal.SIGTERM,)))
+            return runner.run(_stoppable(work, until_stopped))
     except (KeyboardInterrupt, asyncio.CancelledError):
         raise typer.Exit(0 if until_stopped else 130) from None
     except Exception as error:
@@ -41,6 +45,14 @@ def run(work: Coroutine[Any, Any, T], *, until_stopped: bool = False) -> T:
         raise typer.Exit(2) from None
 
 
+def run_program(work: Coroutine[Any, Any, None]) -> None:
+    """As `run` with `until_stopped`, for a program that has no command line of Typer's around it."""
+    try:
+        run(work, until_stopped=True)
+    except typer.Exit as end:
+        sys.exit(end.exit_code)
+
+
 def fail(message: str) -> NoReturn:
     typer.echo(f"{typer.style('Error:', fg='red', bold=True)} {tidy(message, 4000)}", err=True)
     raise typer.Exit(2)
@@ -50,11 +62,22 @@ def note(message: str) -> None:
     typer.echo(tidy(message, 4000), err=True)
 
 
-async def _stoppable(work: Coroutine[Any, Any, T], signals: tuple[signal.Signals, ...]) -> T:
-    task = asyncio.current_task()
+async def _stoppable(work: Coroutine[Any, Any, T], until_stopped: bool) -> T:
+    loop, task = asyncio.get_running_loop(), asyncio.current_task()
     assert task is not None
-    for number in signals:
-        asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+    # For work that swallows its cancellation, blocks the event loop, or waits for a thread that does not end.
+    last_resort = threading.Timer(_STOP_PATIENCE_S, os._exit, [0 if until_stopped else 130])
+    last_resort.daemon = True
+
+    def stop(*_: object) -> None:
+        if last_resort.ident is None:
+            last_resort.start()
+        with suppress(RuntimeError):
+            loop.call_soon_threadsafe(task.cancel)
+
+    # Not the loop's own handlers, which run only when the loop gets a turn.
+    for number in (signal.SIGTERM, signal.SIGINT) if until_stopped else (signal.SIGTERM,):
+        signal.signal(number, stop)
     return await work
 
 

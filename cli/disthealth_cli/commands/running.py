@@ -9,6 +9,7 @@ from disthealth_cli.options.content import DeepOptions
 from disthealth_cli.options.gateway import GatewayOptions
 from disthealth_cli.options.monitor import MonitorOptions
 from disthealth_cli.options.notices import NoticeOptions
+from disthealth_cli.options.services import Options
 from disthealth_cli.options.sources import Endpoints, SourceOptions
 from disthealth_cli.options.web import LoadOptions, WebOptions
 from disthealth_cli.up.services import SERVICES
@@ -40,10 +41,10 @@ def up(
     """Monitor the sources: run every service, and a broker unless --nats names one."""
     from disthealth_cli import terminal
     from disthealth_cli.check.targets import monitorable
-    from disthealth_cli.up import supervisor, wiring
+    from disthealth_cli.up import supervisor
 
     async def work() -> None:
-        options = wiring.Options(monitor, gateway, bus, broker, web, load, reading, importing, notices)
+        options = Options(monitor, gateway, bus, broker, web, load, reading, importing, notices)
         await supervisor.run(options, monitorable(sources, catalog_endpoints), nats_port)
 
     terminal.run(work(), until_stopped=True)
@@ -64,7 +65,7 @@ def run(
 ) -> None:
     """Run one service, on the broker that --nats names."""
     from disthealth_cli import terminal
-    from disthealth_cli.up import wiring
+    from disthealth_cli.up.run import run_alone
 
-    options = wiring.Options(monitor, gateway, bus, broker, web, load, reading, importing, notices)
-    terminal.run(wiring.run_alone(service, options), until_stopped=True)
+    options = Options(monitor, gateway, bus, broker, web, load, reading, importing, notices)
+    terminal.run(run_alone(service, options), until_stopped=True)

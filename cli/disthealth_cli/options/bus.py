@@ -32,3 +32,6 @@ class BrokerOptions:
             "to be warned before it is reached. [default: no limit]"
         ),
     ] = None
+    sync: Annotated[
+        bool, typer.Option(help="The broker of `up` syncs each write to disk, so that a power cut loses nothing.")
+    ] = True

@@ -1,57 +1,161 @@
-"""The nats-server that `up` runs as its child."""
+"""The nats-server that `up` runs as its child, and restarts when it ends, hangs or stops storing."""
 
 import asyncio
+import json
+import logging
 import os
+import re
 import shutil
 import socket
+import subprocess
 import sys
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 from disthealth.errors import DisthealthError
-from disthealth_cli.up.children import Child
+from disthealth_cli.options.bus import BrokerOptions
+from disthealth_cli.up.children import Child, child_process
 from disthealth_cli.up.data_folder import DataFolder
+from disthealth_cli.up.restarting import HUNG_S, HungError, keep_running, until_first_ends
+from disthealth_core.bus.connection import FULL_STORE, Address, connected
+from disthealth_core.bus.health import HealthWatch
+from disthealth_core.messages.health import SystemHealth
 from disthealth_core.text import tidy
 
+OLDEST = (2, 9, 10)
+_SYNCS_SINCE = (2, 10, 0)
 _HOST = "127.0.0.1"
+# Left to itself, the broker allows 75% of what is free when it starts, which a grown log exceeds after a restart.
+# It also counts a compressed log at its full size. So the disk is the limit, and the health watch looks at that.
+_NO_LIMIT = 2**60
+_LOG_BYTES = 10**7
+# It reads its whole store before it listens, which takes minutes for years of events after a crash.
+_START_PATIENCE_S = 1800
 _MISSING = (
-    "nats-server is not on PATH. Get version 2.9.10 or later: `brew install nats-server` on macOS; on Debian or "
-    "Ubuntu, `apt-get download nats-server && dpkg -x nats-server_*.deb nats`, then copy nats/usr/sbin/nats-server "
-    "to {folder}; elsewhere, from https://nats.io/download/. Or name a running broker with --nats."
+    "nats-server is not on PATH. Get a current one from https://nats.io/download/, or with `brew install nats-server`, "
+    "and put it on PATH or in {folder}. Or name a running broker with --nats."
 )
+
+log = logging.getLogger("disthealth.up")
 
 
 @asynccontextmanager
-async def own_broker(folder: DataFolder, port: int) -> AsyncIterator[str]:
-    """Its URL, once it takes connections. The folder must be locked."""
-    own_programs = Path(sys.executable).parent
-    program = shutil.which("nats-server", path=os.pathsep.join([*os.get_exec_path(), str(own_programs), "/usr/sbin"]))
-    if program is None:
-        raise DisthealthError(_MISSING.format(folder=own_programs))
+async def own_broker(folder: DataFolder, port: int, options: BrokerOptions | None = None) -> AsyncIterator[str]:
+    """Its URL, once it takes connections. The folder must be locked. Only a first start that fails is an error."""
+    broker = _OwnBroker(folder, port, options or BrokerOptions())
     _require_free(port)
-    command = [program, "--jetstream", "--store_dir", str(folder.broker_store), "--addr", _HOST, "--port", str(port)]
-    with folder.broker_log.open("wb") as log:
-        broker = Child("broker", command, stdout=log, stderr=log, pass_fds=[folder.lock])
-        keeping = None
+    keeping = asyncio.create_task(keep_running("broker", broker.run))
+    try:
+        await broker.started
+        yield broker.url
+    finally:
+        keeping.cancel()
+        await asyncio.wait([keeping])
+
+
+class _OwnBroker:
+    def __init__(self, folder: DataFolder, port: int, options: BrokerOptions) -> None:
+        self._folder, self._port, self._program = folder, port, _program()
+        self._configuration = configuration(folder.broker_store, port, options, _version_of(self._program))
+        self.url = f"nats://{_HOST}:{port}"
+        self.started = asyncio.get_running_loop().create_future()
+
+    async def run(self) -> None:
         try:
-            while not _listens(port):
-                if not broker.is_alive:
-                    last = folder.broker_log.read_text(errors="replace").strip().rpartition("\n")[2]
-                    raise DisthealthError(f"The broker did not start: {tidy(last)} (see {folder.broker_log})")
-                await asyncio.sleep(0.01)
-            folder.note_broker(url := f"nats://{_HOST}:{port}")
-            keeping = asyncio.create_task(broker.keep_alive())
-            yield url
-        finally:
-            if keeping:
-                keeping.cancel()
-            await broker.stop()
+            await self._run()
+        except Exception as error:
+            if self.started.done():
+                raise
+            self.started.set_exception(error)
+            await asyncio.Future()
+
+    async def _run(self) -> None:
+        command, locks = [self._program, "--config", "/dev/stdin"], [self._folder.lock]
+        with self._folder.broker_log.open("ab") as output:
+            async with child_process(
+                command, self._configuration, stdout=output, stderr=output, pass_fds=locks
+            ) as child:
+                await self._until_listening(child)
+                if not self.started.done():
+                    self._folder.note_broker(self.url)
+                    self.started.set_result(None)
+                await until_first_ends(child.until_ended(), self._until_useless())
+
+    async def _until_listening(self, child: Child) -> None:
+        for _ in range(100 * _START_PATIENCE_S):
+            if _listens(self._port):
+                return
+            if not child.is_alive:
+                break
+            await asyncio.sleep(0.01)
+        raise DisthealthError(f"The broker did not start. {self._last_words()}")
+
+    async def _until_useless(self) -> None:
+        """After a failed write, nats-server takes no more messages for that stream until it is restarted."""
+        async with connected(Address(url=self.url), patience_s=HUNG_S, quiet=True) as bus:
+            watch = HealthWatch(bus, (), self._folder.path)
+
+            async def count_strikes() -> None:
+                strikes = 0
+                while strikes < HUNG_S:
+                    await asyncio.sleep(1)
+                    strikes = strikes + 1 if restart_may_help(watch.health()) else 0
+                    self._bound_log()
+                raise HungError(f"{watch.health().cause} {self._last_words()}")
+
+            await until_first_ends(watch.watch(), count_strikes())
+
+    def _bound_log(self) -> None:
+        with suppress(OSError):
+            if self._folder.broker_log.stat().st_size > _LOG_BYTES:
+                os.truncate(self._folder.broker_log, 0)
+
+    def _last_words(self) -> str:
+        path, said = self._folder.broker_log, ""
+        with suppress(OSError):
+            said = path.read_text(errors="replace").rpartition("Starting nats-server")[2]
+        errors = re.findall(r"\[(?:ERR|FTL)\] (.*)|^(nats-server: .*)", said, re.MULTILINE)
+        return f"Its last error, in {path}: {tidy(''.join(errors[-1]))}" if errors else f"Its log is {path}."
+
+
+def restart_may_help(health: SystemHealth) -> bool:
+    """Not while there is no room: a broker that starts then cannot mend its files, and may cut the log."""
+    topics = {fault.topic for fault in health.faults}
+    return bool(topics & {"broker", "store"}) and "disk" not in topics and FULL_STORE not in health.cause
+
+
+def configuration(store: Path, port: int, options: BrokerOptions, version: tuple[int, ...]) -> bytes:
+    jetstream: dict[str, object] = {"store_dir": str(store), "max_file_store": options.max_store or _NO_LIMIT}
+    if options.sync and version >= _SYNCS_SINCE:
+        jetstream["sync_interval"] = "always"
+    elif options.sync:
+        log.warning("This nats-server is older than 2.10, so a power cut can lose the last two minutes of the log.")
+    # Its parser reads JSON, except for \u escapes.
+    settings = {"listen": f"{_HOST}:{port}", "jetstream": jetstream}
+    return os.fsencode(json.dumps(settings, indent=1, ensure_ascii=False))
 
 
 def unused_port() -> int:
     with socket.create_server((_HOST, 0)) as taker:
         return int(taker.getsockname()[1])
+
+
+def _program() -> str:
+    own_programs = Path(sys.executable).parent
+    program = shutil.which("nats-server", path=os.pathsep.join([*os.get_exec_path(), str(own_programs), "/usr/sbin"]))
+    if program is None:
+        raise DisthealthError(_MISSING.format(folder=own_programs))
+    return program
+
+
+def _version_of(program: str) -> tuple[int, ...]:
+    said = subprocess.run([program, "--version"], capture_output=True, text=True, errors="replace")
+    version = tuple(map(int, re.findall(r"\d+", said.stdout)[:3]))
+    if version < OLDEST:
+        wanted, found = ".".join(map(str, OLDEST)), tidy(said.stdout or said.stderr)
+        raise DisthealthError(f"{program} is not nats-server {wanted} or later. It says: {found}")
+    return version
 
 
 def _require_free(port: int) -> None:

@@ -5,7 +5,7 @@ import os
 import secrets
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from disthealth.errors import DisthealthError
@@ -45,7 +45,9 @@ class DataFolder:
             os.close(lock)
 
     def note_broker(self, url: str) -> None:
-        self._lock_file.write_text(url)
+        # Only commands with --data-dir read this, so a full disk must not stop the start here.
+        with suppress(OSError):
+            self._lock_file.write_text(url)
 
     def running_broker(self) -> str | None:
         try:

@@ -1,6 +1,7 @@
-"""What `up` shows while it runs: each change, and how far the first probes are."""
+"""What `up` shows while it runs: each change, how far the first probes are, and its own health."""
 
 import asyncio
+import logging
 import sys
 import time
 from contextlib import aclosing, suppress
@@ -12,6 +13,7 @@ from disthealth_cli.reports.table import change_line
 from disthealth_core.bus import asking, names
 from disthealth_core.bus.connection import Bus, persistently
 from disthealth_core.bus.follow import LogRewoundError, follow
+from disthealth_core.bus.health import ask_health
 from disthealth_core.bus.log import last_position
 from disthealth_core.messages.events import decode_change
 from disthealth_core.messages.queries import Overview, Summarise
@@ -20,18 +22,47 @@ from disthealth_core.text import counted
 # A new catalogue makes thousands of changes a second.
 _LINES_PER_WINDOW, _WINDOW_S = 40, 2.0
 _WORTH_A_BAR = 100
+_HEALTH_EVERY_S = 2.0
+
+log = logging.getLogger("disthealth.health")
 
 
-async def print_changes(bus: Bus, after: int) -> None:
-    # Monitoring goes on when nobody reads our output any more.
-    with suppress(BrokenPipeError):
-        while True:
-            with suppress(LogRewoundError):
-                await _print_after(bus, after)
-            after = await persistently("read the changes", lambda: last_position(bus, names.CHANGES))
+class Feed:
+    def __init__(self, bus: Bus, last_change: int) -> None:
+        self._bus, self._last_change = bus, last_change
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as group:
+            group.create_task(self._print_changes())
+            group.create_task(_show_first_probes(self._bus))
+            group.create_task(_log_health(self._bus))
+
+    async def _print_changes(self) -> None:
+        # Monitoring goes on when nobody reads our output any more.
+        with suppress(BrokenPipeError):
+            while True:
+                with suppress(LogRewoundError):
+                    await self._print_new_changes()
+                self._last_change = await persistently(
+                    "read the changes", lambda: last_position(self._bus, names.CHANGES)
+                )
+
+    async def _print_new_changes(self) -> None:
+        window_ends, seen = 0.0, 0
+        async with aclosing(follow(self._bus, names.CHANGES, self._last_change)) as batches:
+            async for batch in batches:
+                self._last_change = batch[-1].position if batch else self._last_change
+                if time.monotonic() > window_ends:
+                    if (left_out := seen - _LINES_PER_WINDOW) > 0:
+                        echo(f"… and {counted(left_out, 'more change')}. `disthealth watch` prints them all.")
+                    window_ends, seen = time.monotonic() + _WINDOW_S, 0
+                for entry in batch[: max(_LINES_PER_WINDOW - seen, 0)]:
+                    if change := decode_change(entry.payload):
+                        echo(change_line(change))
+                seen += len(batch)
 
 
-async def show_first_probes(bus: Bus) -> None:
+async def _show_first_probes(bus: Bus) -> None:
     async def counts() -> tuple[int, int]:
         await asyncio.sleep(1)
         summary = (await persistently("ask the rollup", lambda: asking.ask(bus, Summarise(), Overview))).summary
@@ -46,17 +77,19 @@ async def show_first_probes(bus: Bus) -> None:
                     probed, total = await counts()
 
 
-async def _print_after(bus: Bus, after: int) -> None:
-    window_ends, seen = 0.0, 0
-    async with aclosing(follow(bus, names.CHANGES, after)) as batches:
-        async for batch in batches:
-            if time.monotonic() > window_ends:
-                if seen > _LINES_PER_WINDOW:
-                    echo(
-                        f"… and {counted(seen - _LINES_PER_WINDOW, 'more change')}. `disthealth watch` prints them all."
-                    )
-                window_ends, seen = time.monotonic() + _WINDOW_S, 0
-            for entry in batch[: max(_LINES_PER_WINDOW - seen, 0)]:
-                if change := decode_change(entry.payload):
-                    echo(change_line(change))
-            seen += len(batch)
+async def _log_health(bus: Bus) -> None:
+    """One line when a fault or a warning begins, and one when the last fault ends."""
+    faults: set[str] = set()
+    warnings: set[str] = set()
+    while True:
+        await asyncio.sleep(_HEALTH_EVERY_S)
+        if (health := await ask_health(bus)) is None:
+            continue
+        if {fault.topic for fault in health.faults} - faults:
+            log.error("Monitoring has stopped. %s", health.cause)
+        elif faults and health.is_working:
+            log.info("Monitoring goes on.")
+        for warning in health.warnings:
+            if warning.topic not in warnings:
+                log.warning("%s", warning.message)
+        faults, warnings = {one.topic for one in health.faults}, {one.topic for one in health.warnings}

@@ -1,4 +1,8 @@
-"""The one list of services. Each has a module of its name in `starters`, with a coroutine `serve`."""
+"""The one list of services.
+
+Each has a module of its name in `starters`, with a coroutine `serve(wiring)` that sends heartbeats under that name.
+The module may also have `check(options)`, which is called before anything starts.
+"""
 
 from typing import NamedTuple
 

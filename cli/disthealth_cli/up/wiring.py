@@ -1,49 +1,25 @@
-"""Each service with its settings and clients. A process loads only the services that it runs."""
+"""What a starter is given, and how it is found. A process loads only the services that it runs."""
 
-import asyncio
-import logging
 import socket
 from dataclasses import dataclass, replace
 from importlib import import_module
+from types import ModuleType
 from typing import TYPE_CHECKING
 
-from disthealth_cli.commands.system import address_of
-from disthealth_cli.options.bus import BrokerOptions, BusOptions
-from disthealth_cli.options.content import DeepOptions
-from disthealth_cli.options.gateway import GatewayOptions
-from disthealth_cli.options.monitor import MonitorOptions
-from disthealth_cli.options.notices import NoticeOptions
-from disthealth_cli.options.sources import SourceOptions
-from disthealth_cli.options.web import LoadOptions, WebOptions
+from disthealth_cli.options.services import Options
 from disthealth_cli.up.data_folder import DataFolder
 from disthealth_cli.up.services import needed
-from disthealth_core.bus import streams
-from disthealth_core.bus.connection import Bus, connected
+from disthealth_core.bus.connection import Bus
 from disthealth_core.bus.health import HealthWatch
 
 if TYPE_CHECKING:
     from disthealth_core.http.web import WebSettings
 
-log = logging.getLogger("disthealth.run")
-
-
-@dataclass(frozen=True)
-class Options:
-    monitor: MonitorOptions
-    gateway: GatewayOptions
-    bus: BusOptions
-    broker: BrokerOptions
-    web: WebOptions
-    load: LoadOptions
-    reading: SourceOptions
-    importing: DeepOptions
-    notices: NoticeOptions
+__all__ = ["Options", "Wiring", "check", "serve"]
 
 
 @dataclass(frozen=True)
 class Wiring:
-    """What a starter is given."""
-
     bus: Bus
     options: Options
     folder: DataFolder
@@ -65,22 +41,25 @@ class Wiring:
         return HealthWatch(self.bus, expected, self.folder.path, self.options.broker.max_store)
 
 
-async def run_alone(service: str, options: Options) -> None:
-    listener = gateway_socket(options) if service == "gateway" else None
-    async with connected(address_of(options.bus), patience_s=None) as bus, asyncio.TaskGroup() as group:
-        group.create_task(bus.until_closed())
-        await streams.declare(bus, options.monitor.replicas)
-        log.info("The %s service is running on %s.", service, bus.address)
-        await serve(service, bus, options, listener)
+def check(service: str, options: Options) -> None:
+    """Raises DisthealthError for a setting that cannot work, which no restart would mend."""
+    if own_check := getattr(_starter(service), "check", None):
+        own_check(options)
+    elif service == "gateway":
+        _gateway_socket(options).close()
 
 
-def gateway_socket(options: Options) -> socket.socket:
-    """Bound before anything else starts, so that a port in use stops the start at once."""
+async def serve(service: str, bus: Bus, options: Options) -> None:
+    is_unmoved = service == "gateway" and not hasattr(_starter(service), "check")
+    listener = _gateway_socket(options) if is_unmoved else None
+    await _starter(service).serve(Wiring(bus, options, DataFolder(options.monitor.data_dir), listener))
+
+
+def _gateway_socket(options: Options) -> socket.socket:
     from disthealth_gateway.service import listen
 
     return listen(options.gateway.host, options.gateway.port)
 
 
-async def serve(service: str, bus: Bus, options: Options, listener: socket.socket | None = None) -> None:
-    starter = import_module(f"disthealth_cli.up.starters.{service.replace('-', '_')}")
-    await starter.serve(Wiring(bus, options, DataFolder(options.monitor.data_dir), listener))
+def _starter(service: str) -> ModuleType:
+    return import_module(f"disthealth_cli.up.starters.{service.replace('-', '_')}")

@@ -61,6 +61,12 @@ class Roster:
     def report(self, now: float) -> tuple[ServiceHealth, ...]:
         return tuple(self._health_of(service, now) for service in self._expected)
 
+    def sign_of_hanging(self, now: float) -> str | None:
+        """For a roster of one instance. One that names its own trouble is alive, and a restart would not help it."""
+        if not (heard := self._heard(now)):
+            return "Its heartbeats have stopped."
+        return None if heard[0].heartbeat.trouble else _trouble_of(heard[0], now)
+
     def _heard(self, now: float) -> list[_Instance]:
         return [one for one in self._instances.values() if now - one.heard_at < SILENT_S]
 

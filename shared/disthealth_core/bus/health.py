@@ -49,22 +49,27 @@ class HealthWatch:
         self._failing_since: float | None = None
 
     async def run(self) -> None:
+        """Watch, and answer `ask_health`."""
+
         async def answer(request: Msg) -> None:
             with suppress(*BUS_ERRORS):
                 await request.respond(encode(self.health()))
 
+        questions = await self._bus.nats.subscribe(names.HEALTH, queue="health", cb=answer)
+        try:
+            await self.watch()
+        finally:
+            with suppress(*BUS_ERRORS):
+                await questions.unsubscribe()
+
+    async def watch(self) -> None:
         def hear(message: Msg) -> None:
             self._roster.hear(heartbeat_in(message), time.monotonic())
 
         async with listening(self._bus, names.HEARTBEAT, hear):
-            questions = await self._bus.nats.subscribe(names.HEALTH, queue="health", cb=answer)
-            try:
-                while True:
-                    await self._look()
-                    await asyncio.sleep(HEARTBEAT_S)
-            finally:
-                with suppress(*BUS_ERRORS):
-                    await questions.unsubscribe()
+            while True:
+                await self._look()
+                await asyncio.sleep(HEARTBEAT_S)
 
     def health(self) -> SystemHealth:
         now = time.monotonic()

@@ -41,7 +41,7 @@ class Worker(Generic[J, R]):
         report: Callable[[J, R], Awaitable[None]],
     ) -> None:
         self._bus, self._service, self._slots, self._perform, self._report = bus, service, slots, perform, report
-        batch_type: Any = JobBatch[get_args(jobs_type)[0]] | jobs_type  # type: ignore[misc, operator]
+        batch_type: Any = JobBatch[get_args(jobs_type)[0]] | jobs_type  # type: ignore[misc]
         self._consumer = Consumer(bus, names.JOBS, queue, batch_type, self._take_all, slots)
         self._free = asyncio.Semaphore(slots)
         self._running: dict[str, tuple[J, asyncio.Timeout]] = {}
