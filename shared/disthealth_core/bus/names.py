@@ -15,6 +15,7 @@ EVENT = "disthealth.event"
 USABILITY = "disthealth.usability"
 IMPORT_OUTCOME = "disthealth.import.outcome"
 INCIDENT = "disthealth.incident"
+MONITOR = f"{EVENT}.monitor.log"
 GAP = f"{EVENT}.gap.log"
 
 JOB = "disthealth.job"

@@ -44,7 +44,7 @@ QUEUES = ((names.JOBS, PROBE_QUEUE), (names.JOBS, IMPORT_QUEUE), (names.IMPORTS,
 
 
 async def declare(bus: Bus, replicas: int = 1) -> None:
-    """Make what is missing. What exists keeps its settings, but gets `replicas` copies at least, and compression."""
+    """Make what is missing. What exists keeps its settings, but gets at least `replicas` copies, and compression."""
     await persistently("declare the streams", lambda: _declare(bus, replicas))
 
 
@@ -121,6 +121,9 @@ async def _declare_stream(bus: Bus, config: StreamConfig, replicas: int) -> None
         return
     _check_format(existing)
     wanted = existing | {"num_replicas": max(existing["num_replicas"], replicas)}
+    if config.description:
+        # It names the log's format, so that an earlier release asks for an upgrade before it reads any event.
+        wanted["description"] = config.description
     if config.compression:
         wanted["compression"] = config.compression
     if wanted != existing:
