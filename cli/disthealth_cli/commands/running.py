@@ -4,14 +4,8 @@ from typing import Annotated
 
 import typer
 
-from disthealth_cli.options.bus import BrokerOptions, BusOptions
-from disthealth_cli.options.content import DeepOptions
-from disthealth_cli.options.gateway import GatewayOptions
-from disthealth_cli.options.monitor import MonitorOptions
-from disthealth_cli.options.notices import NoticeOptions
 from disthealth_cli.options.services import Options
-from disthealth_cli.options.sources import Endpoints, SourceOptions
-from disthealth_cli.options.web import LoadOptions, WebOptions
+from disthealth_cli.options.sources import Endpoints
 from disthealth_cli.up.services import SERVICES
 
 _NAMES = ", ".join(SERVICES)
@@ -28,15 +22,7 @@ def up(
     sources: Annotated[list[str] | None, typer.Argument(metavar="[SOURCE...]", help="Files or URLs to add.")] = None,
     catalog_endpoints: Endpoints = None,
     nats_port: Annotated[int, typer.Option(min=1, max=65535, help="The port of its own broker.")] = 4222,
-    monitor: MonitorOptions,
-    gateway: GatewayOptions,
-    bus: BusOptions,
-    broker: BrokerOptions,
-    web: WebOptions,
-    load: LoadOptions,
-    reading: SourceOptions,
-    importing: DeepOptions,
-    notices: NoticeOptions,
+    options: Options,
 ) -> None:
     """Monitor the sources: run every service, and a broker unless --nats names one."""
     from disthealth_cli import terminal
@@ -44,7 +30,6 @@ def up(
     from disthealth_cli.up import supervisor
 
     async def work() -> None:
-        options = Options(monitor, gateway, bus, broker, web, load, reading, importing, notices)
         await supervisor.run(options, monitorable(sources, catalog_endpoints), nats_port)
 
     terminal.run(work(), until_stopped=True)
@@ -53,19 +38,10 @@ def up(
 def run(
     *,
     service: Annotated[str, typer.Argument(metavar="SERVICE", parser=_service, help=f"One of {_NAMES}.")],
-    monitor: MonitorOptions,
-    gateway: GatewayOptions,
-    bus: BusOptions,
-    broker: BrokerOptions,
-    web: WebOptions,
-    load: LoadOptions,
-    reading: SourceOptions,
-    importing: DeepOptions,
-    notices: NoticeOptions,
+    options: Options,
 ) -> None:
     """Run one service, on the broker that --nats names."""
     from disthealth_cli import terminal
     from disthealth_cli.up.run import run_alone
 
-    options = Options(monitor, gateway, bus, broker, web, load, reading, importing, notices)
     terminal.run(run_alone(service, options), until_stopped=True)
