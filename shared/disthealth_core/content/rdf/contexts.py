@@ -29,7 +29,8 @@ PROJECT_OPEN_DATA = (
     _PREFIXES
     | {term: f"dcat:{term}" for term in ("dataset", "distribution", "downloadURL", "accessURL", "mediaType")}
     | {term: f"dct:{term}" for term in ("title", "identifier", "publisher", "modified", "format", "conformsTo")}
-    | {"name": "foaf:name"}
+    | {"name": "foaf:name", "mbox": "foaf:mbox", "hasEmail": "http://www.w3.org/2006/vcard/ns#hasEmail"}
+    | {"accessLevel": "dct:accessRights", "contactPoint": "dcat:contactPoint"}
 )
 _BUILT_IN = (
     (re.compile(r"https?://(?:www\.)?schema\.org(?:/(?:docs/jsonldcontext\.json(?:ld)?)?)?#?"), SCHEMA_ORG),

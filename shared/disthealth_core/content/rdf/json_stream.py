@@ -11,6 +11,8 @@ from disthealth_core.content.findings import InvalidError, NotJudgedError
 from disthealth_core.text import in_bytes
 
 MAX_VALUE_CHARS = 10_000_000
+# A catalogue may be one node with every dataset inside it, and its parser has more memory.
+MAX_CATALOGUE_VALUE_CHARS = 50_000_000
 _BLANK = re.compile(r"[ \t\r\n]*")
 _TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|[][{},"]')
 # An error this near the end of what has arrived may be half a literal or half an escape.
@@ -24,7 +26,8 @@ class Item(NamedTuple):
 
 
 class JsonStream:
-    def __init__(self, chunks: Chunks) -> None:
+    def __init__(self, chunks: Chunks, limit: int = MAX_VALUE_CHARS) -> None:
+        self.limit = limit
         self._chunks, self._decoder = chunks, codecs.getincrementaldecoder("utf-8")()
         self._decode = json.JSONDecoder(parse_constant=self._refuse).raw_decode
         self._text, self._at, self._line = "", 0, 1
@@ -97,10 +100,10 @@ class JsonStream:
             return False
         parts = [self._text[self._at :]]
         size = unread = len(parts[0])
-        if unread > MAX_VALUE_CHARS:
-            raise NotJudgedError(f"One JSON-LD node is over the limit of {in_bytes(MAX_VALUE_CHARS)}.")
+        if unread > self.limit:
+            raise NotJudgedError(f"One JSON-LD node is over the limit of {in_bytes(self.limit)}.")
         try:
-            while size <= min(2 * unread, MAX_VALUE_CHARS) and not self._ended:
+            while size <= min(2 * unread, self.limit) and not self._ended:
                 chunk = next(self._chunks, None)
                 self._ended = chunk is None
                 parts.append(self._decoder.decode(chunk or b"", self._ended))

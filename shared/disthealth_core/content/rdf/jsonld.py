@@ -16,7 +16,7 @@ from pyoxigraph import Literal, NamedNode, Quad, RdfFormat
 from disthealth_core.content.chunks import Chunks, excerpt_of
 from disthealth_core.content.findings import CutError, InvalidError, NotJudgedError
 from disthealth_core.content.rdf.contexts import Inliner
-from disthealth_core.content.rdf.json_stream import MAX_VALUE_CHARS, Item, JsonStream
+from disthealth_core.content.rdf.json_stream import MAX_CATALOGUE_VALUE_CHARS, MAX_VALUE_CHARS, Item, JsonStream
 from disthealth_core.content.rdf.reading import ANY_BASE, ParseOptions
 from disthealth_core.text import in_bytes, tidy
 
@@ -28,7 +28,8 @@ Batch = list[tuple[str, int]]
 
 def parse(chunks: Chunks, reading: ParseOptions) -> None:
     with SpooledTemporaryFile(4 * 2**20) as waiting:
-        _Document(JsonStream(chunks), reading, waiting).parse()
+        limit = MAX_CATALOGUE_VALUE_CHARS if reading.lenient else MAX_VALUE_CHARS
+        _Document(JsonStream(chunks, limit), reading, waiting).parse()
 
 
 class _Document:
@@ -68,8 +69,8 @@ class _Document:
                 value = self._inlined(self._stream.item())
             if value:
                 own[key] = value
-                if (size := size + len(value[0])) > MAX_VALUE_CHARS:
-                    raise NotJudgedError(f"One JSON-LD node is over the limit of {in_bytes(MAX_VALUE_CHARS)}.")
+                if (size := size + len(value[0])) > self._stream.limit:
+                    raise NotJudgedError(f"One JSON-LD node is over the limit of {in_bytes(self._stream.limit)}.")
         identity = next((text for key, (text, _) in own.items() if self._aliases.get(key, key) == "@id"), None)
         members = [(f"{json.dumps(key)}:{text}", line) for key, (text, line) in own.items()]
         if identity is None and self._waiting.tell():
