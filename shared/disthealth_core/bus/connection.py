@@ -15,6 +15,7 @@ from nats.aio.client import Client
 from nats.aio.subscription import Subscription
 
 from disthealth.errors import BusError
+from disthealth_core.bus.group_commit import GroupCommit
 from disthealth_core.bus.refusals import STORE_IS_FULL, Refusals
 from disthealth_core.text import tidy
 
@@ -101,7 +102,9 @@ class _Client(Client):
 class Bus:
     def __init__(self, address: Address, *, quiet: bool = False) -> None:
         self.address, self._quiet = address, quiet
-        self.refusals = Refusals()
+        self.refusals, self.group_commit = Refusals(), GroupCommit()
+        # By stream: whether it takes atomic batches, as found on the present connection.
+        self.takes_batches: dict[str, bool] = {}
         self.nats: Client = _Client()
         self.jetstream = self.nats.jetstream(timeout=REQUEST_TIMEOUT_S)
         self._closed = asyncio.Event()
@@ -122,6 +125,7 @@ class Bus:
 
         async def on_disconnected() -> None:
             self.unbroken_since = time.monotonic()
+            self.takes_batches.clear()
             if not (self._leaving or self._lost or self._quiet):
                 self._lost = True
                 log.warning("Lost the broker at %s; reconnecting.", self.address)

@@ -1,8 +1,10 @@
-"""Single messages in and out of a stream."""
+"""Messages into a stream, and single messages out of it."""
 
 import time
 from base64 import b64decode
+from collections.abc import Sequence
 from datetime import UTC, datetime
+from functools import partial
 from hashlib import sha256
 from typing import Any, TypedDict
 
@@ -14,6 +16,7 @@ from nats.nuid import NUID
 from disthealth.errors import BusError
 from disthealth_core.bus import names
 from disthealth_core.bus.connection import BUS_ERRORS, REQUEST_TIMEOUT_S, Bus, explain, persistently
+from disthealth_core.bus.group_commit import MAX_BATCH, Outgoing
 from disthealth_core.messages.events import Event, encode
 
 _NO_MESSAGE = 10037
@@ -54,8 +57,10 @@ def stamp(service: str, event_id: str | None = None) -> Stamp:
 
 async def append(bus: Bus, event: Event) -> None:
     """Returns once the broker has stored the event, however long that takes."""
-    subject, payload, headers = names.event_subject(event), encode(event), {"Nats-Msg-Id": event.id}
-    await persistently("store an event", lambda: store(bus, subject, payload, headers))
+    message = Outgoing(names.event_subject(event), encode(event), {"Nats-Msg-Id": event.id})
+    # A batch that failed may have been stored all the same. The broker then knows the id, and drops the repeat.
+    if not await bus.group_commit.offer(message, partial(_try_batch, bus)):
+        await persistently("store an event", lambda: store(bus, *message))
 
 
 async def append_at(bus: Bus, position: int, subject: str, payload: bytes, **headers: str) -> bool:
@@ -66,6 +71,24 @@ async def append_at(bus: Bus, position: int, subject: str, payload: bytes, **hea
         if error.err_code in _WRONG_LAST_SEQUENCE:
             return False
         raise
+    return True
+
+
+async def append_all_at(bus: Bus, stream: str, position: int, messages: Sequence[tuple[str, bytes]]) -> bool:
+    """As `append_at` for each subject and payload in turn, but with one sync for many where the broker can.
+
+    After False or an error, a first part of them may have been stored.
+    """
+    step = MAX_BATCH if len(messages) > 1 and await _takes_batches(bus, stream) else 1
+    for start in range(0, len(messages), step):
+        batch = [Outgoing(subject, payload, {}) for subject, payload in messages[start : start + step]]
+        batch[0].headers["Nats-Expected-Last-Sequence"] = str(position + start - 1)
+        try:
+            await _store_atomically(bus, batch)
+        except APIError as error:
+            if error.err_code in _WRONG_LAST_SEQUENCE:
+                return False
+            raise
     return True
 
 
@@ -105,6 +128,36 @@ async def call(bus: Bus, operation: str, request: object = None) -> dict[str, An
     body = b"" if request is None else encode(request)
     reply = await bus.nats.request(f"$JS.API.{operation}", body, REQUEST_TIMEOUT_S)
     return _decoded(reply.data)
+
+
+async def _try_batch(bus: Bus, messages: Sequence[Outgoing]) -> bool:
+    try:
+        if not await _takes_batches(bus, names.EVENTS):
+            return False
+        await _store_atomically(bus, messages)
+    except BUS_ERRORS:
+        return False
+    return True
+
+
+async def _takes_batches(bus: Bus, stream: str) -> bool:
+    """A node too old for batches would store their parts unchecked. With several copies, it might become leader."""
+    if (takes := bus.takes_batches.get(stream)) is None:
+        config = (await call(bus, f"STREAM.INFO.{stream}"))["config"]
+        takes = bus.takes_batches[stream] = bool(config.get("allow_atomic")) and config["num_replicas"] == 1
+    return takes
+
+
+async def _store_atomically(bus: Bus, messages: Sequence[Outgoing]) -> None:
+    """All or none. The broker answers only the last message, and refuses a batch of which a part is missing."""
+    *first, last = messages
+    if not first:
+        return await store(bus, *last)
+    batch = {"Nats-Batch-Id": _ids.next().decode()}
+    for number, (subject, payload, headers) in enumerate(first, 1):
+        await bus.nats.publish(subject, payload, headers=headers | batch | {"Nats-Batch-Sequence": str(number)})
+    commit = {"Nats-Batch-Sequence": str(len(messages)), "Nats-Batch-Commit": "1"}
+    return await store(bus, last.subject, last.payload, last.headers | batch | commit)
 
 
 async def _get(bus: Bus, stream: str, request: dict[str, object]) -> Entry | None:

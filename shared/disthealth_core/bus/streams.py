@@ -17,6 +17,11 @@ KEPT_ASIDE = 10_000
 # Error codes for which waiting does not help: no JetStream, no cluster to replicate on, subjects that are taken.
 _HOPELESS = (10039, 10074, 10076, 10065)
 _NO_STREAM = 10059
+_COMPRESSES_SINCE = (2, 10)
+# Atomic batches came with 2.12, but only from this version on does a batch cost a single sync.
+_BATCHES_SINCE = (2, 15)
+# Also set on a stream that exists. The description names the log's format, which stops an earlier release at its start.
+_UPGRADED = ("description", "compression", "allow_atomic")
 
 PROBE_QUEUE = ConsumerConfig(
     durable_name="probe",
@@ -44,7 +49,7 @@ QUEUES = ((names.JOBS, PROBE_QUEUE), (names.JOBS, IMPORT_QUEUE), (names.IMPORTS,
 
 
 async def declare(bus: Bus, replicas: int = 1) -> None:
-    """Make what is missing. What exists keeps its settings, but gets at least `replicas` copies, and compression."""
+    """Make what is missing. What exists keeps its limits, and gets at least `replicas` copies."""
     await persistently("declare the streams", lambda: _declare(bus, replicas))
 
 
@@ -100,7 +105,7 @@ async def _declare(bus: Bus, replicas: int) -> None:
         if getattr(error, "err_code", None) in _HOPELESS:
             raise DisthealthError(f"The broker at {bus.address} cannot keep the log: {explain(error)}.") from error
         raise
-    for config in _streams(compressed=_can_compress(bus)):
+    for config in _streams(_version(bus)):
         await _declare_stream(bus, config, replicas)
     if replicas > 1:
         for name in await own_streams(bus):
@@ -121,11 +126,7 @@ async def _declare_stream(bus: Bus, config: StreamConfig, replicas: int) -> None
         return
     _check_format(existing)
     wanted = existing | {"num_replicas": max(existing["num_replicas"], replicas)}
-    if config.description:
-        # It names the log's format, so that an earlier release asks for an upgrade before it reads any event.
-        wanted["description"] = config.description
-    if config.compression:
-        wanted["compression"] = config.compression
+    wanted |= {setting: value for setting in _UPGRADED if (value := getattr(config, setting))}
     if wanted != existing:
         await call(bus, f"STREAM.UPDATE.{config.name}", wanted)
 
@@ -140,9 +141,9 @@ async def _stored_config(bus: Bus, stream: str) -> dict[str, Any] | None:
         raise
 
 
-def _can_compress(bus: Bus) -> bool:
+def _version(bus: Bus) -> tuple[int, int]:
     version = bus.nats.connected_server_version
-    return (version.major, version.minor) >= (2, 10)
+    return version.major or 0, version.minor or 0
 
 
 def _check_format(config: dict[str, Any]) -> None:
@@ -151,12 +152,14 @@ def _check_format(config: dict[str, Any]) -> None:
         raise NewerFormatError(named[1])
 
 
-def _streams(*, compressed: bool) -> list[StreamConfig]:
+def _streams(version: tuple[int, int]) -> list[StreamConfig]:
     def log(name: str, subjects: str, description: str = f"disthealth log, format {LOG_FORMAT}") -> StreamConfig:
-        compression = StoreCompression.S2 if compressed else None
-        return StreamConfig(
-            name, description, [f"{subjects}.>"], deny_delete=True, deny_purge=True, compression=compression
-        )
+        config = StreamConfig(name, description, [f"{subjects}.>"], deny_delete=True, deny_purge=True)
+        if version >= _COMPRESSES_SINCE:
+            config.compression = StoreCompression.S2
+        if version >= _BATCHES_SINCE:
+            config.allow_atomic = True
+        return config
 
     queue = RetentionPolicy.WORK_QUEUE
     # EVENTS comes last: a command that finds it can count on the rest.
