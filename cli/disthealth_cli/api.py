@@ -38,6 +38,7 @@ class CheckOptions(TypedDict, total=False):
     allow_private: bool
     contact: str
     ca_bundle: _Place
+    policy: _Place
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,8 @@ class Report:
 async def check_async(*sources: _Place, **options: Unpack[CheckOptions]) -> Report:
     """Check what the sources (paths or URLs) declare, and any single `url`, `sparql` endpoint or local `file`.
 
-    Raises `disthealth.errors.SourceError` for a source that cannot be read. A bad distribution is a result.
+    Raises `disthealth.errors.SourceError` for a source that cannot be read, and its base class
+    `DisthealthError` for a `policy` that cannot be used. A bad distribution is a result.
     """
     if unknown := options.keys() - CheckOptions.__annotations__.keys():
         raise TypeError(f"check() has no option {min(unknown)!r}")
@@ -76,6 +78,7 @@ async def check_async(*sources: _Place, **options: Unpack[CheckOptions]) -> Repo
         allow_private=options.get("allow_private", False),
         contact=options.get("contact"),
         ca_bundle=Path(options["ca_bundle"]) if "ca_bundle" in options else None,
+        policy=Path(options["policy"]) if "policy" in options else None,
     )
     settings = StrictSettings(
         deep=options.get("deep", False),
@@ -83,6 +86,7 @@ async def check_async(*sources: _Place, **options: Unpack[CheckOptions]) -> Repo
         concurrency=options.get("concurrency", StrictSettings.concurrency),
         per_host=options.get("per_host", StrictSettings.per_host),
         max_per_dataset=options.get("max_per_dataset", StrictSettings.max_per_dataset),
+        reads_folders=True,
     )
     if not (targets.sources or targets.urls or targets.endpoints or targets.files):
         raise ValueError("Name a source, a url, a sparql endpoint or a file to check.")

@@ -1,14 +1,11 @@
 """The strict path: the services' own probe, import and rule, with no bus, no grace and no past."""
 
-import asyncio
-import time
-from collections import Counter, defaultdict
-from collections.abc import AsyncGenerator, Callable, Coroutine, Sequence
-from contextlib import aclosing, nullcontext
+from collections import Counter
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
@@ -16,8 +13,11 @@ from disthealth.documents import ImportOutcome, Status
 from disthealth.errors import SourceError
 from disthealth.verdicts import RDF_TYPES
 from disthealth_catalog.distributions import Distribution
+from disthealth_cli.check.turns import Patience, in_turns, pauses_host
 from disthealth_core.formats import Format, format_named, format_of_file
+from disthealth_core.http.failures import RequestFailedError
 from disthealth_core.http.host_queue import HostQueue
+from disthealth_core.http.policy import Terms, file_in
 from disthealth_core.http.samples import Judged, Sampler
 from disthealth_core.messages.declarations import Declaration
 from disthealth_core.messages.events import ProbeReport
@@ -28,10 +28,10 @@ from disthealth_importer.importing import Import, Progress, outcome_of
 from disthealth_importer.limits import ImportLimits
 from disthealth_probe.probe import probe
 from disthealth_probe.result import ProbeResult
-from disthealth_rollup.fold.record import Record, after_import, after_probe
+from disthealth_rollup.fold.format2 import after_import, after_probe
+from disthealth_rollup.fold.record import Record
 from disthealth_rollup.views.status import status_of
 
-T = TypeVar("T")
 Checked = tuple[Distribution, Status]
 
 
@@ -44,14 +44,15 @@ class StrictSettings:
     # 0 for all.
     max_per_dataset: int = 100
     imports: int = 4
+    # The policy's `folder` is for whoever runs `check`, and not for a stranger at the validator.
+    reads_folders: bool = False
     limits: ImportLimits = field(default_factory=ImportLimits)
 
 
 class StrictCheck:
     def __init__(self, sampler: Sampler, settings: StrictSettings) -> None:
         self._sampler, self._settings = sampler, settings
-        self._waited_s: defaultdict[str, float] = defaultdict(float)
-        self._paused_until: dict[str, float] = {}
+        self._patience = Patience(sampler.web.settings.timeout_s)
         # The deep parses that are running, by URL.
         self.importing: dict[str, Progress] = {}
 
@@ -60,19 +61,27 @@ class StrictCheck:
         cap, probes = self._settings.max_per_dataset, HostQueue[Distribution](self._settings.per_host)
         imports = HostQueue[tuple[Distribution, Record]](1)
         for one, is_within_cap in zip(distributions, within_cap(distributions, cap), strict=True):
-            if is_within_cap:
+            terms = self._terms(one.declaration)
+            if terms.local and self._settings.reads_folders and not terms.skip:
+                yield one, status_of(await self._from_folder(one.declaration, terms, *terms.local))
+            elif is_within_cap:
                 probes.put(host_of(one.declaration.url), one)
             else:
                 message = f"Its dataset has more than {cap} distributions. Pass --max-per-dataset 0 to check them all."
-                yield one, status_of(_observed(one.declaration, Observation(outcome="not-checked", message=message)))
+                yield (
+                    one,
+                    status_of(self._failed(unprobed(one.declaration), RequestFailedError("not-checked", message))),
+                )
 
-        async with aclosing(_in_turns(probes, self._settings.concurrency, self._probe)) as probed:
+        async with aclosing(in_turns(probes, self._settings.concurrency, self._probe)) as probed:
             async for host, one, result in probed:
-                if result.observation.outcome == "rate-limited":
-                    for other in self._back_off(probes, host, one, result.observation):
-                        yield other, status_of(_observed(other.declaration, result.observation))
-                    continue
-                record = _probed(one.declaration, result.report())
+                if pauses_host(result.observation):
+                    if refusal := self._patience.pause(probes, host, result.observation):
+                        for other in probes.drop(host):
+                            yield other, status_of(self._failed(unprobed(other.declaration), refusal))
+                    elif self._patience.asks_again(probes, host, one, result.observation):
+                        continue
+                record = _with(unprobed(one.declaration), result.report())
                 if self._settings.deep and result.observation.syntax:
                     if not (result.parsed and result.parsed.conclusive):
                         imports.put(host, (one, record))
@@ -81,12 +90,9 @@ class StrictCheck:
                     record = _imported(record, outcome_of(one.declaration, result.parsed, record.fingerprint))
                 yield one, status_of(record)
 
-        async with aclosing(_in_turns(imports, self._settings.imports, self._import)) as imported:
-            async for host, (one, _), record in imported:
+        async with aclosing(in_turns(imports, self._settings.imports, self._import)) as imported:
+            async for _, (one, _), record in imported:
                 yield one, status_of(record)
-                if record.deferred:
-                    for other, shallow in imports.drop(host):
-                        yield other, status_of(_with(shallow, ProbeReport(observation=record.deferred, grace_s=0)))
 
     async def file(self, path: Path, media_type: str | None) -> Checked:
         """A local dump, which is always parsed to its end."""
@@ -119,23 +125,30 @@ class StrictCheck:
         outcome = await job.download(one.login)
         del self.importing[one.declaration.url]
         if job.failure and (job.failure.dropped or job.failure.outcome == "rate-limited"):
-            return _with(record, ProbeResult.failed(job.failure).report())
+            return self._failed(record, job.failure)
         return _imported(record, outcome)
 
-    def _back_off(
-        self, queue: HostQueue[Distribution], host: str, one: Distribution, seen: Observation
-    ) -> list[Distribution]:
-        """Pause the host and ask again; or, when it has had our patience, give up on what is left of it."""
-        now = time.monotonic()
-        until = now + seen.pause_s
-        # Several requests that were sent together are one pause.
-        self._waited_s[host] += max(until - max(now, self._paused_until.get(host, now)), 0)
-        if self._waited_s[host] > self._sampler.web.settings.timeout_s:
-            return [one, *queue.drop(host)]
-        self._paused_until[host] = until
-        queue.pause(host, until)
-        queue.put(host, one, first=True)
-        return []
+    async def _from_folder(self, declared: Declaration, terms: Terms, folder: Path, name: str) -> Record:
+        """The file that is about to be uploaded to this URL, in place of what is there now."""
+        path = file_in(folder, name)
+        if path is None:
+            message = f"The policy reads this URL from {folder}, and there is no file {name} in it."
+            return self._failed(unprobed(declared), RequestFailedError("not-found", message))
+        syntax = declared.media_type or format_of_file(name).media_type
+        syntax = syntax if syntax in RDF_TYPES else None
+        record = _with(unprobed(declared), ProbeResult(Observation(outcome="ok", syntax=syntax)).under(terms).report())
+        if syntax is None:
+            return record
+        try:
+            return _imported(record, await Import(self._sampler, self._settings.limits, declared, syntax).read(path))
+        except OSError as error:
+            raise SourceError(f"Cannot read {path}: {error.strerror}.") from None
+
+    def _terms(self, declared: Declaration) -> Terms:
+        return self._sampler.web.policy.current().terms(declared.url)
+
+    def _failed(self, record: Record, failure: RequestFailedError) -> Record:
+        return _with(record, ProbeResult.failed(failure).under(self._terms(record.declaration)).report())
 
 
 def within_cap(distributions: Sequence[Distribution], cap: int) -> list[bool]:
@@ -150,43 +163,12 @@ def within_cap(distributions: Sequence[Distribution], cap: int) -> list[bool]:
     return verdicts
 
 
-async def _in_turns(
-    queue: HostQueue[T], at_once: int, work: Callable[[T], Coroutine[Any, Any, Any]]
-) -> AsyncGenerator[tuple[str, T, Any], None]:
-    """Work through the queue. A host's slot is freed once the caller has seen the result, and maybe paused it."""
-    running: dict[asyncio.Task[Any], tuple[str, T]] = {}
-    finished: asyncio.Queue[asyncio.Task[Any]] = asyncio.Queue()
-    try:
-        while queue or running:
-            while finished.empty() and len(running) < at_once and (taken := queue.take(time.monotonic())):
-                task = asyncio.create_task(work(taken[1]))
-                task.add_done_callback(finished.put_nowait)
-                running[task] = taken
-            resumption = queue.next_resumption() if len(running) < at_once else None
-            try:
-                async with asyncio.timeout(resumption - time.monotonic()) if resumption else nullcontext():
-                    task = await finished.get()
-            except TimeoutError:
-                continue
-            host, item = running.pop(task)
-            yield host, item, task.result()
-            queue.release(host)
-    finally:
-        for task in running:
-            task.cancel()
-        await asyncio.gather(*running, return_exceptions=True)
-
-
 def unprobed(declared: Declaration) -> Record:
     return Record(id=declared.id, declarations=(declared,))
 
 
 def _observed(declared: Declaration, seen: Observation) -> Record:
-    return _probed(declared, ProbeReport(observation=seen, grace_s=0))
-
-
-def _probed(declared: Declaration, report: ProbeReport) -> Record:
-    return _with(unprobed(declared), report)
+    return _with(unprobed(declared), ProbeReport(observation=seen, grace_s=0))
 
 
 def _with(record: Record, report: ProbeReport) -> Record:

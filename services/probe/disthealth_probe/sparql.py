@@ -5,9 +5,11 @@ import re
 from urllib.parse import urlencode
 from xml.parsers import expat
 
+from msgspec.structs import replace
+
 from disthealth.documents import Notice
 from disthealth_core.content.signatures import SLICE_BYTES, without_gzip
-from disthealth_core.formats import SPARQL_JSON, SPARQL_XML, Format, format_named
+from disthealth_core.formats import JSON, SPARQL_JSON, SPARQL_XML, XML
 from disthealth_core.http.failures import RequestFailedError, timed_out
 from disthealth_core.http.samples import sample_of
 from disthealth_core.http.web import Answer, Visit
@@ -27,36 +29,36 @@ async def probe_endpoint(visit: Visit) -> ProbeResult:
     posted = await _ask(visit, "POST")
     if not _get_might_work(posted):
         return ProbeResult(posted)
+    posted = replace(posted, evidence=visit.trail.evidence())
     got = await _ask(visit, "GET")
     if got.outcome == "ok":
-        return ProbeResult(Observation(outcome="ok", status_code=got.status_code, warnings=(_GET_ONLY,)))
-    return ProbeResult(got if posted.status_code in _WRONG_METHOD or got.outcome == "rate-limited" else posted)
+        return ProbeResult(replace(got, warnings=(_GET_ONLY, *got.warnings)))
+    return ProbeResult(got if posted.status_code in _WRONG_METHOD or not got.is_failure else posted)
 
 
 def _get_might_work(posted: Observation) -> bool:
     """Servers turn POST away with all sorts of statuses, or answer it with their query editor."""
     refusals = (400, 403, 404, 411, 415, *_WRONG_METHOD)
-    return posted.status_code in refusals or posted.outcome == "content-type-mismatch"
+    return posted.is_failure and (posted.status_code in refusals or posted.outcome == "content-type-mismatch")
 
 
 async def _ask(visit: Visit, method: str) -> Observation:
     async def use(answer: Answer) -> Observation:
         answer.require_success()
-        served = (format_named(answer.headers.get("content-type", "")) or Format()).media_type
-        if served not in (SPARQL_JSON, SPARQL_XML):
-            message = f"Declared as a SPARQL endpoint, but it answers a query with {served or 'no results type'}."
-            return Observation(
-                outcome="content-type-mismatch", status_code=answer.status, message=message, served=served
-            )
-        sample = await sample_of(answer.read)
-        body = without_gzip(sample.raw, SLICE_BYTES)
-        holds_results = _holds_json_results if served == SPARQL_JSON else _holds_xml_results
-        if holds_results(body, is_whole=sample.is_whole and len(body) < SLICE_BYTES):
-            return Observation(outcome="ok", status_code=answer.status)
-        if sample.timed_out:
-            raise timed_out(visit.timeout_s)
-        message = f"The answer has the type {served}, but holds no query results."
-        return Observation(outcome="sparql-failed", status_code=answer.status, message=message)
+        served = answer.served.media_type
+        if served in (SPARQL_JSON, SPARQL_XML, JSON, XML):
+            sample = await sample_of(answer.read, SLICE_BYTES)
+            body = without_gzip(sample.raw, SLICE_BYTES)
+            holds_results = _holds_json_results if served in (SPARQL_JSON, JSON) else _holds_xml_results
+            if holds_results(body, is_whole=sample.is_whole and len(body) < SLICE_BYTES):
+                return Observation(outcome="ok", status_code=answer.status, warnings=_type_warnings(served))
+            if sample.timed_out:
+                raise timed_out(visit.timeout_s)
+        if served in (SPARQL_JSON, SPARQL_XML):
+            message = f"The answer has the type {served}, but holds no query results."
+            return Observation(outcome="sparql-failed", status_code=answer.status, message=message)
+        message = f"Declared as a SPARQL endpoint, but it answers a query with {served or 'no results type'}."
+        return Observation(outcome="content-type-mismatch", status_code=answer.status, message=message, served=served)
 
     try:
         if method == "POST":
@@ -64,6 +66,14 @@ async def _ask(visit: Visit, method: str) -> Observation:
         return await visit.request(method, use, _ACCEPT, query=_QUERY)
     except RequestFailedError as failure:
         return ProbeResult.failed(failure).observation
+
+
+def _type_warnings(served: str) -> tuple[Notice, ...]:
+    if served in (SPARQL_JSON, SPARQL_XML):
+        return ()
+    proper = SPARQL_JSON if served == JSON else SPARQL_XML
+    message = f"The endpoint sends its results as {served}, which some clients refuse. Have it send {proper}."
+    return (Notice(code="generic-type", message=message),)
 
 
 def _holds_json_results(body: bytes, *, is_whole: bool) -> bool:

@@ -1,5 +1,6 @@
 """A request that got no usable answer, as an outcome for programs and a sentence for people."""
 
+import errno
 import os
 import re
 import socket
@@ -13,7 +14,24 @@ import aiohttp
 from disthealth.documents import Outcome
 from disthealth_core.http.guard import BLOCKED
 from disthealth_core.messages.fingerprint import http_date
+from disthealth_core.messages.observations import NOT_READY, OWN_TROUBLE, SKIPPED
 from disthealth_core.text import tidy
+
+# What we lack when a request fails with one of these. EADDRNOTAVAIL is a lack of ports, or of an IPv6 address.
+_OWN_ERRNOS = frozenset(
+    {
+        errno.EMFILE,
+        errno.ENFILE,
+        errno.ENOMEM,
+        errno.ENOBUFS,
+        errno.ENOSPC,
+        errno.EDQUOT,
+        errno.EFBIG,
+        errno.EADDRNOTAVAIL,
+    }
+)
+_ASK_AGAIN_S = 60.0
+_PHRASES = {status.value: f" {status.phrase}" for status in HTTPStatus}
 
 
 class RequestFailedError(Exception):
@@ -26,6 +44,7 @@ class RequestFailedError(Exception):
         dropped: bool = False,
         timed_out: bool = False,
         retry_after_s: float | None = None,
+        code: str | None = None,
     ) -> None:
         super().__init__(tidy(message))
         self.outcome: Outcome = outcome
@@ -34,6 +53,36 @@ class RequestFailedError(Exception):
         self.dropped = dropped
         self.timed_out = timed_out
         self.retry_after_s = retry_after_s
+        # Why it is not checked, as a warning's code.
+        self.code = code
+
+
+def not_checked(
+    code: str, message: str, *, status: int | None = None, retry_after_s: float | None = None
+) -> RequestFailedError:
+    return RequestFailedError("not-checked", message, status=status, retry_after_s=retry_after_s, code=code)
+
+
+def not_ready(headers: Mapping[str, str]) -> RequestFailedError:
+    message, wait_s = "The server answered 202 Accepted: it is still making the file.", retry_after_s(headers)
+    return not_checked(NOT_READY, message, status=202, retry_after_s=max(wait_s, 1) if wait_s else None)
+
+
+def skipped(what: str = "it") -> RequestFailedError:
+    return not_checked(SKIPPED, f"Not requested, since the policy skips {what}.")
+
+
+def own_trouble(why: str) -> RequestFailedError:
+    message = f"The machine that runs disthealth could not make this check: {why}."
+    return not_checked(OWN_TROUBLE, message, retry_after_s=_ASK_AGAIN_S)
+
+
+def own_trouble_in(error: BaseException) -> RequestFailedError | None:
+    """The failure to report when the cause is our own lack of descriptors, memory or disk."""
+    if isinstance(error, MemoryError) or (isinstance(error, socket.gaierror) and error.errno == socket.EAI_MEMORY):
+        return own_trouble("it is out of memory")
+    is_system_error = isinstance(error, OSError) and not isinstance(error, ssl.SSLError | socket.gaierror)
+    return own_trouble(_reason(error)) if is_system_error and getattr(error, "errno", 0) in _OWN_ERRNOS else None
 
 
 def timed_out(seconds: float) -> RequestFailedError:
@@ -51,9 +100,9 @@ def failed_status(status: int, headers: Mapping[str, str]) -> RequestFailedError
             outcome = "rate-limited"
         case _:
             outcome = "server-error" if 500 <= status < 600 else "http-error"
-    phrase = next((f" {known.phrase}" for known in HTTPStatus if known == status), "")
-    wait_s = _retry_after_s(headers) if status == 429 else None
-    return RequestFailedError(outcome, f"The server answered {status}{phrase}.", status=status, retry_after_s=wait_s)
+    message = f"The server answered {status}{_PHRASES.get(status, '')}."
+    wait_s = retry_after_s(headers) if status in (429, 503) else None
+    return RequestFailedError(outcome, message, status=status, retry_after_s=wait_s)
 
 
 def translated(error: Exception, host: str) -> RequestFailedError:
@@ -61,6 +110,8 @@ def translated(error: Exception, host: str) -> RequestFailedError:
     cause = error.os_error if isinstance(error, aiohttp.ClientConnectorError) else error
     if getattr(cause, "errno", None) == BLOCKED:
         return RequestFailedError("blocked", f"{host} is not a public address. Pass --allow-private to request it.")
+    if ours := own_trouble_in(cause):
+        return ours
     if isinstance(error, aiohttp.ClientProxyConnectionError):
         # Our own way out is down, which says nothing about the distribution.
         return RequestFailedError("not-checked", f"Cannot connect to the proxy: {_reason(cause)}.", dropped=True)
@@ -81,14 +132,15 @@ def translated(error: Exception, host: str) -> RequestFailedError:
         return _network("The body was cut short: the connection closed before its end.", dropped=True)
     if isinstance(error, aiohttp.ClientResponseError | aiohttp.http.HttpProcessingError):
         # A server that sends a body after HEAD spoils only the connection that was kept.
-        reason = tidy(" ".join(error.message.replace("^", "").split()), 120)
+        # The parser goes on to quote the bytes, which may be a cookie.
+        reason = tidy(" ".join(re.split(r"b['\"]|\n\n", error.message)[0].split()).rstrip(":. "), 120)
         return _network(f"The answer of {host} is not valid HTTP ({reason}).", dropped=True)
     if isinstance(error, ValueError):
         return RequestFailedError("invalid-url", f"This is not a valid URL ({error}).")
     return _network(f"Connection dropped by {host} before it had answered in full.", dropped=True)
 
 
-def _retry_after_s(headers: Mapping[str, str]) -> float | None:
+def retry_after_s(headers: Mapping[str, str]) -> float | None:
     value = headers.get("retry-after", "").strip()
     if re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", value):
         return float(value)
@@ -101,6 +153,6 @@ def _network(message: str, *, dropped: bool = False) -> RequestFailedError:
     return RequestFailedError("network-error", message, dropped=dropped)
 
 
-def _reason(cause: Exception) -> str:
+def _reason(cause: BaseException) -> str:
     number = getattr(cause, "errno", None)
     return os.strerror(number).lower() if number and number > 0 else str(cause) or type(cause).__name__

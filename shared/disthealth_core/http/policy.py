@@ -1,5 +1,6 @@
 """The operator's rules for URLs, and what they come to for one URL. `policy_file` reads them from TOML."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -67,3 +68,13 @@ class Policy:
                 if glob.names_its_origin or not from_other_origin:
                     headers |= rule.headers
         return Terms(**fields, headers=tuple(headers.items())) if fields or headers else NO_TERMS
+
+
+def file_in(folder: Path, name: str) -> Path | None:
+    """The file of `Terms.local`. The name comes from a catalogue, so it may not lead out of the folder."""
+    parts = [part for part in name.split("/") if part]
+    if ".." in parts:
+        return None
+    path = folder.joinpath(*parts)
+    # A web server gives a folder's index page.
+    return next((file for file in (path, path / "index.html") if os.path.isfile(file)), None)

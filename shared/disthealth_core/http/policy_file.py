@@ -124,8 +124,8 @@ def _value(key: str, value: object, with_headers: bool) -> object:
     match key, value:
         case "urls", str(glob):
             return (UrlGlob(glob),)
-        case "urls", [_, *_] if all(isinstance(glob, str) for glob in value):
-            return tuple(map(UrlGlob, value))
+        case "urls", list(globs) if globs and all(isinstance(glob, str) for glob in globs):
+            return tuple(map(UrlGlob, globs))
         case "skip" | "excuse", bool():
             return value
         case "skip" | "excuse", _:

@@ -1,70 +1,118 @@
-"""httpx's requests and responses on aiohttp's connections, which are ten times as fast under load.
+"""One request on aiohttp's connections, through the guard and any proxy.
 
 Bodies come raw, redirects are not followed, and every error is a RequestFailedError.
 """
 
 import asyncio
+import resource
 import socket
-import ssl
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import cache, lru_cache, partial
+from functools import partial
 from pathlib import Path
+from typing import Any
 from urllib.request import getproxies_environment, proxy_bypass_environment  # type: ignore[attr-defined]
 
 import aiohttp
-import httpx
 from aiohttp.abc import AbstractResolver, ResolveResult
 from yarl import URL
 
-from disthealth.errors import DisthealthError
-from disthealth_core.http.failures import RequestFailedError, translated
+from disthealth_core.http.failures import RequestFailedError, own_trouble, translated
+from disthealth_core.http.framing import LenientConnector
 from disthealth_core.http.guard import guarded_socket, require_public
+from disthealth_core.http.tls import is_old_suite, may_need_old_suites, tls_context
 
 # Real servers send cookies and policies far longer than aiohttp's 8 KiB.
 HEADER_BYTES = 64 * 1024
 MAX_HEADERS = 256
 _ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError, ValueError)
+# With fewer descriptors than this, connections are counted and none is kept open.
+_AMPLE_DESCRIPTORS = 1024
+# For the event loop, the parsers' pipes and the files that Python opens as it goes.
+_SPARE_DESCRIPTORS = 40
+_REPEATABLE_HEADERS = ("link", "www-authenticate")
 
 
-class Transport(httpx.AsyncBaseTransport):
+class Response:
+    """Its body has not been read. Header names are lower case."""
+
+    def __init__(self, response: aiohttp.ClientResponse, *, over_old_tls: bool) -> None:
+        self._response, self.status, self.over_old_tls = response, response.status, over_old_tls
+        raw = response.raw_headers
+        self.headers = {name.lower().decode("latin-1"): value.decode("latin-1") for name, value in raw}
+        if len(self.headers) < len(raw):
+            self.headers |= {
+                name: ", ".join(self.values_of(name)) for name in _REPEATABLE_HEADERS if name in self.headers
+            }
+
+    def values_of(self, header: str) -> list[str]:
+        wanted = header.encode()
+        return [value.decode("latin-1") for name, value in self._response.raw_headers if name.lower() == wanted]
+
+    @property
+    def has_arrived(self) -> bool:
+        """All of it is here, so reading cannot wait."""
+        return self._response.content.is_eof()
+
+    async def read(self) -> bytes:
+        """The next bytes, or none at the end."""
+        try:
+            return await self._response.content.readany()
+        except _ERRORS as error:
+            raise translated(error, self._response.url.host or "") from error
+
+    def close(self) -> None:
+        # This keeps the connection if the body was read to its end, and closes it otherwise.
+        self._response.release()
+
+
+class Transport:
     def __init__(self, *, allow_private: bool, ca_bundle: Path | None) -> None:
         self._allow_private, self._ca_bundle = allow_private, ca_bundle
         self._resolver, self._proxies = _Resolver(), getproxies_environment()
+        descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+        is_scarce = 0 <= descriptors < _AMPLE_DESCRIPTORS
+        # How many requests may run at once. Connecting takes two descriptors where a host has two addresses.
+        self.max_requests = max((descriptors - _SPARE_DESCRIPTORS) // 2, 2) if is_scarce else None
         if ca_bundle:
-            _tls_context(ca_bundle)
+            tls_context(ca_bundle, old=False)
         self._direct = self._session(guarded=not allow_private)
         # The proxy is the operator's own choice, and usually has a private address.
         self._proxied = self._session(guarded=False)
 
-    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+    async def send(self, method: str, url: URL, headers: Mapping[str, str], body: bytes | None) -> Response:
         try:
-            url = _target(spelt := str(request.url), request.url.raw_host)
-            proxy = self._proxies and await self._proxy_for(url)
-            response = await (self._proxied if proxy else self._direct).request(
-                request.method,
-                url,
-                headers=request.headers.multi_items(),
-                data=request.read() if request.method == "POST" else None,
-                allow_redirects=False,
-                proxy=proxy or None,
-                ssl=_tls_context(self._ca_bundle) if url.scheme == "https" else True,
+            proxy = await self._proxy_for(url) if self._proxies else None
+            session = self._proxied if proxy else self._direct
+            request = partial(
+                session.request, method, url, headers=headers, data=body, allow_redirects=False, proxy=proxy
             )
+            if url.scheme == "https":
+                response = await self._over_tls(request)
+            else:
+                response = Response(await request(), over_old_tls=False)
         except _ERRORS as error:
-            raise translated(error, request.url.host) from error
+            raise translated(error, url.host or "") from error
         if proxy and response.status == 407:
-            response.release()
-            raise RequestFailedError("not-checked", f"The proxy answered 407 when asked for {request.url.host}.")
-        body = Body(response, spelt)
-        # httpx checks each header that it is given, and needs them only for cookies and redirects.
-        headers = response.raw_headers if "set-cookie" in body.headers or "location" in body.headers else None
-        return httpx.Response(response.status, headers=headers, stream=body, request=request)
+            response.close()
+            raise RequestFailedError("not-checked", f"The proxy answered 407 when asked for {url.host}.")
+        return response
 
     async def aclose(self) -> None:
         await self._direct.close()
         await self._proxied.close()
         await self._resolver.close()
+
+    async def _over_tls(self, request: "partial[Any]") -> Response:
+        try:
+            return Response(await request(ssl=tls_context(self._ca_bundle, old=False)), over_old_tls=False)
+        except aiohttp.ClientConnectorError as error:
+            if not may_need_old_suites(error.os_error):
+                raise
+        response = await request(ssl=tls_context(self._ca_bundle, old=True))
+        # The first handshake may have failed by chance, so only the suite that was agreed tells.
+        return Response(response, over_old_tls=is_old_suite(response.suite))
 
     async def _proxy_for(self, url: URL) -> str | None:
         proxy: str | None = self._proxies.get(url.scheme)
@@ -78,11 +126,13 @@ class Transport(httpx.AsyncBaseTransport):
         return proxy if "://" in proxy else f"http://{proxy}"
 
     def _session(self, *, guarded: bool) -> aiohttp.ClientSession:
-        connector = aiohttp.TCPConnector(
-            limit=0, keepalive_timeout=4, resolver=self._resolver, socket_factory=guarded_socket if guarded else None
+        keeping = {"force_close": True} if self.max_requests else {"keepalive_timeout": 4}
+        connector = LenientConnector(
+            limit=0, resolver=self._resolver, socket_factory=guarded_socket if guarded else None, **keeping
         )
         session = aiohttp.ClientSession(
             connector=connector,
+            response_class=_ResponseWithSuite,
             cookie_jar=aiohttp.DummyCookieJar(),
             timeout=aiohttp.ClientTimeout(total=None),
             auto_decompress=False,
@@ -95,33 +145,15 @@ class Transport(httpx.AsyncBaseTransport):
         return session
 
 
-class Body(httpx.AsyncByteStream):
-    def __init__(self, response: aiohttp.ClientResponse, url: str) -> None:
-        self._response, self.url = response, url
-        self.headers: Mapping[str, str] = {
-            name.lower().decode("latin-1"): value.decode("latin-1") for name, value in response.raw_headers
-        }
+class _ResponseWithSuite(aiohttp.ClientResponse):
+    """A short answer has given its connection back by the time that we get it, so its TLS suite is noted first."""
 
-    @property
-    def has_arrived(self) -> bool:
-        """All of it is here, so reading cannot wait."""
-        return self._response.content.is_eof()
+    suite = ""
 
-    def __aiter__(self) -> AsyncIterator[bytes]:
-        return self
-
-    async def __anext__(self) -> bytes:
-        try:
-            chunk = await self._response.content.readany()
-        except _ERRORS as error:
-            raise translated(error, self._response.url.host or "") from error
-        if not chunk:
-            raise StopAsyncIteration
-        return chunk
-
-    async def aclose(self) -> None:
-        # This keeps the connection if the body was read to its end, and closes it otherwise.
-        self._response.release()
+    async def start(self, connection: aiohttp.connector.Connection) -> aiohttp.ClientResponse:
+        if self.url.scheme == "https" and connection.transport:
+            self.suite = connection.transport.get_extra_info("cipher", ("",))[0]
+        return await super().start(connection)
 
 
 class _Resolver(AbstractResolver):
@@ -133,40 +165,24 @@ class _Resolver(AbstractResolver):
     async def resolve(
         self, host: str, port: int = 0, family: socket.AddressFamily = socket.AF_INET
     ) -> list[ResolveResult]:
-        look_up = partial(socket.getaddrinfo, host, port, family, socket.SOCK_STREAM)
-        found = await asyncio.get_running_loop().run_in_executor(self._threads, look_up)
+        try:
+            looking_up = asyncio.get_running_loop().run_in_executor(self._threads, _look_up, host, port, family)
+        except RuntimeError as error:
+            raise own_trouble("it cannot start a thread") from error
         flags = socket.AI_NUMERICHOST | socket.AI_NUMERICSERV
         return [
             ResolveResult(hostname=host, host=str(address[0]), port=port, family=family, proto=protocol, flags=flags)
-            for family, _, protocol, _, address in found
+            for family, _, protocol, _, address in await looking_up
         ]
 
     async def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
 
 
-def _target(url: str, host: bytes) -> URL:
-    target, address = URL(url, encoded=True), _respelt_address(host)
-    return target.with_host(address) if address else target
-
-
-@lru_cache(maxsize=4096)
-def _respelt_address(host: bytes) -> str | None:
-    """2130706433 and 0x7f.1 are addresses too, and browsers read them so."""
-    with suppress(OSError):
-        canonical = socket.inet_ntoa(socket.inet_aton(host.decode()))
-        return None if canonical == host.decode() else canonical
-    return None
-
-
-@cache
-def _tls_context(ca_bundle: Path | None) -> ssl.SSLContext:
-    context = ssl.create_default_context()
-    # Python 3.13 turns this on, and then refuses certificates that browsers accept.
-    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+def _look_up(host: str, port: int, family: int) -> Sequence[tuple[Any, ...]]:
     try:
-        if ca_bundle:
-            context.load_verify_locations(ca_bundle)
-    except OSError as error:
-        raise DisthealthError(f"Cannot use {ca_bundle} as a CA bundle: {error.strerror}.") from error
-    return context
+        return socket.getaddrinfo(host, port, family, socket.SOCK_STREAM)
+    except socket.gaierror:
+        # Without a descriptor to ask with, the C library says that the name does not exist. This says why.
+        socket.socket().close()
+        raise

@@ -1,0 +1,89 @@
+"""What one visit knows that nobody else may see: logins, the policy's headers, cookies and keys in a query."""
+
+import re
+from base64 import b64encode
+from collections.abc import Iterable, Iterator
+from urllib.parse import quote, unquote, unquote_to_bytes
+
+import httpx
+from yarl import URL
+
+HIDDEN = "***"
+# A parameter that is named like a key, a session or the signature of a signed URL, also inside another's value.
+_KEY = re.compile(
+    r"((?:[?&;]|%3F|%26)(?:[\w.-]{0,40}(?:key|token|secret|passw(?:or)?d|signature|credential|sessi?(?:on)?_?id)"
+    r"|pass|pwd|auth|authorization|sig|jwt|ticket|sid)(?:=|%3D))([^&;#\s\"'<>]+)",
+    re.IGNORECASE,
+)
+# Shorter values, such as "en" or "true", are no secrets, and hiding them would garble every word that has them.
+_SHORTEST_SECRET, _SHORTEST_COOKIE = 5, 8
+
+
+def basic_authorization(login: str) -> str:
+    return "Basic " + b64encode(unquote_to_bytes(login if ":" in login else f"{login}:")).decode()
+
+
+def without_keys(text: str) -> str:
+    return _KEY.sub(rf"\1{HIDDEN}", text) if "=" in text else text
+
+
+def origin_of(url: URL) -> tuple[str, str | None, int | None]:
+    return url.scheme, url.raw_host, url.port
+
+
+class Credentials:
+    def __init__(self, url: URL, login: str | None) -> None:
+        self._query = url.raw_query_string
+        self._logins = {origin_of(url): login} if login else {}
+        self._policy_values: set[str] = set()
+        # Most visits end after one request, so cookies are parsed only when another follows.
+        self._cookies_set: list[tuple[URL, list[str]]] = []
+
+    @property
+    def were_sent(self) -> bool:
+        """Then an answer's body may be private."""
+        return bool(self._logins or self._policy_values or _KEY.search(f"?{self._query}"))
+
+    def add_login(self, url: URL, login: str) -> None:
+        self._logins[origin_of(url)] = login
+
+    def add_cookies(self, url: URL, set_cookie: list[str]) -> None:
+        self._cookies_set.append((url, set_cookie))
+
+    def headers_for(self, url: URL, from_policy: Iterable[tuple[str, str]]) -> dict[str, str]:
+        headers = {}
+        if self._logins and (login := self._logins.get(origin_of(url))):
+            headers["Authorization"] = basic_authorization(login)
+        if self._cookies_set and (cookie := self._cookie_header(url)):
+            headers["Cookie"] = cookie
+        for name, value in from_policy:
+            self._policy_values.add(value)
+            headers[name] = f"{value}; {headers[name]}" if name == "Cookie" and name in headers else value
+        return headers
+
+    def hidden_in(self, text: str) -> str:
+        """Servers repeat what they were sent, in redirects, headers and error pages."""
+        for secret in sorted(set(self._secrets()), key=len, reverse=True):
+            text = text.replace(secret, HIDDEN)
+        return without_keys(text)
+
+    def _cookie_header(self, url: URL) -> str | None:
+        jar, request = httpx.Cookies(), httpx.Request("GET", str(url))
+        for setter, values in self._cookies_set:
+            headers = [(b"set-cookie", value.encode("latin-1")) for value in values]
+            jar.extract_cookies(httpx.Response(200, headers=headers, request=httpx.Request("GET", str(setter))))
+        jar.set_cookie_header(request)
+        return next(iter(request.headers.get_list("cookie")), None)
+
+    def _secrets(self) -> Iterator[str]:
+        own = [value for _, value in _KEY.findall(f"?{self._query}")]
+        for login in self._logins.values():
+            own += [login, login.rpartition(":")[2], basic_authorization(login).partition(" ")[2]]
+        for value in self._policy_values:
+            own += [value, value.rpartition(" ")[2], *(part.partition("=")[2] for part in value.split(";"))]
+        for secret in own:
+            if len(secret) >= _SHORTEST_SECRET:
+                yield from (secret, unquote(secret), quote(secret, ""))
+        for _, values in self._cookies_set:
+            cookies = (value.partition(";")[0].partition("=")[2].strip(' "') for value in values)
+            yield from (cookie for cookie in cookies if len(cookie) >= _SHORTEST_COOKIE)

@@ -1,0 +1,105 @@
+"""Where aiohttp and curl disagree on where a body ends, we side with curl.
+
+aiohttp refuses an answer that gives its length twice, as a list or beside chunks, or that has a malformed
+header name, and it takes a TCP reset for the end of a body that has no length. It has no public hook for
+either, so this module extends its private protocol class. Its version is pinned, and tests hold each case.
+"""
+
+import asyncio
+import errno
+import re
+import socket
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import aiohttp
+from aiohttp.client_proto import ResponseHandler
+
+# Beyond this, aiohttp gets the head as it is, and refuses it.
+_MAX_HEAD_BYTES = 1024 * 1024
+_END_OF_HEAD = re.compile(rb"\n\r?\n")
+_INTERIM = re.compile(rb"HTTP/\S+ +1(?!01)\d\d")
+_NAME = rb"[0-9a-z!#$%&'*+.^_`|~-]+"
+_HEADER = re.compile(rb"(%b)[ \t]*:(.*)" % _NAME, re.IGNORECASE | re.DOTALL)
+_ODD_LINE = re.compile(rb"\n(?!%b:|\r?\n|\Z)" % _NAME)
+_FRAMING = re.compile(rb"\n(?:content-length|transfer-encoding):[ \t]*(?:(\d+|chunked)\r?(?=\n))?")
+_FOLD = re.compile(rb"\r?\n[ \t]+")
+
+
+def mended(head: bytes) -> tuple[bytes, bool]:
+    """A response's status line and headers as a strict parser takes them, and whether they say where the body ends."""
+    lowered = head.lower()
+    framing = _FRAMING.findall(lowered)
+    if len(framing) <= 1 and all(framing) and not _ODD_LINE.search(lowered):
+        return head, bool(framing)
+    status_line, *lines = _FOLD.sub(b" ", head).split(b"\n")
+    kept: list[bytes] = []
+    values: dict[bytes, list[bytes]] = {b"content-length": [], b"transfer-encoding": []}
+    for header in filter(None, (_HEADER.fullmatch(line.rstrip(b"\r")) for line in lines)):
+        if (name := header[1].lower()) in values:
+            values[name] += [value.strip().lower() for value in header[2].split(b",")]
+        else:
+            kept.append(b"%b:%b" % header.groups())
+    if b"chunked" in values[b"transfer-encoding"]:
+        framing = [b"Transfer-Encoding: chunked"]
+    else:
+        # Lengths that differ stay, and are refused: nobody can tell which is right.
+        framing = [b"Content-Length: " + length for length in dict.fromkeys(values[b"content-length"])]
+    return b"\r\n".join([status_line.rstrip(b"\r"), *kept, *framing, b"", b""]), bool(framing)
+
+
+class LenientConnector(aiohttp.TCPConnector):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        handler: type[ResponseHandler] = _LenientHandler
+        self._factory = partial(handler, loop=asyncio.get_running_loop())
+
+
+class _LenientHandler(ResponseHandler):
+    # What has come of a head that is not complete. None while no head is awaited.
+    _head: bytes | None = None
+    _ends_with_connection = False
+
+    def set_response_params(self, **parameters: Any) -> None:
+        self._head, self._ends_with_connection = b"", False
+        super().set_response_params(**parameters)
+
+    def data_received(self, data: bytes) -> None:
+        if self._head is not None and data:
+            data = self._with_mended_head(self._head + data)
+        super().data_received(data)
+
+    def _with_mended_head(self, data: bytes) -> bytes:
+        """What aiohttp may have now: nothing, until the head is complete."""
+        self._head, start = None, 0
+        while b"HTTP/".startswith(data[start : start + 5]):
+            if (end := _END_OF_HEAD.search(data, start)) is None:
+                if len(data) > _MAX_HEAD_BYTES:
+                    break
+                self._head = data[start:]
+                return b""
+            if not _INTERIM.match(data, start):
+                head, is_framed = mended(data[start : end.end()])
+                self._ends_with_connection = not is_framed
+                return head + data[end.end() :]
+            # Nobody here reads a 100 or a 103, and the real head follows it.
+            start = end.end()
+        return data[start:]
+
+    def eof_received(self) -> None:
+        # uvloop reports a reset that arrives together with the last bytes as a clean end.
+        connection = self.transport and self.transport.get_extra_info("socket")
+        with suppress(OSError):
+            if connection and connection.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR) == errno.ECONNRESET:
+                self._break_body()
+        super().eof_received()
+
+    def connection_lost(self, exc: BaseException | None) -> None:
+        if isinstance(exc, ConnectionError | TimeoutError):
+            self._break_body()
+        super().connection_lost(exc)
+
+    def _break_body(self) -> None:
+        if self._ends_with_connection and self._payload is not None and not self._payload.is_eof():
+            self._payload.set_exception(aiohttp.ClientPayloadError("The connection was reset."))
