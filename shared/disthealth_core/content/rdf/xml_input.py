@@ -53,7 +53,7 @@ class XmlInput:
 
     def prepared(self, chunks: Chunks) -> Chunks:
         held, in_prolog, joiner = b"", True, TextJoiner()
-        for chunk in _in_utf8(chunks, self._charset):
+        for chunk in in_utf8(chunks, self._charset):
             self._check(chunk, final=False)
             held += chunk
             if in_prolog:
@@ -175,7 +175,7 @@ def encoding_of(start: bytes, charset: str | None) -> str:
     return _WIDE.get(start[:2]) or (declared[1].decode() if declared else served)
 
 
-def _in_utf8(chunks: Chunks, charset: str | None) -> Chunks:
+def in_utf8(chunks: Chunks, charset: str | None) -> Chunks:
     start, chunks = peek(chunks, 200)
     name = encoding_of(start, charset)
     try:
