@@ -1,10 +1,13 @@
 """Whom to tell, and how."""
 
+import re
+import socket
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from disthealth.errors import DisthealthError
 from disthealth_cli.options.values import duration_option, written
 
 if TYPE_CHECKING:
@@ -12,6 +15,9 @@ if TYPE_CHECKING:
     from disthealth_cli.options.monitor import MonitorOptions
     from disthealth_cli.options.web import WebOptions
     from disthealth_notifier.settings import NotifierSettings
+
+# It goes into a mail's headers as it is.
+_PAGE_URL = re.compile(r"(?i:https?)://[\w.:\[\]-]{1,260}(/[\w.~%+:/-]{0,400})?", re.ASCII)
 
 
 @dataclass(frozen=True, repr=False)
@@ -33,6 +39,33 @@ class NoticeOptions:
 
     def settings(self, monitor: "MonitorOptions", gateway: "GatewayOptions", web: "WebOptions") -> "NotifierSettings":
         """Raises DisthealthError for a value that cannot work."""
+        from disthealth_notifier.links import Links
+        from disthealth_notifier.mail.server import MailSettings, sender_of, server_at
+        from disthealth_notifier.notices.targets import targets_at
         from disthealth_notifier.settings import NotifierSettings
 
-        return NotifierSettings()
+        server = server_at(self.smtp, web.ca_bundle) if self.smtp else None
+        sender = sender_of(self.mail_from) if self.mail_from else None
+        if self.mail_publishers and not (server and sender):
+            raise DisthealthError("--mail-publishers needs a mail server (--smtp) and a sender (--mail-from).")
+        return NotifierSettings(
+            links=Links(self.page_url(gateway)),
+            interval_s=monitor.interval,
+            grace_s=monitor.grace,
+            digest_interval_s=self.digest_interval,
+            targets=targets_at(self.notify or ()),
+            mail=MailSettings(server=server, sender=sender) if self.mail_publishers and server and sender else None,
+            policy=web.policy,
+        )
+
+    def page_url(self, gateway: "GatewayOptions") -> str:
+        """Without a slash at its end."""
+        if not self.public_url:
+            host = socket.gethostname() if gateway.host in ("0.0.0.0", "::") else gateway.host
+            return f"http://{f'[{host}]' if ':' in host else host}:{gateway.port}"
+        if not _PAGE_URL.fullmatch(url := self.public_url.strip().removesuffix("#/").rstrip("/")):
+            raise DisthealthError(
+                "--public-url must look like https://health.example.org or https://example.org/health: "
+                "in ASCII, and without a login, a query or a fragment."
+            )
+        return url

@@ -63,7 +63,7 @@ class IncidentList:
             and (before is None or int(incident.id) < before)
         )
         items = list(islice(matching, limit))
-        return Incidents(items=items, next=items[-1].id if items and next(matching, None) else None)
+        return Incidents(items=items, next=items[-1].id if items and any(matching) else None)
 
 
 def decode_incident_event(payload: bytes) -> IncidentEvent | None:

@@ -28,6 +28,7 @@ class DeliveryProgress(Value, frozen=True, kw_only=True):
     failures: int = 0
     failing_since: Time | None = None
     error: str | None = None
+    retry_at: Annotated[Time | None, Meta(description="The end of the wait that Retry-After asked for.")] = None
     disabled_at: Annotated[Time | None, Meta(description="The receiver answered 410, so nothing more is posted.")] = (
         None
     )

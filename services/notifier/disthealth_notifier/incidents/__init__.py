@@ -1,0 +1,1 @@
+"""Finding the one cause behind many failures."""

@@ -1,0 +1,1 @@
+"""Telling each publisher about their own links, by mail."""

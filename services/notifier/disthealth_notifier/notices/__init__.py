@@ -1,0 +1,1 @@
+"""Telling the operator, through Apprise."""

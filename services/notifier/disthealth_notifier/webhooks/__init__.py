@@ -1,0 +1,1 @@
+"""Posting each change to the programs that asked for it."""
