@@ -1,16 +1,94 @@
-"""The notifier on the bus."""
+"""The notifier on the bus. Any number may run: all follow the log, and the one with the lease acts."""
 
 import asyncio
+import time
+from collections.abc import Callable
+from functools import partial
 
-from disthealth_core.bus.connection import Bus
+from disthealth_core.bus.connection import Bus, persistently
 from disthealth_core.bus.heartbeat import beat, instance_name
+from disthealth_core.bus.lease import Lease
 from disthealth_core.http.web import Web
+from disthealth_core.messages.health import SystemHealth
+from disthealth_core.messages.incidents import Incident
 from disthealth_core.messages.jobs import Heartbeat
+from disthealth_notifier.incidents import conditions
+from disthealth_notifier.incidents.book import IncidentBook
+from disthealth_notifier.incidents.dead_hosts import DeadHostWatch
+from disthealth_notifier.incidents.following import HostFollower
+from disthealth_notifier.incidents.probing import Prober
+from disthealth_notifier.notices.alarm import raise_alarms
+from disthealth_notifier.notices.sender import NoticeSender, take_places
 from disthealth_notifier.settings import NotifierSettings
 from disthealth_notifier.webhooks.sender import post_to_webhooks
 
+# A digest waits at most this long for the probes that may turn its changes into an incident.
+_SETTLING_S = 30.0
 
-async def run(bus: Bus, web: Web, settings: NotifierSettings) -> None:
+
+async def run(bus: Bus, web: Web, settings: NotifierSettings, health: Callable[[], SystemHealth]) -> None:
+    notifier = _Notifier(bus, settings, health)
     async with asyncio.TaskGroup() as group:
-        group.create_task(beat(bus, lambda: Heartbeat(service="notifier", instance=instance_name())))
         group.create_task(post_to_webhooks(bus, web, settings.links))
+        await notifier.run()
+
+
+class _Notifier:
+    def __init__(self, bus: Bus, settings: NotifierSettings, health: Callable[[], SystemHealth]) -> None:
+        self._bus, self._settings, self._health, self._timing = bus, settings, health, settings.timing
+        self._lease, self._book = Lease(bus, "notifier"), IncidentBook(bus)
+        self._follower = HostFollower(bus, self._timing)
+        self._dead_hosts = DeadHostWatch(self._follower, Prober(bus, self._timing), self._book, self._timing)
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as group:
+            group.create_task(beat(self._bus, self._heartbeat))
+            group.create_task(self._follower.run())
+            for target in self._settings.targets:
+                group.create_task(raise_alarms(target, self._health, self._book))
+            await self._lease.run(self._lead)
+
+    async def _lead(self) -> None:
+        bus, settings, lease = self._bus, self._settings, self._lease
+        # Before any incident can open, so that a new target hears of the first.
+        places = await persistently("read the targets' places", lambda: take_places(bus, settings.targets))
+        await persistently("read the incidents", self._book.refresh)
+        async with asyncio.TaskGroup() as group:
+            group.create_task(self._dead_hosts.run())
+            group.create_task(self._record_conditions())
+            for target in settings.targets:
+                sender = NoticeSender(bus, settings, target, places[target.key], self._settled, lambda: lease.held)
+                group.create_task(sender.send_incidents())
+                group.create_task(sender.send_digests())
+            if settings.mail:
+                # Late, since the mail libraries take memory that most systems need not spend.
+                from disthealth_notifier.mail.rounds import MailRounds
+
+                rounds = MailRounds(bus, settings, settings.mail, lambda: lease.held and not self._follower.is_offline)
+                group.create_task(rounds.run())
+
+    async def _record_conditions(self) -> None:
+        follower, health = self._follower, self._health
+        sources = conditions.SourceWatch(self._bus, self._book, follower, self._timing)
+        record = partial(conditions.keep_recorded, self._book, self._timing)
+
+        def no_progress() -> conditions.Present:
+            return conditions.no_progress(health(), is_offline=follower.is_offline)
+
+        async with asyncio.TaskGroup() as group:
+            group.create_task(sources.run())
+            group.create_task(record("source", sources.look))
+            group.create_task(record("offline", lambda: conditions.own_outage(follower.hosts)))
+            group.create_task(record("storage", lambda: conditions.storage_running_out(health())))
+            group.create_task(record("stalled", no_progress, conditions.STALLED_AFTER_S))
+
+    async def _settled(self) -> list[Incident]:
+        await self._follower.caught_up()
+        deadline = time.monotonic() + _SETTLING_S
+        while True:
+            await asyncio.sleep(0.1)
+            if not self._dead_hosts.in_question or time.monotonic() > deadline:
+                return self._book.incidents
+
+    def _heartbeat(self) -> Heartbeat:
+        return Heartbeat(service="notifier", instance=instance_name(), position=self._follower.position)

@@ -1,5 +1,6 @@
 """Starts the notifier."""
 
+import asyncio
 import logging
 
 from disthealth_cli.up.wiring import Options, Wiring
@@ -21,5 +22,7 @@ async def serve(wiring: Wiring) -> None:
             "Mail links to %s, also for unsubscribing. If publishers cannot reach that, give --public-url.",
             settings.links.public_url,
         )
-    async with Web(wiring.web_settings()) as web:
-        await service.run(wiring.bus, web, settings)
+    watch = wiring.health_watch()
+    async with Web(wiring.web_settings()) as web, asyncio.TaskGroup() as group:
+        group.create_task(watch.run())
+        await service.run(wiring.bus, web, settings, watch.health)

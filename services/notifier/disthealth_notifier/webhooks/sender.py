@@ -99,6 +99,7 @@ class WebhookSender:
         if not await selector.wants(self._hook.selection, change, self._progress.publisher_iris):
             return None
         circumstances = await selector.circumstances(change)
+        self._progress = replace(self._progress, warning=None)
         await self._note_publishers({(one.publisher, one.publisher_iri) for one in circumstances.datasets})
         is_unusable = change.data.current and change.data.current.state == "unusable"
         cause = await entry_at(self._bus, names.EVENTS, change.data.caused_by) if is_unusable else None

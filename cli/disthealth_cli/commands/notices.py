@@ -1,0 +1,120 @@
+"""For operators: the incidents, and trying notices and mail before relying on them."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from disthealth_cli.options.bus import BusOptions
+from disthealth_cli.options.notices import MailFrom, Notify, PublicUrl, Smtp, page_url
+from disthealth_cli.options.output import TableOrJson
+from disthealth_cli.options.values import file_option
+
+# For a preview without --mail-from. The domain is reserved, so no mail could come from it.
+_NO_SENDER = "register@example.org"
+
+
+def incidents(
+    *,
+    only_open: Annotated[bool, typer.Option("--open", help="Only those that are still open.")] = False,
+    kind: Annotated[
+        Literal["host", "offline", "source", "storage", "stalled"] | None, typer.Option(help="Only this kind.")
+    ] = None,
+    limit: Annotated[int | None, typer.Option(min=1, max=10**9, help="Only so many of the newest.")] = None,
+    output: TableOrJson = "table",
+    bus: BusOptions,
+) -> None:
+    """List the incidents, newest first: dead hosts, failing sources, and the monitor's own troubles."""
+    from disthealth_cli import terminal
+    from disthealth_cli.commands import system
+    from disthealth_cli.reports.incidents import incident_lines
+    from disthealth_core.bus.incidents import IncidentList
+    from disthealth_core.messages.events import encode
+
+    async def work() -> None:
+        async with system.reached(bus) as connection:
+            found = await IncidentList().newest(connection, is_open=only_open or None, kind=kind, limit=limit)
+        if output == "json":
+            typer.echo(encode({"items": found.items}))
+        else:
+            typer.echo(
+                "\n".join(map(incident_lines, found.items)) or f"No incident is {'open' if only_open else 'known'}."
+            )
+
+    terminal.run(work())
+
+
+def trial_notice(
+    *,
+    notify: Notify = None,
+    mail_to: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Try --smtp too, with a mail to this address.")
+    ] = None,
+    smtp: Smtp = None,
+    mail_from: MailFrom = None,
+    ca_bundle: Annotated[Path | None, file_option("Certificates to trust for --smtp, beside the system's.")] = None,
+) -> None:
+    """Send a trial notice to each --notify URL. It needs no running system."""
+    import asyncio
+
+    from disthealth.errors import DisthealthError
+    from disthealth_cli import terminal
+    from disthealth_notifier.mail.server import MailSettings, sender_of, server_at
+    from disthealth_notifier.mail.trial import send_trial_mail
+    from disthealth_notifier.notices.targets import targets_at
+    from disthealth_notifier.notices.wording import TRIAL
+
+    async def work() -> bool:
+        targets = targets_at(notify or ())
+        if not (targets or mail_to):
+            raise DisthealthError("Say where it should go, such as --notify slack://TOKEN_A/TOKEN_B/TOKEN_C.")
+        complaints = {}
+        if mail_to:
+            if not (smtp and mail_from):
+                raise DisthealthError("--mail-to needs a mail server (--smtp) and a sender (--mail-from).")
+            mail = MailSettings(server=server_at(smtp, ca_bundle), sender=sender_of(mail_from))
+            complaints[f"The mail server {mail.server}"] = await send_trial_mail(mail, mail_to)
+        answers = await asyncio.gather(*(target.send(TRIAL) for target in targets))
+        complaints |= {target.name: answer for target, answer in zip(targets, answers, strict=True)}
+        for name, complaint in complaints.items():
+            typer.echo(f"{name} did not take it. {complaint}" if complaint else f"{name} took it.")
+        return not any(complaints.values())
+
+    if not terminal.run(work()):
+        raise typer.Exit(1)
+
+
+def preview_mail(
+    *,
+    folder: Annotated[
+        Path | None,
+        typer.Option(file_okay=False, help="Write each mail there as an .eml file, to open in a mail program."),
+    ] = None,
+    mail_from: MailFrom = None,
+    public_url: PublicUrl = None,
+    policy: Annotated[Path | None, file_option("The policy, whose rules may name other addresses.")] = None,
+    bus: BusOptions,
+) -> None:
+    """Show the mail that publishers would get now. Nothing is sent, and nothing is noted as told."""
+    from disthealth_cli import terminal
+    from disthealth_cli.commands import system
+    from disthealth_cli.options.gateway import GatewayOptions
+    from disthealth_core.http.policy_file import PolicyFile
+    from disthealth_notifier.links import Links
+    from disthealth_notifier.mail import trial
+    from disthealth_notifier.mail.gathering import gather
+    from disthealth_notifier.mail.server import sender_of
+
+    async def work() -> None:
+        sender, links = sender_of(mail_from or _NO_SENDER), Links(page_url(public_url, GatewayOptions()))
+        rules = PolicyFile(policy).current()
+        async with system.reached(bus) as connection:
+            gathered = await gather(connection, rules)
+        for name, mail in trial.previews(gathered, sender, links):
+            if folder:
+                folder.mkdir(parents=True, exist_ok=True)
+                (folder / f"{name}.eml").write_bytes(mail.as_bytes())
+            typer.echo(f"{folder / name}.eml  {mail['To']}  {mail['Subject']}" if folder else trial.as_text(mail))
+        terminal.note(trial.tally(gathered))
+
+    terminal.run(work())
