@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from disthealth_cli.commands import checking, history, running, sources, state
+from disthealth_cli.commands import checking, history, notices, running, sources, state
 from disthealth_cli.options.spreading import with_options
 
 app = typer.Typer(
@@ -32,6 +32,9 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "status": state.status,
     "watch": state.watch,
     "set-aside": state.set_aside,
+    "incidents": notices.incidents,
+    "trial-notice": notices.trial_notice,
+    "preview-mail": notices.preview_mail,
     "export": history.export,
     "replay": history.replay,
     "audit": history.audit,
