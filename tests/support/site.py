@@ -1,5 +1,7 @@
 """A loopback web server that answers as told, rightly or wrongly, and notes what it was asked."""
 
+import socket
+import struct
 import threading
 import time
 from collections.abc import Callable, Iterable
@@ -36,6 +38,9 @@ class Page:
     hang_up: bool = False
     # Promise the whole body, and close after this many bytes.
     break_at: int | None = None
+    # The whole answer as it goes on the wire, in these pieces. The connection closes after it, or is reset.
+    wire: Iterable[bytes] | None = None
+    reset: bool = False
 
 
 def redirect(location, status=302, **headers):
@@ -98,7 +103,18 @@ class _Handler(BaseHTTPRequestHandler):
 
     do_HEAD = do_POST = do_GET
 
+    def _send_wire(self, page):
+        self.close_connection = True
+        for piece in page.wire:
+            self.wfile.write(piece)
+        if page.reset:
+            self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            socket.close(self.connection.detach())
+
     def _send(self, page):
+        if page.wire is not None:
+            self._send_wire(page)
+            return
         self.send_response(page.status)
         length = {"Transfer-Encoding": "chunked"} if page.stream else {"Content-Length": len(page.body)}
         for name, value in {

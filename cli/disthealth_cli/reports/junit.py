@@ -5,6 +5,7 @@ from typing import BinaryIO
 from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 
 from disthealth.documents import Status
+from disthealth_cli.reports.wording import evidence_lines, size_of
 from disthealth_core.messages.declarations import Mention
 from disthealth_core.text import tidy
 from disthealth_core.urls import URL_CHARS
@@ -24,13 +25,16 @@ class JunitReport:
         warning = next(filter(counts_against, status.warnings), None)
         if status.problem:
             failure = SubElement(case, "failure", type=status.problem, message=status.message or "")
-            failure.text = f"{status.message}\n{status.remedy}"
+            failure.text = "\n".join(filter(None, (status.message, status.remedy, *evidence_lines(status))))
         elif warning and self._fail_on_warning:
             SubElement(case, "failure", type=warning.code, message=warning.message)
         elif status.label == "unchecked":
             SubElement(case, "skipped", message=status.warnings[-1].message if status.warnings else "")
-        if status.warnings:
-            SubElement(case, "system-out").text = "\n".join(f"{one.code}: {one.message}" for one in status.warnings)
+        size = size_of(status)
+        said = [f"{one.code}: {one.message}" for one in status.warnings]
+        said += filter(None, (status.note and f"Note: {status.note}", size and f"Read as {status.format}: {size}."))
+        if said:
+            SubElement(case, "system-out").text = "\n".join(said)
 
     def finish(self, more: Mapping[str, object] | None = None) -> None:
         counts = {"tests": "testcase", "failures": "testcase/failure", "errors": "error", "skipped": "testcase/skipped"}

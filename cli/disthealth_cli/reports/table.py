@@ -10,12 +10,13 @@ from datetime import UTC, datetime
 from typer import echo, style
 
 from disthealth.documents import Change, Status
+from disthealth_cli.reports.wording import evidence_lines, format_of, size_of
 from disthealth_core.formats import Format
 from disthealth_core.messages.declarations import Mention
 from disthealth_core.text import counted, tidy
 from disthealth_core.urls import URL_CHARS, host_of
 from disthealth_rollup.fold.ledger import label_of
-from disthealth_rollup.views.status import in_words
+from disthealth_rollup.views.status import counts_against, in_words
 
 EXAMPLES = 10
 _TITLES = {
@@ -31,10 +32,17 @@ _TITLES = {
     "parse-error": "Does not parse",
     "empty": "Holds no data",
 }
+_UNCHECKED_TITLES = {
+    "excused": "Fails, and is excused",
+    "skipped": "Skipped by the policy",
+    "bot-wall": "Behind a bot wall",
+    "restricted": "Restricted, as declared",
+    "not-ready": "Not ready yet",
+}
 _COLOURS = {"usable": "green", "reachable": "green", "invalid": "red", "unreachable": "red"}
 # The sections in their order, each with its mark and colour.
-_ERROR, _GRACE, _WARNING, _FINE = (0, "✗", "red"), (1, "!", "yellow"), (2, "!", "yellow"), (3, "✓", "green")
-_WAITING = (4, "?", "cyan")
+_ERROR, _GRACE, _WARNING = (0, "✗", "red"), (1, "!", "yellow"), (2, "!", "yellow")
+_UNCHECKED, _FINE, _WAITING = (3, "?", "cyan"), (4, "✓", "green"), (5, "?", "cyan")
 _FINE_TITLES = {
     "usable": (_FINE, "Usable"),
     "reachable": (_FINE, "Reachable (no verdict on the contents)"),
@@ -62,7 +70,11 @@ class Table:
         self._warned += bool(status.warnings)
         probe = status.reachability
         for warning in status.warnings:
-            self._file(_WARNING, f"Warning [{warning.code}]", None, status, warning.message)
+            if counts_against(warning) or status.label != "unchecked":
+                self._file(_WARNING, f"Warning [{warning.code}]", None, status, warning.message)
+            else:
+                title = f"{_UNCHECKED_TITLES.get(warning.code, 'Not checked')} [{warning.code}]"
+                self._file(_UNCHECKED, title, status.remedy, status, warning.message)
         if status.problem:
             self._file(_ERROR, f"{_TITLES[status.problem]} [{status.problem}]", status.remedy, status, status.message)
         elif probe and probe.grace_ends_at:
@@ -77,13 +89,13 @@ class Table:
             # Nobody reads ten of 17,000 healthy rows.
             if rank < _FINE[0] or len(group.examples) == group.hosts.total():
                 echo(style(f"{mark} {title}: {group.hosts.total():,}", fg=colour, bold=True))
-                self._show(group, remedy)
+                self._show(group, remedy, with_evidence=rank != _WARNING[0])
         order = ("unusable", "usable", "reachable", "changed", "unchecked")
         parts = [f"{self._labels[label]:,} {label}" for label in order if self._labels[label] or label == "unusable"]
         warned = f"; {self._warned:,} with warnings" if self._warned else ""
         echo(style(f"{counted(self._labels.total(), 'distribution')}: {', '.join(parts)}{warned}.", bold=True))
         if self._shallow:
-            echo(f"Of the usable, {self._shallow:,} had only a shallow parse: at most the first 256 KiB.")
+            echo(f"Of the usable, {self._shallow:,} had only a shallow parse, which may not read a file to its end.")
 
     def _file(
         self, section: tuple[int, str, str], title: str, remedy: str | None, status: Status, note: str | None
@@ -93,13 +105,17 @@ class Table:
         if self._show_all or len(group.examples) < EXAMPLES:
             group.examples.append((status, note))
 
-    def _show(self, group: _Group, remedy: str | None) -> None:
+    def _show(self, group: _Group, remedy: str | None, *, with_evidence: bool) -> None:
         if remedy:
             echo(_wrapped(remedy, "  Fix: "))
         for status, message in group.examples:
             echo(f"  - {tidy(status.url, URL_CHARS)}  {style(_about(status), dim=True)}".rstrip())
             if message:
                 echo(_wrapped(message, "      "))
+            if status.note:
+                echo(_wrapped(tidy(status.note), "      Note: "))
+            for line in evidence_lines(status) if with_evidence else ():
+                echo(style(_wrapped(line, "        "), dim=True))
         if hidden := group.hosts.total() - len(group.examples):
             hosts = ", ".join(f"{tidy(host) or 'no host'} ({count:,})" for host, count in group.hosts.most_common(3))
             echo(style(f"  … and {hidden:,} more (--all lists them). Most are on {hosts}.", dim=True))
@@ -114,7 +130,7 @@ class Listing:
 
     def add(self, status: Status, mentions: Sequence[Mention] = ()) -> None:
         self._kinds[status.kind] += 1
-        echo(f"{status.kind:<7}{str(Format(status.media_type, status.compression)) or '-':<32} {status.url}")
+        echo(f"{status.kind:<7}{format_of(status) or '-':<32} {status.url}")
         for warning in status.warnings:
             echo(style(f"       ! {warning.message}", fg="yellow"))
 
@@ -133,17 +149,21 @@ class Details:
             ("Since", status.since and when(status.since)),
             ("Why", status.message),
             ("Fix", status.remedy),
+            ("Note", status.note),
             ("Declared", f"{Format(status.media_type, status.compression)}" or f"no type ({status.kind})"),
+            ("Read as", status.format != status.media_type and status.format),
+            ("Redirects to", status.final_url),
             *(
                 ("Dataset", " · ".join(filter(None, (one.title, one.publisher, one.iri))))
                 for one in status.datasets[:10]
             ),
             *(("Source", source) for source in status.sources),
             ("Last probe", probe and f"{when(probe.checked_at)}  {probe.outcome}  {probe.message or ''}"),
+            *(("Evidence" * (number == 0), line) for number, line in enumerate(evidence_lines(status))),
             ("Failing since", probe and probe.failing_since and when(probe.failing_since)),
             ("Grace ends", probe and probe.grace_ends_at and when(probe.grace_ends_at)),
             ("Fingerprint", probe and probe.fingerprint),
-            ("Triples", status.triple_count is not None and f"{status.triple_count:,}"),
+            ("Holds", size_of(status)),
             *(("Warning", warning.message) for warning in status.warnings),
         ]
         for verdict in status.verdicts:
@@ -173,10 +193,9 @@ def when(time: datetime) -> str:
 
 def _about(status: Status) -> str:
     title = next((dataset.title for dataset in status.datasets if dataset.title), None)
-    declared = "SPARQL" if status.kind == "sparql" else str(Format(status.media_type, status.compression))
-    triples = counted(status.triple_count, "triple") if status.triple_count else None
+    declared = "SPARQL" if status.kind == "sparql" else format_of(status)
     since = f"since {when(status.since)}" if status.problem and status.since else None
-    return " · ".join(filter(None, (declared, title and tidy(title, 60), triples, since)))
+    return " · ".join(filter(None, (declared, title and tidy(title, 60), size_of(status), since)))
 
 
 def _wrapped(text: str, lead: str) -> str:

@@ -34,7 +34,7 @@ def requestable(url: str) -> URL:
     if not colon or scheme not in ("http", "https"):
         raise RequestFailedError("invalid-url", "This is not a URL that starts with https:// or http://.")
     try:
-        target = URL(url if _PLAIN.fullmatch(url) else _escaped(url), encoded=True)
+        target = URL(url if _PLAIN.fullmatch(url) and "xn--" not in url else _escaped(url), encoded=True)
         address = _respelt_address(target.raw_host or "")
     except (httpx.InvalidURL, ValueError) as error:
         raise RequestFailedError("invalid-url", f"This is not a valid URL ({str(error).rstrip('.')}).") from None

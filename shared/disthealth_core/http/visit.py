@@ -87,7 +87,7 @@ class Visit:
             try:
                 return await self._follow(request, use)
             except RequestFailedError as failure:
-                if failure.status == 503 and failure.retry_after_s is not None:
+                if failure.status in (429, 503):
                     self._put_off = failure
                 elif self._put_off and failure.outcome == "rate-limited" and failure.status is None:
                     # Otherwise a host that answers HEAD so would never be seen to fail.
@@ -117,7 +117,7 @@ class Visit:
             try:
                 response = await self._send(request, spelt, terms)
                 try:
-                    self._heed(response, host, pace_s)
+                    self._heed(request, response, host, pace_s)
                     if response.status not in _REDIRECTS:
                         answer = Answer(response, spelt, web.deadlines, request.deadline)
                         try:
@@ -175,14 +175,17 @@ class Visit:
             self.credentials.add_cookies(url, response.values_of("set-cookie"))
         return response
 
-    def _heed(self, response: Response, host: str, pace_s: float) -> None:
+    def _heed(self, request: _Request, response: Response, host: str, pace_s: float) -> None:
         # Counted from the answer too, since the server sees a request later than we send it.
         self._web.hosts.keep_pace(host, pace_s)
         if response.status == 429:
             self._web.hosts.pause(host, pause_after_429(retry_after_s(response.headers)))
-        # A pause for robots.txt would keep every probe from seeing that the host is down.
-        elif response.status == 503 and self._purpose != "robots" and (wait_s := retry_after_s(response.headers)):
-            self._web.hosts.pause(host, wait_s)
+        elif response.status == 503 and (wait_s := retry_after_s(response.headers)):
+            # Only the GET that follows can tell an outage from a bot wall's page. And a pause for robots.txt
+            # would keep every probe from seeing that the host is down.
+            may_be_wall = request.method == "HEAD" and "html" in response.headers.get("content-type", "")
+            if not may_be_wall and self._purpose != "robots":
+                self._web.hosts.pause(host, wait_s)
 
     def _redirect(self, request: _Request, response: Response) -> None:
         location = next(iter(response.values_of("location")), "")

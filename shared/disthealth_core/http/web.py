@@ -14,7 +14,7 @@ from disthealth_core.content.signatures import without_gzip
 from disthealth_core.http.answer import Answer
 from disthealth_core.http.credentials import basic_authorization
 from disthealth_core.http.deadlines import Deadlines
-from disthealth_core.http.failures import RequestFailedError, failed_status, timed_out
+from disthealth_core.http.failures import RequestFailedError, failed_status, retry_after_s, timed_out
 from disthealth_core.http.fetch_cache import FetchCache
 from disthealth_core.http.host_limits import HostLimits
 from disthealth_core.http.hosts_file import hosts_file_at
@@ -94,7 +94,10 @@ class Web:
         except TimeoutError:
             raise timed_out(timeout_s) from None
         if not response.is_success:
-            raise failed_status(response.status_code, response.headers)
+            failure = failed_status(response.status_code, response.headers)
+            # Standard Webhooks honours it with any status.
+            failure.retry_after_s = retry_after_s(response.headers)
+            raise failure
 
     async def robots_of(self, url: URL) -> RobotRules | None:
         return await self._robots.get(f"{url.scheme}://{url.raw_authority}") if self.settings.obeys_robots else None

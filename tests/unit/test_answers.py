@@ -1,0 +1,122 @@
+"""What we read from an answer's head and first bytes. The challenge pages are model-written after each service's own."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from disthealth_core.http.credentials import without_keys
+from disthealth_core.http.failures import RequestFailedError
+from disthealth_core.http.framing import mended
+from disthealth_core.http.headers import charset_of, link_of
+from disthealth_core.http.requestable import requestable
+from disthealth_core.http.robots import rules_in
+from disthealth_core.http.walls import wall_in_headers, wall_in_page
+
+REFUSAL = "<h1>403 Forbidden</h1>"
+ARTICLE = "<p>How such walls work, and what they cost those who reuse data.</p>" * 80
+
+
+@pytest.mark.parametrize(
+    ("page", "wall"),
+    [
+        ("<title>Un instant…</title><script>window._cf_chl_opt = {}</script>", "Cloudflare"),
+        ("<script src='/cdn-cgi/challenge-platform/h/b/orchestrate/chl_page/v1'></script>", "Cloudflare"),
+        ('<script id="anubis_challenge" type="application/json">{}</script>', "Anubis"),
+        ("<script>window.gokuProps = {}</script><div id='challenge-container'></div>", "AWS WAF"),
+        ("<script src='https://a.token.awswaf.com/b/challenge.js'></script><noscript>Enable it</noscript>", "AWS WAF"),
+        ("<iframe src='/_Incapsula_Resource?a=1'>Request unsuccessful. Incapsula incident ID: 1</iframe>", "Imperva"),
+        ("<head><script src='/_Incapsula_Resource?SWJIYLWA=1'></script></head><body></body>", "Imperva"),
+        ("<p>Please enable JS</p><script src='https://ct.captcha-delivery.com/c.js'></script>", "DataDome"),
+        (f"{REFUSAL}<script src='/cdn-cgi/challenge-platform/scripts/jsd/main.js'></script>", None),
+        ("<title>Attention Required! | Cloudflare</title><h1>Sorry, you have been blocked</h1>", None),
+        (f"{REFUSAL}<script src='/_Incapsula_Resource?SWJIYLWA=1'></script>", None),
+        (f"{REFUSAL}<script src='https://js.datadome.co/tags.js'></script>", None),
+        (f"{REFUSAL}<script src='https://a.token.awswaf.com/b/challenge.js'></script>", None),
+        (f"{ARTICLE}<code>_cf_chl_opt</code>", None),
+    ],
+)
+def test_only_a_challenge_is_a_wall(page, wall):
+    assert wall_in_page(f"<!doctype html><html>{page}</html>".encode()) == wall
+
+
+@pytest.mark.parametrize(
+    ("headers", "wall"),
+    [
+        ({"cf-mitigated": "challenge"}, "Cloudflare"),
+        ({"x-amzn-waf-action": "captcha"}, "AWS WAF"),
+        ({"x-datadome": "protected", "x-dd-b": "1"}, "DataDome"),
+        ({"server": "cloudflare", "cf-ray": "1", "x-datadome": "protected", "x-iinfo": "1"}, None),
+    ],
+)
+def test_standing_behind_a_service_is_not_a_wall(headers, wall):
+    assert wall_in_headers(headers) == wall
+
+
+@pytest.mark.parametrize(
+    ("link", "found"),
+    [
+        ('<?page=2>; rel="next"', "http://h/a?page=2"),
+        ("</1>; rel=prev, </b,c>; REL=Next", "http://h/b,c"),
+        ('</1>; title="x, <y>; rel=next"; rel=prev, </2>; rel="last next"', "http://h/2"),
+        ('</1>; rel="next-archive"', None),
+        ("<http://[>; rel=next", None),
+    ],
+)
+def test_a_link_is_found_by_its_relation(link, found):
+    assert link_of({"link": link}, "http://h/a", "next") == found
+
+
+@pytest.mark.parametrize(("value", "charset"), [('a/b; Charset="ISO-8859-1"', "iso-8859-1"), ("a/b;x=y", None)])
+def test_the_charset_is_read(value, charset):
+    assert charset_of({"content-type": value}) == charset
+
+
+@pytest.mark.parametrize(
+    ("text", "closed", "delay_s"),
+    [
+        ("User-agent: *\nDisallow: /\nCrawl-delay: 9\n# disthealth", "", 0),
+        ("User-agent: dist\nUser-agent: disthealthy\nDisallow: /", "", 0),
+        ("\ufeffuser-agent: DistHealth/1.1 # us\rDisallow: /a\rCrawl-delay: 1.5", "a", 1.5),
+        ("User-agent: *\nDisallow: /a\n\nUser-agent: x\nUser-agent: disthealth\nDisallow: /\nAllow: /a", "b", 0),
+        ("User-agent: disthealth\nDisallow: /a\nUser-agent: *\nDisallow: /b\nCrawl-delay: 3", "a", 0),
+        ("User-agent: disthealth\nCrawl-delay: 1e99", "", 3600),
+        ("User-agent: disthealth\nCrawl-delay: nan", "", 0),
+    ],
+)
+def test_only_a_group_that_names_us_is_obeyed(text, closed, delay_s):
+    rules = rules_in(text.encode())
+    assert ("".join(path for path in "ab" if not rules.allows(f"http://h/{path}")), rules.delay_s) == (closed, delay_s)
+
+
+@pytest.mark.parametrize(
+    ("url", "shown"),
+    [
+        ("http://h/?id=7&api_key=abc&x=1", "http://h/?id=7&api_key=***&x=1"),
+        ("http://h/a;jsessionid=abc?X-Amz-Signature=abc", "http://h/a;jsessionid=***"),
+        ("http://h/in?next=%2Fa%3Ftoken%3Dabc", "http://h/in?next=%2Fa%3Ftoken%3D***"),
+        ("http://h/?keyword=mills&author=x", "http://h/?keyword=mills&author=x"),
+    ],
+)
+def test_keys_in_a_url_are_hidden(url, shown):
+    assert without_keys(url) == shown
+
+
+@given(st.lists(st.sampled_from([b"Content-Length: 5", b"content-length : 5, 5", b"A b: c", b"none", b"A: b", b" c"])))
+def test_a_mended_head_is_sound_and_keeps_its_length(lines):
+    head, is_framed = mended(b"\r\n".join([b"HTTP/1.1 200 OK", b"Server: s", *lines, b"", b""]))
+    assert is_framed == any(b"ength" in line for line in lines)
+    assert (b"A b" in head, b"none" in head, head.count(b"\r\n\r\n")) == (False, False, 1)
+
+
+@given(st.text("ab./%2?=&~ é[", max_size=10), st.sampled_from(["h", "h:80", "h:8080", "h:99999", "a..b", "xn--"]))
+def test_the_short_cut_for_plain_urls_changes_no_request(path, host):
+    def sent(url):
+        try:
+            target = requestable(url)
+        except RequestFailedError:
+            return None
+        return target.raw_host, target.port, target.raw_path_qs
+
+    url = f"http://{host}/{path}"
+    # A fragment is never sent, and takes the URL off the short cut.
+    assert sent(url) == sent(f"{url}#")
