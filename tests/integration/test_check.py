@@ -155,7 +155,7 @@ def test_the_table_puts_failures_first_each_with_its_remedy(run, mixed):
         ("✗", "parse-error"),
         ("✗", "not-found"),
         ("!", "generic-type"),
-        ("!", "rate-limited"),
+        ("?", "rate-limited"),
         ("✓", ""),
     ]
     assert table.count("Fix: ") == 2

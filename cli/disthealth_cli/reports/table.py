@@ -19,6 +19,8 @@ from disthealth_rollup.fold.ledger import label_of
 from disthealth_rollup.views.status import counts_against, in_words
 
 EXAMPLES = 10
+# A group's failures are mostly alike, so a few show what there is to see.
+_WITH_EVIDENCE = 3
 _TITLES = {
     "network-error": "No answer",
     "server-error": "Server error",
@@ -108,14 +110,15 @@ class Table:
     def _show(self, group: _Group, remedy: str | None, *, with_evidence: bool) -> None:
         if remedy:
             echo(_wrapped(remedy, "  Fix: "))
-        for status, message in group.examples:
+        for number, (status, message) in enumerate(group.examples):
             echo(f"  - {tidy(status.url, URL_CHARS)}  {style(_about(status), dim=True)}".rstrip())
             if message:
                 echo(_wrapped(message, "      "))
             if status.note:
                 echo(_wrapped(tidy(status.note), "      Note: "))
-            for line in evidence_lines(status) if with_evidence else ():
-                echo(style(_wrapped(line, "        "), dim=True))
+            if with_evidence and (self._show_all or number < _WITH_EVIDENCE):
+                for line in evidence_lines(status):
+                    echo(style(_wrapped(line, "        "), dim=True))
         if hidden := group.hosts.total() - len(group.examples):
             hosts = ", ".join(f"{tidy(host) or 'no host'} ({count:,})" for host, count in group.hosts.most_common(3))
             echo(style(f"  … and {hidden:,} more (--all lists them). Most are on {hosts}.", dim=True))

@@ -1,11 +1,16 @@
 """Parts of a Status in words, for the terminal and for JUnit."""
 
 from disthealth.documents import Status
+from disthealth_core import formats
 from disthealth_core.formats import Format
 from disthealth_core.text import counted, tidy
 
-# What `record_count` counts, by a word in the media type. The first that fits wins.
-_RECORDS = {"geo": "feature", "shape": "feature", "shp": "feature", "json": "item"}
+# What `record_count` counts where it is not rows.
+_RECORDS = {
+    **dict.fromkeys((formats.GEOJSON, formats.GML, formats.KML, formats.KMZ), "feature"),
+    **dict.fromkeys((formats.SHAPEFILE, formats.GEOPACKAGE), "feature"),
+    **dict.fromkeys((formats.JSON, formats.JSON_LINES, formats.ATOM, formats.RSS), "item"),
+}
 
 
 def format_of(status: Status) -> str:
@@ -17,8 +22,7 @@ def size_of(status: Status) -> str | None:
     if status.triple_count:
         return counted(status.triple_count, "triple")
     if status.record_count:
-        noun = next((noun for word, noun in _RECORDS.items() if word in (status.format or "")), "row")
-        return counted(status.record_count, noun)
+        return counted(status.record_count, _RECORDS.get(status.format or "", "row"))
     return None
 
 
@@ -27,7 +31,10 @@ def evidence_lines(status: Status) -> list[str]:
     evidence = status.reachability and status.reachability.evidence
     if not evidence:
         return []
-    lines = [f"{hop.method} {hop.url} -> {hop.status_code or 'no answer'}" for hop in evidence.hops]
+    lines = [
+        f"{hop.method}{'' if hop.url == status.url else ' ' + hop.url} -> {hop.status_code or 'no answer'}"
+        for hop in evidence.hops
+    ]
     if evidence.headers:
         lines.append(" | ".join(f"{name}: {value}" for name, value in evidence.headers))
     if evidence.body:
