@@ -11,8 +11,9 @@ import pytest
 
 from disthealth_core.bus import names, queues, streams, worker
 from disthealth_core.bus.connection import Address, connected, persistently
+from disthealth_core.bus.dispatch import Dispatcher, JobBatch
 from disthealth_core.bus.follow import follow
-from disthealth_core.bus.heartbeat import heartbeat_in, listening, send_heartbeat
+from disthealth_core.bus.heartbeat import heartbeat_in, instance_name, listening, send_heartbeat
 from disthealth_core.bus.lease import Lease
 from disthealth_core.bus.log import append, store
 from disthealth_core.bus.streams import OUTCOME_QUEUE, PROBE_QUEUE
@@ -29,9 +30,12 @@ DUMP = declaration()
 
 
 def probe_job(name):
-    return ProbeJob(
-        id=name, distribution=DUMP.id, declaration=DUMP, start_by=time.time() + 60, known=Known(), grace_s=0
-    )
+    return ProbeJob(id=name, distribution=DUMP.id, declaration=DUMP, known=Known(), grace_s=0)
+
+
+async def hand_out(bus, name, start_in_s=60):
+    batch = JobBatch(start_by={instance_name(): time.monotonic() + start_in_s}, jobs=[probe_job(name)])
+    await persistently("send", partial(store, bus, names.PROBE_JOB, encode(batch)))
 
 
 async def test_a_follower_misses_and_repeats_nothing_through_a_broker_kill(broker, bus):
@@ -86,10 +90,10 @@ async def test_a_worker_that_loses_the_bus_drops_its_job(broker, bus, monkeypatc
         told.append("reported")
 
     monkeypatch.setattr(worker, "FENCE_S", 2.5)
-    probe = worker.Worker(bus, "probe", PROBE_QUEUE, list[ProbeJob], slots=1, perform=perform, report=report)
+    probe = worker.Worker(bus, "probe", PROBE_QUEUE, ProbeJob, slots=1, perform=perform, report=report)
     async with listening(bus, names.HEARTBEAT, heartbeats.append), running(probe.run()):
         await soon(lambda: bool(heartbeats))
-        await store(bus, names.PROBE_JOB, encode([probe_job("1")]))
+        await hand_out(bus, "1")
         await soon(lambda: told, ["started"])
         broker.stop()
         await soon(lambda: told, ["started", "dropped"])
@@ -171,24 +175,58 @@ async def test_a_job_that_a_killed_broker_delivers_again_is_not_run_again(broker
         started.append(job.id)
         await asyncio.Future()
 
-    async def hand_out(name):
-        await persistently("send", partial(store, bus, names.PROBE_JOB, encode([probe_job(name)])))
-
     monkeypatch.setattr(worker, "START_S", 60)
     monkeypatch.setattr(worker, "FENCE_S", 60)
     monkeypatch.setattr(queues, "_UPKEEP_S", 0.2)
-    probe = worker.Worker(bus, "probe", PROBE_QUEUE, list[ProbeJob], slots=4, perform=perform, report=perform)
+    probe = worker.Worker(bus, "probe", PROBE_QUEUE, ProbeJob, slots=4, perform=perform, report=perform)
     async with listening(bus, names.HEARTBEAT, heartbeats.append), running(probe.run()):
         await soon(lambda: bool(heartbeats))
-        await hand_out("before")
+        await hand_out(bus, "before")
         await soon(lambda: started, ["before"])
         broker.stop()
         shutil.rmtree(broker.folder / "jetstream/$G/streams" / names.JOBS / "obs/probe")
         broker.start()
         await soon(lambda: bus.nats.stats["reconnects"] > 0)
-        await hand_out("after")
+        await hand_out(bus, "after")
         await soon(lambda: "after" in started)
     assert started == ["before", "after"]
+
+
+async def test_a_job_is_started_by_its_deadline_on_the_workers_own_clock_or_never(bus):
+    performed, heartbeats, dispatcher = [], [], Dispatcher(bus)
+
+    async def perform(job, _):
+        performed.append(job.id)
+
+    probe = worker.Worker(bus, "probe", PROBE_QUEUE, ProbeJob, slots=1, perform=perform, report=perform)
+    async with listening(bus, names.HEARTBEAT, heartbeats.append), running(probe.run()):
+        await soon(lambda: bool(heartbeats))
+        await dispatcher.send(names.PROBE_JOB, [probe_job("before the worker was heard")])
+        for name, delay_s in ("by a heartbeat that took 3 s", 3), ("in time", 0):
+            dispatcher.hear(Heartbeat(service="probe", instance=instance_name(), clock=time.monotonic() - delay_s))
+            await dispatcher.send(names.PROBE_JOB, [probe_job(name)])
+        await soon(lambda: performed, ["in time"])
+
+
+async def test_a_timeout_during_a_pause_of_the_worker_is_not_the_hosts_fault(bus):
+    heartbeats, reported = [], []
+    attempts = {"paused": [(0.8, "timeout"), (0, "ok")], "silent host": [(0, "timeout"), (0, "ok")]}
+
+    async def perform(job, _):
+        pause_s, outcome = attempts[job.id].pop(0)
+        time.sleep(pause_s)
+        return outcome
+
+    async def report(job, outcome):
+        reported.append((job.id, outcome))
+
+    steps = {"perform": perform, "report": report, "may_be_late": "timeout".__eq__}
+    probe = worker.Worker(bus, "probe", PROBE_QUEUE, ProbeJob, slots=1, **steps)
+    async with listening(bus, names.HEARTBEAT, heartbeats.append), running(probe.run()):
+        await soon(lambda: bool(heartbeats))
+        for name in attempts:
+            await hand_out(bus, name)
+        await soon(lambda: reported, [("paused", "ok"), ("silent host", "timeout")])
 
 
 async def test_a_service_that_starts_makes_no_stream_that_exists(bus):

@@ -26,6 +26,9 @@ REQUEST_TIMEOUT_S = 3.0
 FULL_STORE = "its store is full (max_file_store, or the account's limit)"
 _RETRY_S = 0.25
 _HANG_UP_S = 4.0
+_QUIET_S, _COMPLAIN_EVERY_S = 2.0, 60.0
+# For the whole process, since hundreds of tasks may be waiting for the same thing.
+_next_complaint: dict[str, float] = {}
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -198,16 +201,16 @@ async def connected(address: Address, patience_s: float | None = 0.0, *, quiet: 
 
 async def persistently(what: str, attempt: Callable[[], Awaitable[T]]) -> T:
     """Try until the broker takes it. `what` completes "Cannot ..." in the log."""
-    failures = 0
+    started = time.monotonic()
     while True:
         try:
             return await attempt()
         except nats.errors.ConnectionClosedError as error:
             raise BusError(f"Cannot {what}: {explain(error)}.") from error
         except BUS_ERRORS as error:
-            failures += 1
             # A leader election or a restart takes a few tries, and is not worth a line.
-            if failures % 240 == 8:
+            if (now := time.monotonic()) - started > _QUIET_S and now > _next_complaint.get(what, 0):
+                _next_complaint[what] = now + _COMPLAIN_EVERY_S
                 log.warning("Cannot %s: %s. Still trying.", what, explain(error).rstrip("."))
             await asyncio.sleep(_RETRY_S)
 

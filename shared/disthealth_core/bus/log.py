@@ -21,6 +21,8 @@ from disthealth_core.messages.events import Event, encode
 
 _NO_MESSAGE = 10037
 _WRONG_LAST_SEQUENCE = (10071, 10164)
+# nats-server gives no answer at all to a write that its disk refuses.
+_UNCONFIRMED = "it confirms no write, as when its disk is full or a file has reached a size limit"
 _ids = NUID()
 
 
@@ -100,7 +102,8 @@ async def store(bus: Bus, subject: str, payload: bytes, headers: dict[str, str] 
             _decoded(reply.data)
     except BUS_ERRORS as error:
         if getattr(error, "err_code", None) not in _WRONG_LAST_SEQUENCE:
-            bus.refusals.note_failure(subject, explain(error), time.monotonic())
+            reason = _UNCONFIRMED if isinstance(error, TimeoutError) else explain(error)
+            bus.refusals.note_failure(subject, reason, time.monotonic())
         raise
     bus.refusals.note_success(subject)
 

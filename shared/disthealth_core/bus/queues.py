@@ -1,13 +1,17 @@
-"""Consuming a work queue with FastStream: decode, handle, acknowledge, or set aside with the reason."""
+"""Consuming a work queue with FastStream.
+
+Its decoder gives the handler a typed message, and one middleware acknowledges it or sets it aside with the reason.
+"""
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
-from typing import Generic, TypeVar
+from functools import partial
+from typing import Any, Generic, TypeVar
 
 import msgspec
-from faststream import AckPolicy
+from faststream import AckPolicy, BaseMiddleware
 from faststream.nats import JStream, NatsBroker, PullSub
 from faststream.nats.message import NatsMessage
 from faststream.nats.security import NatsCredentials, NatsSecurity
@@ -21,6 +25,7 @@ from disthealth_core.bus.streams import declare_queue, passed_over
 from disthealth_core.messages.events import DECODING_ERRORS
 
 _UPKEEP_S = 2.0
+_START_S, _STOP_S = 10.0, 1.0
 
 T = TypeVar("T")
 log = logging.getLogger("disthealth.bus")
@@ -43,7 +48,7 @@ class Consumer(Generic[T]):
         slots: int = 1,
     ) -> None:
         self._bus, self._stream, self._queue, self._handle, self._slots = bus, stream, queue, handle, slots
-        self._decode = msgspec.json.Decoder(message_type).decode
+        self._decoder = msgspec.json.Decoder(message_type)
         self._in_hand: dict[int, Msg] = {}
         self._passed_over: int | None = None
         self.trouble: str | None = None
@@ -61,13 +66,33 @@ class Consumer(Generic[T]):
             await _stop(broker)
 
     async def _start(self) -> NatsBroker:
-        address, queue = self._bus.address, self._queue
-        await declare_queue(self._bus, self._stream, queue)
+        await declare_queue(self._bus, self._stream, self._queue)
+        broker, queue = self._broker(), self._queue
+        subscriber = partial(broker.subscriber, stream=JStream(self._stream, declare=False), no_reply=True)
+
+        async def handler(value: T) -> None:
+            await self._handle(value, broker.context.get_local("message").raw_message)
+
+        if queue.deliver_group:
+            subscriber(queue.filter_subject, queue.deliver_group, max_workers=self._slots)(handler)
+        else:
+            # A subscriber for each slot: one with several workers would take messages that it has no room for.
+            for _ in range(self._slots):
+                subscriber(queue.filter_subject, durable=queue.durable_name, pull_sub=PullSub(timeout=1.0))(handler)
+        try:
+            await _within(_START_S, broker.start())
+        except BaseException:
+            await _stop(broker)
+            raise
+        return broker
+
+    def _broker(self) -> NatsBroker:
+        address = self._bus.address
         if address.credentials:
             security: NatsSecurity = NatsCredentials(str(address.credentials), ssl_context=address.tls())
         else:
             security = NatsSecurity(ssl_context=address.tls())
-        broker = NatsBroker(
+        return NatsBroker(
             **address.options(),
             security=security,
             error_cb=_note_error,
@@ -75,58 +100,24 @@ class Consumer(Generic[T]):
             graceful_timeout=None,
             # The default policy drops a message for good on any error.
             ack_policy=AckPolicy.MANUAL,
-            # msgspec decodes the bytes in one step, where a bad message can be set aside.
-            decoder=_undecoded,
+            middlewares=[partial(_Settling, bus=self._bus, in_hand=self._in_hand)],
+            # msgspec goes from the bytes to the handler's type in one step, so FastStream has nothing to convert.
+            decoder=self._decode,
             apply_types=False,
             serializer=None,
         )
-        subject, stream = queue.filter_subject or "", JStream(self._stream, declare=False)
-        if queue.deliver_group:
-            broker.subscriber(subject, queue.deliver_group, stream=stream, max_workers=self._slots, no_reply=True)(
-                self._receive
-            )
-        else:
-            # A subscriber for each slot: one with several workers would take messages that it has no room for.
-            for _ in range(self._slots):
-                pull = PullSub(timeout=1.0)
-                broker.subscriber(subject, stream=stream, durable=queue.durable_name, pull_sub=pull, no_reply=True)(
-                    self._receive
-                )
-        try:
-            await broker.start()
-        except BaseException:
-            await _stop(broker)
-            raise
-        return broker
 
-    async def _receive(self, message: Msg) -> None:
-        self._in_hand[id(message)] = message
+    async def _decode(self, message: NatsMessage) -> T:
         try:
-            try:
-                value = self._decode(message.data)
-            except DECODING_ERRORS as error:
-                raise UnusableMessageError(f"It is malformed: {error}") from error
-            await self._handle(value, message)
-        except UnusableMessageError as error:
-            await self._set_aside(message, str(error))
-        except BusError:
-            return  # the connection is closed for good; the message stays in its queue
-        except Exception as error:
-            log.exception("A message on %s met a bug in disthealth.", message.subject)
-            await self._set_aside(message, f"It met a bug in disthealth: {error!r}")
-        finally:
-            del self._in_hand[id(message)]
-        with suppress(*BUS_ERRORS):
-            await message.ack()
-
-    async def _set_aside(self, message: Msg, reason: str) -> None:
-        await set_aside(self._bus, delivery_id(message), message.subject, message.data, reason)
+            return self._decoder.decode(message.body)
+        except DECODING_ERRORS as error:
+            raise UnusableMessageError(f"It is malformed: {error}") from error
 
     async def _keep_up(self) -> None:
         """Keep the claims of long jobs alive, and make the durable anew if it was deleted or is out of step."""
         try:
             for message in list(self._in_hand.values()):
-                await message.in_progress()
+                await _within(_UPKEEP_S, message.in_progress())
             await declare_queue(self._bus, self._stream, self._queue)
             before, self._passed_over = self._passed_over, await passed_over(self._bus, self._stream, self._queue)
             # Seen once, it may be an acknowledgement or a replica that is a moment behind.
@@ -139,14 +130,36 @@ class Consumer(Generic[T]):
             self.trouble = f"Cannot consume {self._stream}: {explain(error)}."
 
 
+class _Settling(BaseMiddleware[Any, Any]):
+    """A message leaves its queue once it is handled or set aside, and in no other case."""
+
+    def __init__(self, message: Msg, /, *, context: Any, bus: Bus, in_hand: dict[int, Msg]) -> None:
+        super().__init__(message, context=context)
+        self._bus, self._in_hand = bus, in_hand
+
+    async def on_receive(self) -> None:
+        self._in_hand[id(self.msg)] = self.msg
+
+    async def after_processed(self, _: object = None, error: BaseException | None = None, __: object = None) -> bool:
+        message = self._in_hand.pop(id(self.msg))
+        # We are stopping, or the connection is closed for good.
+        if isinstance(error, BusError | asyncio.CancelledError):
+            return False
+        if error is not None:
+            reason = str(error)
+            if not isinstance(error, UnusableMessageError):
+                log.error("A message on %s met a bug in disthealth.", message.subject, exc_info=error)
+                reason = f"It met a bug in disthealth: {error!r}"
+            await set_aside(self._bus, delivery_id(message), message.subject, message.data, reason)
+        with suppress(*BUS_ERRORS):
+            await message.ack()
+        return True
+
+
 def delivery_id(message: Msg) -> str:
     """The same for each delivery of one message."""
     about = message.metadata
     return f"{about.stream}-{about.sequence.stream}-{int(about.timestamp.timestamp())}"
-
-
-async def _undecoded(message: NatsMessage) -> Msg:
-    return message.raw_message
 
 
 async def _note_error(error: Exception) -> None:
@@ -158,7 +171,17 @@ async def _stop(broker: NatsBroker) -> None:
     with suppress(Exception):
         connection = broker.connection
         try:
-            async with asyncio.timeout(1):
-                await broker.stop()
+            await _within(_STOP_S, broker.stop())
         finally:
-            await connection.close()
+            await _within(_STOP_S, connection.close())
+
+
+async def _within(seconds: float, call: Coroutine[Any, Any, None]) -> None:
+    """In a task of its own. FastStream's connection is plain nats-py, which may swallow a cancellation of ours."""
+    task = asyncio.create_task(call)
+    try:
+        if not (await asyncio.wait([task], timeout=seconds))[0]:
+            raise TimeoutError
+        task.result()
+    finally:
+        task.cancel()
