@@ -11,7 +11,7 @@ FROM python:3.11-slim
 RUN useradd --uid 10001 --no-create-home disthealth && install -d -o disthealth -m 700 /data
 COPY --from=build /opt/disthealth /opt/disthealth
 # For `disthealth up`, which runs a broker of its own.
-COPY --from=nats:2.11 /nats-server /usr/local/bin/nats-server
+COPY --from=nats:2.15 /nats-server /usr/local/bin/nats-server
 ENV PATH=/opt/disthealth/bin:$PATH DISTHEALTH_DATA_DIR=/data DISTHEALTH_HOST=0.0.0.0
 USER 10001
 WORKDIR /data

@@ -2,12 +2,13 @@
 name: disthealth
 
 x-broker: &broker
-  image: nats:2.11
+  image: nats:2.15
   command: [--config, /etc/nats/cluster-synced.conf]
   restart: unless-stopped
 
 x-broker-environment: &broker-environment
   NATS_STORE: /data
+  NATS_MAX_STORE: ${DISTHEALTH_MAX_STORE:-100GB}
   NATS_PASSWORD: ${NATS_PASSWORD:?set it in deploy/.env}
   NATS_ROUTE_PASSWORD: ${NATS_ROUTE_PASSWORD:?set it in deploy/.env}
   NATS_ROUTES: >-
@@ -22,15 +23,22 @@ x-service: &service
   init: true
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
+  # Every setting in .env reaches every service, and so do the variables that a policy names.
+  env_file: [{path: .env, required: false}]
   environment:
+    NATS_ROUTE_PASSWORD: ""
     DISTHEALTH_NATS: "nats://disthealth:${NATS_PASSWORD}@nats1:4222,\
       nats://disthealth:${NATS_PASSWORD}@nats2:4222,\
       nats://disthealth:${NATS_PASSWORD}@nats3:4222"
     DISTHEALTH_REPLICAS: 3
     DISTHEALTH_TOKEN: ${DISTHEALTH_TOKEN:?set it in deploy/.env}
+    DISTHEALTH_MAX_STORE: ${DISTHEALTH_MAX_STORE:-100GB}
     DISTHEALTH_CONTACT: ${DISTHEALTH_CONTACT:-}
-  # The snapshots. Instances may share them, and losing them only slows the next start.
-  volumes: ["snapshots:/data"]
+  volumes:
+    # The caches. Losing them only slows the next start.
+    - snapshots:/data
+    # Files that settings name, such as DISTHEALTH_POLICY=/config/policy.toml.
+    - ./config:/config:ro
   pull_policy: never
 
 services:
@@ -65,6 +73,9 @@ services:
   rollup:
     <<: *service
     command: [run, rollup]
+  notifier:
+    <<: *service
+    command: [run, notifier]
   gateway:
     <<: *service
     # The one build gives every service its image.

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import shutil
 import subprocess
 from base64 import urlsafe_b64encode
@@ -13,12 +12,13 @@ import nkeys
 import pytest
 import trustme
 
+from disthealth_cli.up.services import SERVICES
 from disthealth_core.bus import names, streams
 from disthealth_core.bus.connection import Address, connected, persistently
 from disthealth_core.bus.log import append, call, last_position
-from tests.chaos.processes import SERVICES, Service
+from tests.chaos.processes import Service
 from tests.integration.test_rollup import DUMP, flap
-from tests.support.broker import NATS_SERVER, Broker
+from tests.support.broker import NATS_SERVER, NATS_VERSION, Broker
 from tests.support.events import NT, registered
 from tests.support.site import Page
 from tests.support.system import COMMAND, catalogue, disthealth
@@ -26,7 +26,8 @@ from tests.support.waiting import eventually, free_port, soon
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 SECRETS = {"NATS_PASSWORD": "sesame1", "NATS_ROUTE_PASSWORD": "sesame2", "DISTHEALTH_TOKEN": "sesame3"}
-NODE = SECRETS | {"NATS_NAME": "nats1", "NATS_STORE": "/data", "NATS_ROUTES": '["nats://route:sesame2@nats1:6222"]'}
+NODE = SECRETS | {"NATS_NAME": "nats1", "NATS_STORE": "/data", "NATS_MAX_STORE": "100GB"}
+NODE["NATS_ROUTES"] = '["nats://route:sesame2@nats1:6222"]'
 
 
 def run(*command, **variables):
@@ -43,17 +44,19 @@ def test_the_broker_takes_the_cluster_configuration():
 
 
 def test_a_newer_broker_takes_the_synced_configuration():
-    if tuple(map(int, re.findall(r"\d+", run(NATS_SERVER, "-v").stdout)[:2])) < (2, 10):
+    if NATS_VERSION < (2, 10):
         pytest.skip("sync_interval needs nats-server 2.10")
     require_valid("cluster-synced.conf", NODE)
 
 
-def test_compose_runs_each_service_and_gives_each_broker_its_variables():
+def test_compose_runs_each_service_with_every_setting_and_gives_each_broker_its_variables(tmp_path):
     programs = (["docker-compose"], ["docker", "compose"])
     compose = next((one for one in programs if shutil.which(one[0]) and run(*one, "version").returncode == 0), None)
     if compose is None:
         pytest.skip("Docker Compose is not installed")
-    resolved = run(*compose, "-f", DEPLOY / "compose.yaml", "config", "--format", "json", **SECRETS)
+    settings = SECRETS | {"DISTHEALTH_GRACE": "3d"}
+    (tmp_path / ".env").write_text("".join(f"{name}={value}\n" for name, value in settings.items()))
+    resolved = run(*compose, "-f", shutil.copy(DEPLOY / "compose.yaml", tmp_path), "config", "--format", "json")
     assert resolved.returncode == 0, resolved.stderr
     containers, nodes = json.loads(resolved.stdout)["services"], ("nats1", "nats2", "nats3")
     for node in nodes:
@@ -62,6 +65,14 @@ def test_compose_runs_each_service_and_gives_each_broker_its_variables():
     assert {one["environment"]["DISTHEALTH_NATS"] for one in containers.values()} == {
         ",".join(f"nats://disthealth:sesame1@{node}:4222" for node in nodes)
     }
+    assert {one["environment"]["DISTHEALTH_GRACE"] for one in containers.values()} == {"3d"}
+    assert "sesame2" not in json.dumps(containers)
+
+
+@pytest.mark.skipif(not shutil.which("promtool"), reason="promtool is not installed")
+def test_the_alerts_fire_when_they_should():
+    tested = run("promtool", "test", "rules", DEPLOY / "prometheus/alerts.test.yml")
+    assert tested.returncode == 0, tested.stdout + tested.stderr
 
 
 @pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd is not installed")
@@ -104,7 +115,7 @@ async def test_the_cluster_configuration_survives_the_loss_of_its_leader(tmp_pat
         nodes = []
         for number, port in enumerate(ports):
             own = {"NATS_NAME": f"nats{number}", "NATS_STORE": str(tmp_path / f"nats{number}"), "NATS_ROUTES": routes}
-            for name, value in (SECRETS | own).items():
+            for name, value in (NODE | own).items():
                 monkeypatch.setenv(name, value)
             # Three nodes share this machine, so each needs a cluster port of its own.
             configuration = tmp_path / f"nats{number}.conf"
