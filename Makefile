@@ -1,12 +1,16 @@
 # Every target sets up what it needs inside this folder: .tools (uv) and .venv (the project, nats-server).
+# Only the tests' browser and libfaketime come from the system.
 PYTHON ?= python3
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 BIN := $(CURDIR)/.venv/bin
-WITH_ENV := PATH="$(BIN):$$PATH"
+# BROKER=bookworm, trixie or sid runs a target on the nats-server of that Debian suite.
+BROKER_BIN := $(CURDIR)/.tools/brokers/$(BROKER)
+WITH_ENV := PATH="$(if $(BROKER),$(BROKER_BIN):)$(BIN):$$PATH"
+BUS_TESTS := $(addprefix tests/integration/test_,bus.py log.py health.py listener.py rollup.py)
 
-.PHONY: setup lock run test lint format chaos bench
+.PHONY: setup lock run test test-oldest-broker lint format chaos soak bench
 
-setup: .venv/installed .venv/broker-fetched
+setup: .venv/installed .venv/broker-fetched $(if $(BROKER),$(BROKER_BIN)/nats-server)
 	@$(BIN)/python -m compileall -q shared services cli
 
 .tools/bin/uv:
@@ -23,6 +27,9 @@ setup: .venv/installed .venv/broker-fetched
 	@sh scripts/get-nats-server .venv/bin/nats-server sid trixie system
 	@touch $@
 
+%/nats-server:
+	@sh scripts/get-nats-server $@ $(BROKER)
+
 # Versions and hashes without download addresses, so that the lock works with any package mirror.
 lock: | $(UV)
 	$(UV) pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-annotate \
@@ -36,8 +43,11 @@ else
 endif
 
 test: setup
-	@sh scripts/get-chromium
+	@sh scripts/get-test-tools
 	$(WITH_ENV) pytest -q -n 4 --dist worksteal $(ARGS)
+
+test-oldest-broker:
+	@$(MAKE) --no-print-directory test BROKER=bookworm ARGS="$(BUS_TESTS)"
 
 lint: .venv/installed
 	$(BIN)/ruff check
@@ -50,7 +60,11 @@ format: .venv/installed
 	$(BIN)/ruff check --fix
 
 chaos: setup
+	@sh scripts/get-test-tools
 	$(WITH_ENV) python -m tests.chaos $(ARGS)
+
+soak: setup
+	$(WITH_ENV) python -m tests.soak $(ARGS)
 
 bench: setup
 	$(WITH_ENV) python -m benchmarks $(ARGS)

@@ -1,4 +1,4 @@
-"""`make chaos`: two thirds of the faults on one broker, the rest on three. Exits 1 when a promise is broken."""
+"""`make chaos`: seeded faults on one broker, on three, and under `up`. Exits 1 when a promise is broken."""
 
 import argparse
 import asyncio
@@ -10,7 +10,13 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from tests.chaos.stage import Setup, Stage, seeded
+from tests.chaos.plan import seeded
+from tests.chaos.stage import Setup, Stage
+from tests.support import clock
+from tests.support.broker import NATS_VERSION
+
+# Faults under `up` get a small share, since each waits until the system has recovered.
+SHARES = {"one": 0.6, "three": 0.37, "up": 0.03}
 
 say = partial(print, flush=True)
 
@@ -18,21 +24,24 @@ say = partial(print, flush=True)
 async def run(options, folder):
     # So that a run that is told to stop takes its processes and its mount along.
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, asyncio.current_task().cancel)
-    on_three = options.faults // 3
-    shares = {options.nodes: options.faults} if options.nodes else {1: options.faults - on_three, 3: on_three}
+    shares = {options.part: 1} if options.part else SHARES
+    if not clock.LIBRARY:
+        say("LEFT OUT: clock jumps, which need libfaketime.")
     violations = 0
-    for nodes, count in shares.items():
-        say(f"Seed {options.seed}: {count} faults on {nodes} broker(s).")
+    for number, (part, share) in enumerate(shares.items()):
+        count = round(share * options.faults)
+        say(f'Seed {options.seed}: {count} faults in part "{part}", on nats-server {".".join(map(str, NATS_VERSION))}.')
         setup = Setup(
-            nodes=nodes,
+            nodes=3 if part == "three" else 1,
+            supervised=part == "up",
             positional_check=not options.without_positional_check,
-            try_mounting=nodes == 1,
+            try_mounting=part != "three",
             wake_frozen_leader=options.wake_frozen_leader,
         )
-        stage = await Stage(folder / f"{nodes}-node", setup, options.seed, say).run(seeded(count, options.seed + nodes))
+        stage = await Stage(folder / part, setup, options.seed, say).run(seeded(count, 3 * options.seed + number))
         say("Faults:", ", ".join(f"{name} {times}" for name, times in sorted(stage.struck.items())))
-        if stage.struck["fill_disk"]:
-            say(f"The full disk was {stage.disk}.")
+        if part != "three":
+            say(f"A full disk was {stage.disk}." if stage.disk.can_fill else "LEFT OUT: a full disk.")
         say("Measured:", ", ".join(f"{name} {value:,}" for name, value in stage.measured.items()))
         for violation in stage.violations[:20]:
             say("BROKEN:", violation)
@@ -43,10 +52,10 @@ async def run(options, folder):
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.chaos", description=__doc__)
     parser.add_argument("--seed", type=int, default=1, help="fixes the faults and their order, not the timing")
-    parser.add_argument("--faults", type=int, default=210)
-    parser.add_argument("--nodes", type=int, choices=(1, 3), help="run only that part")
+    parser.add_argument("--faults", type=int, default=1000)
+    parser.add_argument("--part", choices=SHARES, help="give all the faults to that part")
     parser.add_argument("--without-positional-check", action="store_true", help="show that the run can fail")
-    parser.add_argument("--wake-frozen-leader", action="store_true", help="nats-server 2.9.10 may then fork its log")
+    parser.add_argument("--wake-frozen-leader", action="store_true", help="on nats-server 2.9 too, which may then fork")
     options, folder = parser.parse_args(), Path(tempfile.mkdtemp(prefix="disthealth-chaos-"))
     logging.getLogger("disthealth").setLevel(logging.ERROR)
     if violations := asyncio.run(run(options, folder)):

@@ -17,7 +17,7 @@ class Disk:
         return "a full tmpfs" if self._is_mounted else "RLIMIT_FSIZE on the broker"
 
     @contextmanager
-    def full(self, broker):
+    def full(self, broker_pid):
         """The limit lasts as long as the broker's process."""
         filler = self.path / "filler"
         if self._is_mounted:
@@ -25,7 +25,7 @@ class Disk:
                 while True:
                     file.write(bytes(2**20))
         else:
-            resource.prlimit(broker.process.pid, resource.RLIMIT_FSIZE, (0, 0))
+            resource.prlimit(broker_pid, resource.RLIMIT_FSIZE, (0, 0))
         try:
             yield
         finally:
@@ -34,8 +34,9 @@ class Disk:
     def __enter__(self):
         self.path.mkdir(parents=True)
         if self._try_mounting:
-            mount = ["mount", "-t", "tmpfs", "-o", "size=64m", "tmpfs", self.path]
-            self._is_mounted = subprocess.run(mount, capture_output=True).returncode == 0
+            mount = ["mount", "-t", "tmpfs", "-o", "size=256m", "tmpfs", self.path]
+            with suppress(FileNotFoundError):
+                self._is_mounted = subprocess.run(mount, capture_output=True).returncode == 0
         return self
 
     def __exit__(self, *_):

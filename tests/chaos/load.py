@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from itertools import count
 
@@ -24,9 +25,14 @@ class Load:
     def __init__(self, sites, source, witness, random):
         self._source, self._witness, self._random = source, witness, random
         self._files = {f"{site.url}/{n}.nt": (site, f"/{n}.nt") for site in sites for n in range(_FILES_PER_HOST)}
-        # The catalogue drops and declares the first of each host again and again.
-        self.lasting = [url for url in self._files if not url.endswith("/0.nt")]
+        # Nothing is ever wrong with the first host, and nobody outside reports on it.
+        self.healthy_site, *self._unsteady_sites = sites
+        self._unsteady = [url for url, (site, _) in self._files.items() if site is not self.healthy_site]
+        # The catalogue drops and declares the first file of each other host again and again.
+        self._passing = [url for url in self._unsteady if url.endswith("/0.nt")]
+        self.lasting = [url for url in self._unsteady if url not in self._passing]
         self._versions, self._outcomes, self._fingerprints = count(1), count(1), {}
+        self._down = None
         self.calm()
 
     def __len__(self):
@@ -38,11 +44,27 @@ class Load:
             self._serve(url, _TRIPLE)
         self._declare(self._files)
 
+    @contextmanager
+    def outage(self, random):
+        """One host answers 503 to everything."""
+        site = random.choice(self._unsteady_sites)
+        site.pages = dict.fromkeys(site.pages, Page(status=503))
+        self._down = site
+        try:
+            yield
+        finally:
+            self._down = None
+            for url in self._unsteady:
+                if self._files[url][0] is site:
+                    self._serve(url, _TRIPLE)
+
     async def keep_changing(self):
         while True:
             await asyncio.sleep(0.25)
-            url = self._random.choice(list(self._files))
+            url = self._random.choice(self._unsteady)
             site, path = self._files[url]
+            if site is self._down:
+                continue
             match self._random.choice(["valid"] * 4 + ["broken", "page", 404, 503, 429, "catalogue"]):
                 case "valid":
                     self._serve(url, _TRIPLE)
@@ -51,7 +73,7 @@ class Load:
                 case "page":
                     site.pages[path] = Page(b"<!doctype html><p>Moved", "text/html", delay_s=_ANSWER_S)
                 case "catalogue":
-                    self._declare(one for one in self._files if one in self.lasting or self._random.random() < 0.6)
+                    self._declare(one for one in self._files if one not in self._passing or self._random.random() < 0.6)
                 case status:
                     site.pages[path] = Page(status=status, headers={"Retry-After": "1"}, delay_s=_ANSWER_S)
 

@@ -55,16 +55,15 @@ class Witness:
                             raise BrokenPromiseError(f"Change {sequence} is stored at position {position}.")
             await asyncio.sleep(0.5)
 
-    async def keep_subscribing(self, gateway_url):
-        async with httpx.AsyncClient(timeout=5, trust_env=False) as client:
-            while True:
-                last = {"Last-Event-ID": self.streamed[-1]["id"] if self.streamed else "0"}
-                with suppress(httpx.HTTPError):
-                    async with client.stream("GET", f"{gateway_url}/api/changes/stream", headers=last) as stream:
-                        async for line in stream.aiter_lines():
-                            if line.startswith("data:") and "specversion" in (sent := json.loads(line[5:])):
-                                self.streamed.append(sent)
-                await asyncio.sleep(0.3)
+    async def keep_subscribing(self, gateway):
+        while True:
+            last = {"Last-Event-ID": self.streamed[-1]["id"] if self.streamed else "0"}
+            with suppress(httpx.HTTPError):
+                async with gateway.stream("GET", "/api/changes/stream", headers=last) as stream:
+                    async for line in stream.aiter_lines():
+                        if line.startswith("data:") and "specversion" in (sent := json.loads(line[5:])):
+                            self.streamed.append(sent)
+            await asyncio.sleep(0.3)
 
     def note_cut(self, whole, kept):
         self.cut |= {(position, payload) for position, payload in whole.items() if position > kept}

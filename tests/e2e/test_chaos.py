@@ -2,8 +2,8 @@
 
 from random import Random
 
-from tests.chaos import faults
-from tests.chaos.faults import BROKER, BUS, Fault
+from tests.chaos import broker_faults, faults
+from tests.chaos.plan import BROKER, BUS, Fault
 from tests.chaos.stage import Setup, Stage
 
 # No probe is killed here: its hosts would be left alone for 9 s.
@@ -11,13 +11,13 @@ SHORT = [
     (faults.kill, "rollup-1"),
     (faults.kill, "importer-listener-1"),
     (faults.duplicate, BUS),
-    (faults.kill_broker, BROKER),
+    (broker_faults.kill_broker, BROKER),
     (faults.freeze, "rollup-2"),
     (faults.malformed, BUS),
     (faults.kill, "scheduler-1"),
     (faults.late, BUS),
-    (faults.delete_snapshot, "rollup-1"),
-    (faults.truncate_and_repair, BROKER),
+    (faults.spoil_cache, "rollup-1"),
+    (broker_faults.lose_event_tail, BROKER),
     (faults.kill, "gateway-1"),
 ]
 INSTANCES = {"rollup": 2, "scheduler": 2}

@@ -15,7 +15,7 @@ import pytest
 
 from tests.support.events import NT
 from tests.support.site import FEBRUARY, Page
-from tests.support.system import System, catalogue, disthealth
+from tests.support.system import System, catalogue, child_of, disthealth
 from tests.support.waiting import eventually, free_port
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -28,13 +28,6 @@ def story(system, name):
         change["current"] or {"state": "withdrawn"} for change in system.changes() if change["url"].endswith(name)
     ]
     return [state.get("cause", state["state"]) + "?" * state.get("shallow", False) for state in states]
-
-
-def child(system, word):
-    children = psutil.Process(system.process.pid).children()
-    return next(
-        one for one in children if one.status() != "zombie" and word in " ".join(one.cmdline()).split(" -c ")[0]
-    )
 
 
 def test_distributions_break_and_mend_and_leave(site, tmp_path):
@@ -105,7 +98,7 @@ def test_the_deep_parse_finds_a_late_error_even_when_its_worker_is_killed(site, 
     site.pages["/dump"] = Page(type=NT, stream=slowly, headers={"ETag": '"1"'})
     with System(tmp_path, (f"{site.url}/dump", NT), deep="true", interval="1h", deep_cooldown="1s") as system:
         eventually(lambda: site.methods("/dump"), ["GET", "GET"])
-        child(system, "run importer").kill()
+        child_of(system.process, "run importer").kill()
         released = True
         eventually(lambda: story(system, "dump"), ["usable?", "invalid"])
         assert "line 20001" in system.statuses()["dump"]["message"]
@@ -129,7 +122,7 @@ def test_it_restarts_its_broker_keeps_others_out_and_leaves_no_child_behind(site
     site.pages["/dump"] = GOOD
     with System(tmp_path, (f"{site.url}/dump", NT)) as system:
         eventually(system.labels, {"dump": "usable"})
-        child(system, "nats-server").kill()
+        child_of(system.process, "nats-server").kill()
         second = disthealth("up", "--data-dir", system.data, "--port", free_port(), "--nats-port", free_port())
         assert (second.returncode, "Another disthealth is using" in second.stderr) == (2, True)
         site.pages["/dump"] = Page(b"<html>", "text/html")

@@ -1,5 +1,6 @@
-"""A real nats-server on a port and in a folder of its own."""
+"""A real nats-server on a port and in a folder of its own. It is the first one on PATH."""
 
+import re
 import shutil
 import socket
 import subprocess
@@ -7,6 +8,7 @@ import subprocess
 from tests.support.waiting import eventually, free_port
 
 NATS_SERVER = shutil.which("nats-server") or "/usr/sbin/nats-server"
+NATS_VERSION = tuple(map(int, re.findall(r"\d+", subprocess.check_output([NATS_SERVER, "-v"], text=True))[:3]))
 
 
 class Broker:

@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import psutil
+
 from tests.support.waiting import eventually, free_port
 
 COMMAND = str(Path(sys.executable).with_name("disthealth"))
@@ -27,6 +29,12 @@ def catalogue(*entries):
         )
         lines.append(f'<urn:d:{number}> dcat:downloadURL "{url}" {typed} .')
     return "\n".join(lines) + "\n"
+
+
+def child_of(process, words):
+    """The child process that has these words in its command, such as "run probe"."""
+    children = [one for one in psutil.Process(process.pid).children() if one.status() != psutil.STATUS_ZOMBIE]
+    return next(one for one in children if words in " ".join(one.cmdline()))
 
 
 class System:
