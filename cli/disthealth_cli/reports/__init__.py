@@ -16,7 +16,7 @@ class ReportWriter(Protocol):
 
 
 def report_in(name: str, *, show_all: bool = False, fail_on_warning: bool = False) -> ReportWriter:
-    from disthealth_cli.reports import junit, plain, rdf, table
+    from disthealth_cli.reports import junit, plain, table
 
     output = sys.stdout.buffer
     match name:
@@ -27,9 +27,14 @@ def report_in(name: str, *, show_all: bool = False, fail_on_warning: bool = Fals
         case "junit":
             return junit.JunitReport(output, fail_on_warning=fail_on_warning)
         case "shacl":
-            return rdf.ShaclReport(output)
-        case "dqv":
-            return rdf.DqvReport(output)
+            from disthealth_cli.reports.shacl import ShaclReport
+
+            return ShaclReport(output)
+        case "dqv" | "dqv-graphs":
+            from disthealth_cli.reports.quality import QualityReport
+            from disthealth_core.exports import quality
+
+            return QualityReport(output, quality.turtle if name == "dqv" else quality.named_graphs)
         case "listing":
             return table.Listing()
         case "details":

@@ -1,5 +1,8 @@
-"""A Status as a row for a spreadsheet."""
+"""Statuses as rows for a spreadsheet."""
 
+import csv
+import io
+from collections.abc import Iterable
 from datetime import datetime
 
 from disthealth.documents import Status
@@ -22,9 +25,24 @@ COLUMNS = (
     "failingSince",
     "warnings",
     "id",
+    "format",
+    "recordCount",
+    "tripleCount",
+    "graceEndsAt",
+    "finalUrl",
+    "publisherIri",
+    "distributionIri",
+    "note",
 )
 # Excel refuses a cell of more than 32,767 characters.
 _CELL_CHARS = 32_000
+
+
+def csv_of(rows: Iterable[Iterable[object]], *, first: bool) -> bytes:
+    """A part of a file. The first has a byte order mark, without which Excel reads UTF-8 as a local code page."""
+    text = io.StringIO()
+    csv.writer(text).writerows(rows)
+    return text.getvalue().encode("utf-8-sig" if first else "utf-8")
 
 
 def row_of(status: Status) -> list[str]:
@@ -37,7 +55,7 @@ def row_of(status: Status) -> list[str]:
         status.message,
         status.remedy,
         status.since,
-        [dataset.publisher for dataset in datasets],
+        [dataset.publisher or dataset.publisher_iri for dataset in datasets],
         [dataset.title for dataset in datasets],
         [dataset.iri for dataset in datasets],
         status.media_type,
@@ -47,13 +65,23 @@ def row_of(status: Status) -> list[str]:
         probe and probe.failing_since,
         [warning.message for warning in status.warnings],
         status.id,
+        status.format,
+        status.record_count,
+        status.triple_count,
+        probe and probe.grace_ends_at,
+        status.final_url,
+        [dataset.publisher_iri for dataset in datasets],
+        list(status.iris),
+        status.note,
     )
-    return [_cell(value) for value in values]
+    return [cell_of(value) for value in values]
 
 
-def _cell(value: object) -> str:
+def cell_of(value: object) -> str:
+    if value is None:
+        return ""
     if isinstance(value, datetime):
         return value.isoformat(timespec="seconds").replace("+00:00", "Z")
-    text = " | ".join(dict.fromkeys(filter(None, value))) if isinstance(value, list) else str(value or "")
+    text = " | ".join(dict.fromkeys(filter(None, value))) if isinstance(value, list) else str(value)
     # A spreadsheet would run a stranger's title as a formula.
-    return ("'" + text if text.startswith(("=", "+", "-", "@")) else text)[:_CELL_CHARS]
+    return ("'" + text if text.lstrip().startswith(("=", "+", "-", "@")) else text)[:_CELL_CHARS]

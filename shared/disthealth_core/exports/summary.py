@@ -1,79 +1,136 @@
 """Counting distributions, one at a time, so that a summary never needs them all at once."""
 
 from collections import Counter
+from collections.abc import Iterable
 from heapq import nsmallest
-from typing import NamedTuple, get_args
+from typing import NamedTuple, TypeVar, get_args
 
 from disthealth.documents import Dataset, Label, Status, Summary, Tally
 from disthealth.rule import State
 from disthealth_core.urls import host_of
 
 LISTED = 1000
+T = TypeVar("T", bound=Tally)
 
 
-class Traits(NamedTuple):
-    """What distributions are counted and filtered by."""
+class Condition(NamedTuple):
+    """How a distribution is doing."""
 
     state: str
     label: str
     outcome: str | None
     problem: str | None
+    # Its probes fail, and it is still within grace.
+    failing: bool
+
+
+class Publisher(NamedTuple):
+    iri: str | None
+    name: str | None
+
+    @property
+    def key(self) -> str:
+        """A publisher is its IRI where it has one: two bodies may share a name, and one may change its name."""
+        return self.iri or self.name or ""
+
+
+class Traits(NamedTuple):
+    """What distributions are counted and filtered by."""
+
+    condition: Condition
     host: str
-    datasets: tuple[Dataset, ...]
+    format: str
+    publishers: tuple[Publisher, ...]
 
     @classmethod
     def of(cls, status: Status) -> "Traits":
-        outcome = status.reachability.outcome if status.reachability else None
-        return cls(status.usability.state, status.label, outcome, status.problem, host_of(status.url), status.datasets)
+        probe = status.reachability
+        is_failing = bool(probe and probe.grace_ends_at)
+        outcome = probe.outcome if probe else None
+        condition = Condition(status.usability.state, status.label, outcome, status.problem, is_failing)
+        return cls(condition, host_of(status.url), status.format or "", publishers_of(status.datasets))
 
-    @property
-    def publishers(self) -> set[str]:
-        return {dataset.publisher for dataset in self.datasets if dataset.publisher}
+
+def publishers_of(datasets: Iterable[Dataset]) -> tuple[Publisher, ...]:
+    """Each once, under the first name that it is given."""
+    found: dict[str, Publisher] = {}
+    for dataset in datasets:
+        if key := dataset.publisher_iri or dataset.publisher:
+            known = found.get(key)
+            if known is None or known.name is None:
+                found[key] = Publisher(dataset.publisher_iri, dataset.publisher)
+    return tuple(found.values())
+
+
+def summary_of(
+    conditions: Iterable[tuple[Condition, int]],
+    publishers: Iterable[Tally],
+    hosts: Iterable[Tally],
+    formats: Iterable[Tally],
+) -> Summary:
+    columns: list[Counter[str]] = [Counter() for _ in range(4)]
+    failing = 0
+    for condition, count in conditions:
+        failing += count * condition.failing
+        for counts, word in zip(columns, condition[:4], strict=True):
+            if word:
+                counts[word] += count
+    states, labels, outcomes, problems = (
+        dict(sorted(counts.items(), key=lambda item: (-item[1], item[0]))) for counts in columns
+    )
+    return Summary(
+        total=sum(states.values()),
+        states=dict.fromkeys(get_args(State), 0) | states,
+        labels=dict.fromkeys(get_args(Label), 0) | labels,
+        outcomes=outcomes,
+        problems=problems,
+        publishers=worst(publishers),
+        hosts=worst(hosts),
+        formats=worst(formats),
+        failing=failing,
+    )
+
+
+def worst(tallies: Iterable[T]) -> tuple[T, ...]:
+    return tuple(
+        nsmallest(LISTED, tallies, lambda one: (-one.unusable, -one.failing, -one.total, one.name, one.iri or ""))
+    )
 
 
 class Counts:
     def __init__(self) -> None:
-        self._conditions: Counter[tuple[str, str, str | None, str | None]] = Counter()
-        self._publishers, self._hosts = _Owners(), _Owners()
+        self._conditions: Counter[Condition] = Counter()
+        self._publishers, self._hosts, self._formats = _Tallies(), _Tallies(), _Tallies()
 
     def add(self, traits: Traits, step: int = 1) -> None:
-        """A step of -1 takes a distribution out again."""
-        self._conditions[traits[:4]] += step
-        unusable = traits.state == "unusable"
-        self._hosts.add(traits.host, unusable, step)
+        condition = traits.condition
+        self._conditions[condition] += step
+        self._hosts.add(traits.host, condition, step)
+        self._formats.add(traits.format, condition, step)
         for publisher in traits.publishers:
-            self._publishers.add(publisher, unusable, step)
+            self._publishers.add(publisher.name, condition, step, publisher.iri)
 
     def summary(self) -> Summary:
-        states, labels, outcomes, problems = (self._by(column) for column in range(4))
-        return Summary(
-            total=sum(states.values()),
-            states=dict.fromkeys(get_args(State), 0) | states,
-            labels=dict.fromkeys(get_args(Label), 0) | labels,
-            outcomes=outcomes,
-            problems=problems,
-            publishers=self._publishers.worst(),
-            hosts=self._hosts.worst(),
-        )
-
-    def _by(self, column: int) -> dict[str, int]:
-        counts: Counter[str] = Counter()
-        for condition, count in self._conditions.items():
-            if count and (word := condition[column]):
-                counts[word] += count
-        return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))
+        return summary_of(self._conditions.items(), self._publishers.all(), self._hosts.all(), self._formats.all())
 
 
-class _Owners:
+class _Tallies:
     def __init__(self) -> None:
-        self._total: Counter[str] = Counter()
-        self._unusable: Counter[str] = Counter()
+        self._counts: Counter[tuple[str, str]] = Counter()
+        self._names: dict[str, tuple[str, str | None]] = {}
 
-    def add(self, name: str, unusable: bool, step: int) -> None:
-        self._total[name] += step
-        if unusable:
-            self._unusable[name] += step
+    def add(self, name: str | None, condition: Condition, step: int, iri: str | None = None) -> None:
+        if key := iri or name:
+            self._counts[key, condition.state] += step
+            self._counts[key, "failing"] += step * condition.failing
+            if name or key not in self._names:
+                self._names[key] = name or key, iri
 
-    def worst(self) -> tuple[Tally, ...]:
-        ranked = ((-self._unusable[name], -total, name) for name, total in self._total.items() if total and name)
-        return tuple(Tally(name=name, total=-total, unusable=-bad) for bad, total, name in nsmallest(LISTED, ranked))
+    def all(self) -> Iterable[Tally]:
+        for key, (name, iri) in self._names.items():
+            usable, unusable, unknown, failing = (
+                self._counts[key, one] for one in ("usable", "unusable", "unknown", "failing")
+            )
+            yield Tally(
+                name=name, iri=iri, total=usable + unusable + unknown, usable=usable, unusable=unusable, failing=failing
+            )
