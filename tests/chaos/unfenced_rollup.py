@@ -5,11 +5,12 @@ from disthealth_core.bus.log import store
 from disthealth_rollup import changes
 
 
-async def append_anywhere(bus, _position, subject, payload):
-    await store(bus, subject, payload)
+async def append_anywhere(bus, _stream, _position, messages):
+    for subject, payload in messages:
+        await store(bus, subject, payload)
     return True
 
 
 if __name__ == "__main__":
-    changes.append_at = append_anywhere
+    changes.append_all_at = append_anywhere
     main()

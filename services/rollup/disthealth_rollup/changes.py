@@ -4,11 +4,15 @@ Every replica computes the same bytes for n, so it does not matter which of them
 why replicas need no lease, and why a crash neither loses nor repeats a change.
 """
 
+from collections.abc import Sequence
+from functools import partial
+from itertools import groupby
+
 from disthealth.documents import Change
 from disthealth_core.bus import names
 from disthealth_core.bus.connection import Bus, persistently
 from disthealth_core.bus.follow import LogRewoundError
-from disthealth_core.bus.log import append_at, entry_at, last_entry, last_position
+from disthealth_core.bus.log import append_all_at, entry_at, last_entry, last_position
 from disthealth_core.messages.events import Gap, Repaired, decode_event, encode
 from disthealth_rollup.fold.ledger import Ledger
 
@@ -27,28 +31,25 @@ class ChangeLog:
         # Changes caused before the last repair are history, whatever the fold now makes of their events.
         self._settled_before = 0
 
-    async def open(self, ledger: Ledger) -> None:
-        """Raises LogRewoundError when the ledger, from a snapshot, does not fit the stored changes."""
+    async def open(self, ledger: Ledger, unpublished: Sequence[Change]) -> None:
+        """Publish what a stored ledger still owes. Raises LogRewoundError when it does not fit the stored changes."""
         gap = await last_gap(self._bus)
         if gap and not gap.final:
             raise DivergedError("a repair was not finished")
         self._settled_before = gap.start if gap else 0
-        self._stored = await persistently("read the changes", lambda: last_position(self._bus, names.CHANGES))
+        self._stored = await self._count_stored()
         if gap and self._stored < gap.last_change:
             raise DivergedError("changes from before the last repair are missing")
+        await self.publish(unpublished)
         last = ledger.last_change
-        if last and ledger.position >= self._settled_before and not await self._is_stored(last):
+        if last and last.data.caused_by >= self._settled_before and not await self._is_stored(last):
             raise LogRewoundError(names.CHANGES, ledger.sequence)
 
-    async def publish(self, change: Change) -> None:
-        sequence = change.data.sequence
-        if change.data.caused_by < self._settled_before or sequence < self._stored:
-            return
-        if sequence > self._stored and await persistently("store a change", lambda: self._append(change)):
-            return
-        # Of the changes that others stored, the last is compared. `audit` compares them all.
-        if sequence == self._stored and not await self._is_stored(change):
-            raise DivergedError(f"change {sequence} is not the one that the events give")
+    async def publish(self, changes: Sequence[Change]) -> None:
+        due = (change for change in changes if change.data.caused_by >= self._settled_before)
+        # A repair makes the numbers jump.
+        for _, run in groupby(enumerate(due), lambda pair: pair[1].data.sequence - pair[0]):
+            await self._publish_run([change for _, change in run])
 
     async def verify(self, ledger: Ledger) -> None:
         """Either stream may lose its tail while there is nothing to publish."""
@@ -62,17 +63,27 @@ class ChangeLog:
         if stored > ledger.sequence and events == ledger.position:
             raise DivergedError(f"{stored} changes are stored, and the events give {ledger.sequence}")
 
-    async def _append(self, change: Change) -> bool:
-        """False when the position was taken, by another replica or by an attempt whose answer was lost."""
-        sequence = change.data.sequence
-        while not await append_at(self._bus, sequence, names.change_subject(change), encode(change)):
-            self._stored = await last_position(self._bus, names.CHANGES)
-            if self._stored >= sequence:
-                return False
-            if self._stored < sequence - 1:
-                raise LogRewoundError(names.CHANGES, sequence - 1)
-        self._stored = sequence
-        return True
+    async def _publish_run(self, run: list[Change]) -> None:
+        """A position may be taken by another replica, or by an attempt whose answer was lost."""
+        first = run[0].data.sequence
+        while True:
+            taken = max(self._stored - first + 1, 0)
+            # Of the changes that are there already, the last is compared. `audit` compares them all.
+            if 0 < taken <= len(run) and not await self._is_stored(run[taken - 1]):
+                raise DivergedError(f"change {self._stored} is not the one that the events give")
+            if taken >= len(run):
+                return
+            messages = [(names.change_subject(change), encode(change)) for change in run[taken:]]
+            append = partial(append_all_at, self._bus, names.CHANGES, first + taken, messages)
+            if await persistently("store a change", append):
+                self._stored = run[-1].data.sequence
+                return
+            self._stored = await self._count_stored()
+            if self._stored < first + taken - 1:
+                raise LogRewoundError(names.CHANGES, first + taken - 1)
+
+    async def _count_stored(self) -> int:
+        return await persistently("read the changes", lambda: last_position(self._bus, names.CHANGES))
 
     async def _is_stored(self, change: Change) -> bool:
         stored = await persistently("read a change", lambda: entry_at(self._bus, names.CHANGES, change.data.sequence))

@@ -3,129 +3,139 @@
 import asyncio
 import logging
 import time
-from contextlib import aclosing, suppress
+from collections.abc import Sequence
+from contextlib import aclosing, closing, suppress
 from pathlib import Path
-
-import msgspec
-from nats.aio.msg import Msg
 
 from disthealth_core.bus import names
 from disthealth_core.bus.aside import set_aside
-from disthealth_core.bus.asking import REFUSAL_HEADER
 from disthealth_core.bus.connection import BUS_ERRORS, Bus, persistently
-from disthealth_core.bus.follow import LogRewoundError
+from disthealth_core.bus.follow import LogRewoundError, follow
 from disthealth_core.bus.heartbeat import beat, instance_name
-from disthealth_core.bus.log import Entry, last_position
-from disthealth_core.messages.events import DECODING_ERRORS, Probed, Repaired, Undecodable, decode_event
+from disthealth_core.bus.log import Entry, Mark, entry_at, last_position
+from disthealth_core.bus.restoring import until_restored
+from disthealth_core.messages.events import Probed, Undecodable, decode_event
 from disthealth_core.messages.jobs import Heartbeat
-from disthealth_core.messages.queries import AnyQuery, BadQueryError
 from disthealth_rollup.changes import ChangeLog, DivergedError, last_gap
-from disthealth_rollup.store.answers import Stopwatch, answer
-from disthealth_rollup.store.index import Index
-from disthealth_rollup.store.replica import Replica
+from disthealth_rollup.responder import CATCHING_UP, Responder
+from disthealth_rollup.store.state import State
+from disthealth_rollup.store.storage import STORAGE_ERRORS, Storage
 
-_CATCHING_UP = "The rollup is still reading the log."
 _VERIFY_EVERY_S = 2.0
+# A crash costs only the reading again of what came after the last commit, and few commits write less.
+_COMMIT_EVERY_S = 3.0
+_TRY_DISK_EVERY_S = 10.0
 # A cluster that is changing leader can look diverged for a moment, so a stopped rollup looks again.
 _STOPPED_FOR_S = 20
-_QUERIES: msgspec.json.Decoder[AnyQuery] = msgspec.json.Decoder(AnyQuery)
+# Other services may share the event loop, and get their turn after this many events.
+_EVENTS_AT_ONCE = 500
 
 log = logging.getLogger("disthealth.rollup")
 
 
-async def run(bus: Bus, snapshot: Path) -> None:
-    await _Rollup(bus, snapshot).run()
+async def run(bus: Bus, folder: Path) -> None:
+    """`folder` holds the database. Replicas may share it."""
+    with closing(Storage(folder)) as storage:
+        await _Rollup(bus, storage).run()
 
 
 class _Rollup:
-    def __init__(self, bus: Bus, snapshot: Path) -> None:
-        self._bus, self._replica, self._changes = bus, Replica(bus, snapshot), ChangeLog(bus)
-        self._stopwatch = Stopwatch()
-        # There is no index, and no answer, until the ledger has caught up with the log.
-        self._index: Index | None = None
-        self._trouble: str | None = _CATCHING_UP
+    def __init__(self, bus: Bus, storage: Storage) -> None:
+        self._bus, self._storage, self._changes = bus, storage, ChangeLog(bus)
+        self._responder = Responder(bus, storage)
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as group:
             group.create_task(beat(self._bus, self._heartbeat))
-            queries = await self._bus.nats.subscribe(names.QUERY, queue="rollup", cb=self._reply)
-            try:
-                await self._replica.load()
-                while True:
-                    await self._follow_until_at_odds()
-                    self._replica.start_over()
-            finally:
-                with suppress(*BUS_ERRORS):
-                    await queries.unsubscribe()
-                await self._replica.save()
+            group.create_task(self._responder.run())
+            while True:
+                await self._follow_until_interrupted()
 
-    async def _follow_until_at_odds(self) -> None:
-        gap = await last_gap(self._bus)
+    async def _follow_until_interrupted(self) -> None:
+        await until_restored(self._bus)
+        gap, state = await last_gap(self._bus), self._storage.database.state
         try:
-            await self._follow()
+            await self._follow(state)
         except LogRewoundError as error:
-            self._index, self._trouble = None, _CATCHING_UP
-            if self._replica.ledger.position:
+            self._responder.trouble = CATCHING_UP
+            if state.ledger.position:
                 log.warning("%s Reading the log from its start.", error)
+            self._storage.start_over()
+        except STORAGE_ERRORS as error:
+            self._responder.trouble = CATCHING_UP
+            self._storage.recover(self._storage.database.failure or error)
+            # An error that a new database does not cure must not take all of the processor.
+            await asyncio.sleep(0.2)
         except DivergedError as error:
-            self._index, self._trouble = None, str(error)
+            self._responder.trouble = str(error)
             log.error("%s", error)
             for _ in range(2 * _STOPPED_FOR_S):
                 if await last_gap(self._bus) != gap:
                     break
                 await asyncio.sleep(0.5)
 
-    async def _follow(self) -> None:
-        ledger, verified_at = self._replica.ledger, 0.0
-        await self._changes.open(ledger)
+    async def _follow(self, state: State) -> None:
+        """Returns when the state has moved from memory to a file."""
+        database, ledger, mark = self._storage.database, state.ledger, state.mark
+        if mark:
+            await self._require(mark)
+        await self._changes.open(ledger, state.unpublished)
+        state.unpublished = []
         end = await persistently("read the log", lambda: last_position(self._bus, names.EVENTS))
-        async with aclosing(self._replica.batches()) as batches:
+        verify, commit, try_disk = _Timer(_VERIFY_EVERY_S), _Timer(_COMMIT_EVERY_S), _Timer(_TRY_DISK_EVERY_S)
+        try_disk.is_due()
+        async with aclosing(follow(self._bus, names.EVENTS, mark or 0)) as batches:
             async for batch in batches:
-                for entry in batch:
-                    await self._apply(entry)
+                if batch and batch[0].restoring and await until_restored(self._bus):
+                    raise LogRewoundError(names.EVENTS, 0)
+                for start in range(0, len(batch), _EVENTS_AT_ONCE):
+                    await self._apply(state, batch[start : start + _EVENTS_AT_ONCE])
+                    await asyncio.sleep(0)
+                if database.failure:
+                    raise database.failure
+                if commit.is_due() or not batch:
+                    await database.save()
                 if batch and ledger.position < end:
                     continue
-                if time.monotonic() - verified_at > _VERIFY_EVERY_S:
+                if verify.is_due():
                     with suppress(*BUS_ERRORS):
                         await self._changes.verify(ledger)
-                    verified_at = time.monotonic()
-                if self._index is None:
-                    self._index = await asyncio.to_thread(Index, ledger.records.values())
-                    self._trouble = None
+                self._responder.trouble = None
+                if try_disk.is_due() and self._storage.return_to_disk():
+                    return
 
-    async def _apply(self, entry: Entry) -> None:
-        ledger, event = self._replica.ledger, decode_event(entry.payload)
-        if isinstance(event, Undecodable):
-            reason = f"Event {entry.position} is malformed: {event.reason}"
-            await set_aside(self._bus, f"event-{entry.position}", entry.subject, entry.payload, reason)
-            ledger.apply(entry.position, event)
-            return
-        before = ledger.records.get(event.subject)
-        changes = ledger.apply(entry.position, event)
-        if isinstance(event, Repaired):
-            self._index = None
-        elif self._index:
-            self._index.update(before, ledger.records.get(event.subject))
-            if isinstance(event, Probed):
-                self._stopwatch.add(event.data.took_ms / 1000)
-        for change in changes:
-            await self._changes.publish(change)
+    async def _require(self, mark: Mark) -> None:
+        """Before anything is published from a stored state: the log may have lost the events that gave it."""
+        found = await persistently("read the log", lambda: entry_at(self._bus, names.EVENTS, mark.position))
+        if found is None or Mark.of(found) != mark:
+            raise LogRewoundError(names.EVENTS, mark.position)
 
-    async def _reply(self, request: Msg) -> None:
-        payload, refusal = self._answer(request.data)
-        if request.reply:
-            with suppress(*BUS_ERRORS):
-                headers = {REFUSAL_HEADER: refusal} if refusal else None
-                await self._bus.nats.publish(request.reply, payload, headers=headers)
-
-    def _answer(self, request: bytes) -> tuple[bytes, str | None]:
-        try:
-            query = _QUERIES.decode(request)
-            if self._index is None or self._replica.ledger.position < query.at_least:
-                return (self._trouble or _CATCHING_UP).encode(), "rollup"
-            return answer(query, self._replica.ledger, self._index, self._stopwatch), None
-        except (*DECODING_ERRORS, BadQueryError) as error:
-            return str(error).encode(), "query"
+    async def _apply(self, state: State, entries: Sequence[Entry]) -> None:
+        for entry in entries:
+            event = decode_event(entry.payload)
+            if isinstance(event, Undecodable):
+                reason = f"Event {entry.position} is malformed: {event.reason}"
+                await set_aside(self._bus, f"event-{entry.position}", entry.subject, entry.payload, reason)
+            elif isinstance(event, Probed) and self._responder.trouble is None:
+                self._responder.probe_times.add(event.data.took_ms / 1000)
+            state.apply(entry, event)
+        await self._changes.publish(state.unpublished)
+        state.unpublished = []
 
     def _heartbeat(self) -> Heartbeat:
-        return Heartbeat(service="rollup", instance=instance_name(), trouble=self._trouble)
+        position = self._storage.database.state.ledger.position
+        return Heartbeat(service="rollup", instance=instance_name(), trouble=self._responder.trouble, position=position)
+
+
+class _Timer:
+    """Due at once, and then after each interval."""
+
+    def __init__(self, interval_s: float) -> None:
+        self._interval_s, self._due_at = interval_s, time.monotonic()
+
+    def is_due(self) -> bool:
+        now = time.monotonic()
+        if now < self._due_at:
+            return False
+        self._due_at = now + self._interval_s
+        return True

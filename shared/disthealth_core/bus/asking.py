@@ -27,7 +27,7 @@ from disthealth_core.messages.queries import (
     Section,
     StatusPage,
 )
-from disthealth_core.urls import normal_url
+from disthealth_core.urls import normal_url, url_key
 
 # On an answer that is none: "query" when the query is at fault, "rollup" when asking again may help.
 REFUSAL_HEADER = "Disthealth-Refused"
@@ -75,11 +75,11 @@ async def at_urls(
     bus: Bus, urls: Sequence[str], at_least: int = 0, patience_s: float = PATIENCE_S
 ) -> list[list[Status]]:
     """For each URL, in the order given, the distributions at it."""
-    keys = [normal_url(url) for url in urls]
+    keys = [url_key(normal_url(url)) for url in urls]
     found: dict[str, list[Status]] = {key: [] for key in keys}
     for some in _fitting_one_message(list(found)):
         async for status in statuses(bus, Search(urls=some, at_least=at_least), patience_s):
-            found[normal_url(status.url)].append(status)
+            found[url_key(status.url)].append(status)
     return [found[key] for key in keys]
 
 

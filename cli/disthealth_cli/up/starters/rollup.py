@@ -1,8 +1,24 @@
 """Starts the rollup."""
 
+from contextlib import suppress
+from pathlib import Path
+
 from disthealth_cli.up.wiring import Wiring
 from disthealth_rollup import service
 
+_OLD_SNAPSHOT = b"disthealth snapshot 1 "
+
 
 async def serve(wiring: Wiring) -> None:
-    await service.run(wiring.bus, wiring.folder.snapshot("rollup"))
+    _remove_old_snapshots(wiring.folder.path / "snapshots")
+    await service.run(wiring.bus, wiring.folder.path / "state")
+
+
+def _remove_old_snapshots(folder: Path) -> None:
+    """Release 1.0.0 kept its caches here, and they may take a gigabyte."""
+    with suppress(OSError):
+        for path in folder.iterdir():
+            with path.open("rb") as file:
+                if file.read(len(_OLD_SNAPSHOT)) == _OLD_SNAPSHOT:
+                    path.unlink()
+        folder.rmdir()

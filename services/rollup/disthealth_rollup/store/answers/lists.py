@@ -1,0 +1,128 @@
+"""Lists of distributions, and the description of one."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from msgspec import Raw
+from msgspec.structs import replace
+
+from disthealth.documents import Status
+from disthealth_core.messages.events import encode
+from disthealth_core.messages.queries import BadQueryError, Declared, Describe, Description, Page, Paged, Search
+from disthealth_rollup.fold.record import Record
+from disthealth_rollup.store.answers.paging import PAGE_BYTES, Integer, page_of, place_in
+from disthealth_rollup.store.answers.selection import BY_COHORT, BY_ROW, Selection, row_count
+from disthealth_rollup.store.encoding import RECORD, checked, time_at
+from disthealth_rollup.store.reading import Reader
+from disthealth_rollup.views.status import status_of
+
+_WORST_FIRST = """CASE WHEN c.label = 'unreachable' THEN 0 WHEN c.label = 'invalid' THEN 1 WHEN c.failing THEN 2
+    WHEN c.label = 'changed' THEN 3 WHEN c.label = 'unchecked' THEN 4 WHEN c.label = 'reachable' THEN 5 ELSE 6 END"""
+# What each order sorts by before the URL and the id, and the index that has that order.
+_ORDERS: dict[str, tuple[str | None, str | None]] = {
+    "url": (None, "by_url"),
+    "since": ("d.since", "by_since"),
+    "label": (_WORST_FIRST, None),
+    "title": ("d.title", None),
+    "publisher": ("d.publisher", None),
+    "host": ("c.host", None),
+}
+_MOST_OTHERS = 20
+
+
+class _ListRow(NamedTuple):
+    key: int | str
+    url: str
+    id: str
+    record: str
+    checksum: int
+
+
+def search(reader: Reader, query: Search) -> Page[Raw]:
+    return _page(reader, query, query.sort, _status_json)
+
+
+def declared(reader: Reader, query: Declared) -> Page[Raw]:
+    def declaration(record: Record) -> bytes:
+        return encode(next(one for one in record.declarations if one.source == query.source))
+
+    return _page(reader, query, "url", declaration)
+
+
+def describe(reader: Reader, query: Describe) -> Description:
+    select = "SELECT json, checksum, withdrawn_at FROM distributions JOIN records USING (number) WHERE id = :id"
+    for json, checksum, withdrawn_at in reader.rows(tuple[str, int, int | None], select, {"id": query.id}):
+        status = _within(status_of(checked(json, checksum, RECORD)), PAGE_BYTES // 2)
+        at_url = Selection.of(Search(urls=(status.url,)))
+        select = f"""
+            SELECT json, checksum FROM {BY_ROW} JOIN records r ON r.number = d.number
+            WHERE {at_url.where} AND d.id != :self ORDER BY d.id LIMIT {_MOST_OTHERS}"""
+        others = reader.rows(tuple[str, int], select, at_url.values | {"self": query.id})
+        room = PAGE_BYTES // 2 // max(len(others), 1)
+        return Description(
+            status=status,
+            withdrawn_at=None if withdrawn_at is None else time_at(withdrawn_at),
+            others=tuple(_within(status_of(checked(*other, RECORD)), room) for other in others),
+        )
+    return Description()
+
+
+def _page(reader: Reader, query: Paged, order: str, item: Callable[[Record], bytes]) -> Page[Raw]:
+    selection, (key, index) = Selection.of(query), _ORDERS[order.removeprefix("-")]
+    columns = [*filter(None, [key]), "d.url", "d.id"]
+    direction, beyond = ("DESC", "<") if order.startswith("-") else ("ASC", ">")
+    where, values = selection.where, dict(selection.values)
+    if query.cursor is not None:
+        place = place_in(query.cursor, tuple[str, Integer | str, str, str])
+        cursor_order, values["at_key"], values["at_url"], values["at_id"] = place
+        if cursor_order != order:
+            raise BadQueryError("The cursor belongs to a list in another order.")
+        where += f" AND ({', '.join(columns)}) {beyond} ({':at_key, ' * bool(key)}:at_url, :at_id)"
+    total, tables = _plan(reader, selection, index, query.limit)
+    first = f"""
+        SELECT {key or 0} AS key, d.url, d.id, d.number FROM {tables} WHERE {where}
+        ORDER BY {", ".join(f"{column} {direction}" for column in columns)} LIMIT {query.limit + 1}"""
+    select = f"""
+        SELECT key, url, id, json, checksum FROM ({first}) LEFT JOIN records USING (number)
+        ORDER BY key {direction}, url {direction}, id {direction}"""
+    rows = reader.rows(_ListRow, select, values)
+    if total is None:
+        is_all = query.cursor is None and len(rows) <= query.limit
+        total = len(rows) if is_all else reader.value(f"SELECT count(*) FROM {tables} WHERE {selection.where}", values)
+    return page_of(
+        rows,
+        query.limit,
+        lambda row: item(checked(row.record, row.checksum, RECORD)),
+        lambda row: (order, row.key, row.url, row.id),
+        total,
+    )
+
+
+def _plan(reader: Reader, selection: Selection, index: str | None, limit: int) -> tuple[int | None, str]:
+    """The total, if the plan needs it, and the tables in the order that reads the least."""
+    if selection.lookups:
+        return None, BY_ROW
+    counted, values = selection.counted(reader)
+    ((total, cohorts, members),) = reader.rows(
+        tuple[int, int, int], f"SELECT ifnull(sum(fitting), 0), count(*), ifnull(sum(size), 0) FROM {counted}", values
+    )
+    rows = row_count(reader)
+    # A cohort's members are in URL order, so in that order a page reads little more than the first of each.
+    gathering = cohorts + limit * min(cohorts, 10) if index == "by_url" and not selection.scans else members
+    # Those that fit may all stand at the far end of the index, so walking it must promise to be much shorter.
+    if index and total and 20 * limit * rows / total < gathering:
+        return total, f"distributions d INDEXED BY {index} CROSS JOIN cohorts c ON c.number = d.cohort"
+    return total, selection.tables(reader) if gathering == members else BY_COHORT
+
+
+def _status_json(record: Record) -> bytes:
+    json = encode(status := status_of(record))
+    return json if len(json) <= PAGE_BYTES else encode(_within(status, PAGE_BYTES))
+
+
+def _within(status: Status, size: int) -> Status:
+    """Thousands of datasets may share one endpoint."""
+    while (status.datasets or status.iris) and len(encode(status)) > size:
+        datasets, iris = status.datasets, status.iris
+        status = replace(status, datasets=datasets[: len(datasets) // 2], iris=iris[: len(iris) // 2])
+    return status

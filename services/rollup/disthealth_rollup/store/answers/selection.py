@@ -1,0 +1,133 @@
+"""Filters as SQL. `d` is a distribution and `c` its cohort. Only fixed text goes into a statement; values are bound."""
+
+from dataclasses import dataclass, field
+
+from disthealth_core.messages.events import encode
+from disthealth_core.messages.queries import BadQueryError, Filters, Search, Section
+from disthealth_core.urls import normal_url, url_key
+from disthealth_rollup.store.encoding import milliseconds
+from disthealth_rollup.store.reading import Reader
+from disthealth_rollup.store.words import terms_of
+
+_CONDITIONS = ("state", "label", "outcome", "problem", "failing", "format")
+_OWNERS = {
+    "host": "c.host = :host",
+    "publisher": "c.number IN (SELECT cohort FROM cohort_publishers WHERE key = :publisher OR name = :publisher)",
+    "source": "c.number IN (SELECT cohort FROM cohort_sources WHERE source = :source)",
+}
+_IN_DATASET = "SELECT distribution FROM memberships JOIN datasets ON number = dataset WHERE key = :dataset"
+_AT_URLS = """
+    SELECT number FROM json_each(:{0}) CROSS JOIN distributions ON url = value
+    UNION ALL SELECT number FROM json_each(:{0}) CROSS JOIN distributions ON url_key = value"""
+_SECTIONS: dict[Section, tuple[str, str | None]] = {
+    "newlyBroken": ("c.state = 'unusable'", "d.broken_at >= :start"),
+    "stillBroken": ("c.state = 'unusable'", "d.broken_at < :start"),
+    "failing": ("c.failing", None),
+    "mended": ("c.state != 'unusable'", "d.number IN (SELECT number FROM distributions WHERE mended_at >= :start)"),
+}
+BY_COHORT = "cohorts c CROSS JOIN distributions d INDEXED BY by_cohort ON d.cohort = c.number"
+BY_ROW = "distributions d NOT INDEXED CROSS JOIN cohorts c ON c.number = d.cohort"
+# Reading a row through an index costs about as much as scanning this many.
+_SCANNED_PER_LOOKUP = 6
+
+
+@dataclass
+class Selection:
+    # On `c`: how it is doing, which changes with time.
+    conditions: list[str] = field(default_factory=list)
+    # On `c`: whose it is.
+    owners: list[str] = field(default_factory=list)
+    # On `d`: those that name their rows through an index, and those that must look at every row.
+    lookups: list[str] = field(default_factory=list)
+    scans: list[str] = field(default_factory=list)
+    values: dict[str, object] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, filters: Filters) -> "Selection":
+        self = cls(values={name: getattr(filters, name) for name in (*_CONDITIONS, *_OWNERS, "dataset")})
+        self.conditions += (f"c.{name} = :{name}" for name in _CONDITIONS if self.values[name] is not None)
+        self.owners += (term for name, term in _OWNERS.items() if self.values[name] is not None)
+        if filters.host is not None:
+            self.values["host"] = filters.host.lower()
+        if filters.dataset is not None:
+            self.lookups.append(f"d.number IN ({_IN_DATASET})")
+        if filters.url is not None:
+            self._at("url", (filters.url,))
+        for number, term in enumerate(terms_of(filters.q or "")):
+            self.scans.append(f"instr(d.words, :term{number})")
+            self.values[f"term{number}"] = term
+        if isinstance(filters, Search):
+            self._narrow(filters)
+        return self
+
+    @property
+    def of_cohorts(self) -> str:
+        """Holds for the cohorts of the monitored distributions that may fit."""
+        return " AND ".join(["c.size > 0", *self.conditions, *self.owners])
+
+    @property
+    def where(self) -> str:
+        return " AND ".join([*self.lookups, *self.scans, self.of_cohorts])
+
+    @property
+    def names_distributions(self) -> bool:
+        return bool(self.lookups or self.scans or self.owners)
+
+    def tables(self, reader: Reader) -> str:
+        """`d` and `c`, joined in the order that reads the least. SQLite cannot know the sizes of the cohorts."""
+        if self.lookups:
+            return BY_ROW
+        fitting = reader.value(f"SELECT total(size) FROM cohorts c WHERE {self.of_cohorts}", self.values)
+        return BY_COHORT if fitting * _SCANNED_PER_LOOKUP < row_count(reader) else BY_ROW
+
+    def counted(self, reader: Reader) -> tuple[str, dict[str, object]]:
+        """A table like `cohorts` in which `fitting` counts those that fit, and the values for it."""
+        if not (self.lookups or self.scans):
+            return f"(SELECT *, size AS fitting FROM cohorts c WHERE {self.of_cohorts})", self.values
+
+        def count() -> str:
+            found = f"SELECT d.cohort, count(*) AS n FROM {self.tables(reader)} WHERE {self.where} GROUP BY +d.cohort"
+            return str(reader.value(f"SELECT json_group_object(cast(cohort AS TEXT), n) FROM ({found})", self.values))
+
+        table = (
+            "(SELECT c.*, value AS fitting FROM json_each(:counted) CROSS JOIN cohorts c ON number = cast(key AS INT))"
+        )
+        return table, self.values | {"counted": reader.reusing((self.where, *self.values.values()), count)}
+
+    def of_past(self, distribution: str) -> str:
+        """Holds for a row of the journal, joined with its cohort `c`, whose distribution is the column named.
+
+        Conditions are tested as they were then. Owners are tested as they are now, so that a publisher's past
+        goes with it when it gets an IRI or a new name.
+        """
+        terms = list(self.conditions)
+        if whose := " AND ".join([*self.lookups, *self.scans, *self.owners]):
+            tables = BY_COHORT if self.owners and not self.lookups else BY_ROW
+            terms.append(f"{distribution} IN (SELECT d.number FROM {tables} WHERE {whose})")
+        return " AND ".join(terms) or "true"
+
+    def _narrow(self, search: Search) -> None:
+        for name, ids in (("id", None if search.id is None else (search.id,)), ("ids", search.ids)):
+            if ids is not None:
+                found = f"SELECT number FROM json_each(:{name}) CROSS JOIN distributions i ON i.id = value"
+                self.lookups.append(f"d.number IN ({found})")
+                self.values[name] = encode(ids).decode()
+        if search.urls is not None:
+            self._at("urls", search.urls)
+        if search.section:
+            if search.start is None:
+                raise BadQueryError("A section of a report needs the start of its period.")
+            condition, course = _SECTIONS[search.section]
+            self.conditions.append(condition)
+            if course:
+                (self.lookups if search.section == "mended" else self.scans).append(course)
+            self.values["start"] = milliseconds(search.start)
+
+    def _at(self, name: str, urls: tuple[str, ...]) -> None:
+        self.lookups.append(f"d.number IN ({_AT_URLS.format(name)})")
+        self.values[name] = encode([url_key(normal_url(url)) for url in urls]).decode()
+
+
+def row_count(reader: Reader) -> int:
+    """Near enough for a plan: it includes the withdrawn."""
+    return reader.value("SELECT max(number) FROM distributions", {}) or 0

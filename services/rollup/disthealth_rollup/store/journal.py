@@ -1,0 +1,68 @@
+"""Keeping the past: moves between cohorts, news, and the times in which the monitor was not watching."""
+
+from sqlite3 import Connection
+
+from disthealth_core.messages.events import Resumed, WentOffline, encode
+from disthealth_core.messages.queries import MAX_PERIOD_DAYS, News
+from disthealth_rollup.store.encoding import DAY_MS, milliseconds
+
+KEPT_MS = (MAX_PERIOD_DAYS + 34) * DAY_MS
+_LONG_WITHDRAWN = "SELECT number FROM distributions WHERE withdrawn_at < ?"
+
+
+class Journal:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._moves: list[tuple[int, int, int, int]] = []
+        self._news: list[tuple[int, int, int, int, int | None, str]] = []
+
+    def move(self, time: int, distribution: int, cohort: int, step: int) -> None:
+        self._moves.append((time, distribution, cohort, step))
+
+    def tell(self, news: News, distribution: int, cohort: int, repair_ms: int | None) -> None:
+        self._news.append(
+            (news.position, distribution, milliseconds(news.time), cohort, repair_ms, encode(news).decode())
+        )
+
+    def set_back(self, distribution: int, time: int) -> None:
+        """After a clock was set back, a distribution's earlier moves must still come before its later ones."""
+        self.flush()
+        self._connection.execute(
+            "UPDATE moves SET time = ?2 WHERE distribution = ?1 AND +time > ?2", (distribution, time)
+        )
+
+    def interrupt(self, event: WentOffline | Resumed) -> None:
+        start, until = milliseconds(event.data.since), milliseconds(event.time)
+        if isinstance(event, WentOffline):
+            self._connection.execute("INSERT INTO interruptions VALUES (?, NULL)", (start,))
+            return
+        self._connection.execute("UPDATE interruptions SET until = ? WHERE until IS NULL", (until,))
+        if start < until:
+            self._connection.execute("INSERT INTO interruptions VALUES (?, ?)", (start, until))
+        else:
+            # The clock was set back, so the time that it had skipped is still to come.
+            self._connection.execute("UPDATE interruptions SET until = ?1 WHERE until > ?1", (until,))
+
+    def flush(self) -> None:
+        if self._moves:
+            self._connection.executemany("INSERT INTO moves VALUES (NULL, ?, ?, ?, ?)", self._moves)
+            self._moves.clear()
+        if self._news:
+            self._connection.executemany("INSERT OR REPLACE INTO news VALUES (?, ?, ?, ?, ?, ?)", self._news)
+            self._news.clear()
+
+    def forget_before(self, time: int) -> None:
+        """The log keeps everything. Here, what no report can ask for goes."""
+        for statement in (
+            "DELETE FROM moves WHERE time < ?",
+            "DELETE FROM interruptions WHERE until < ?",
+            "DELETE FROM news WHERE time < ?",
+            f"DELETE FROM news WHERE distribution IN ({_LONG_WITHDRAWN})",
+            f"DELETE FROM records WHERE number IN ({_LONG_WITHDRAWN})",
+            f"DELETE FROM memberships WHERE distribution IN ({_LONG_WITHDRAWN})",
+            "DELETE FROM distributions WHERE withdrawn_at < ?",
+        ):
+            self._connection.execute(statement, (time,))
+        self._connection.execute(
+            "DELETE FROM datasets WHERE total = 0 AND NOT EXISTS (SELECT 1 FROM memberships WHERE dataset = number)"
+        )
