@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 import typer
 
 from disthealth_cli.options.bus import BusOptions
+from disthealth_cli.options.filters import NO_SUCH_PUBLISHER, ConditionOptions, ScopeOptions
 from disthealth_cli.options.output import ShowAll, TableOrJson
 
 
@@ -27,38 +28,45 @@ def recheck(*, url: Annotated[str, typer.Argument(metavar="URL")], bus: BusOptio
 def status(
     *,
     url: Annotated[str | None, typer.Argument(metavar="[URL]", help="Show all that is known about one URL.")] = None,
-    state: Annotated[Literal["usable", "unusable", "unknown"] | None, typer.Option(help="Only this state.")] = None,
-    problem: Annotated[str | None, typer.Option(help="Only this problem, such as not-found or parse-error.")] = None,
-    publisher: Annotated[str | None, typer.Option(help="Only this publisher, by its exact name.")] = None,
-    dataset: Annotated[str | None, typer.Option(metavar="IRI", help="Only this dataset.")] = None,
-    search: Annotated[str | None, typer.Option(help="Only with these words in the URL, title or publisher.")] = None,
-    output: Annotated[Literal["table", "json", "csv", "dqv"], typer.Option("--format", help="The output.")] = "table",
+    condition: ConditionOptions,
+    scope: ScopeOptions,
+    sort: Annotated[
+        Literal["url", "since", "label", "title", "publisher", "host"], typer.Option(help="The order of the output.")
+    ] = "url",
+    reverse: Annotated[bool, typer.Option("--reverse", help="Reverse the order.")] = False,
+    output: Annotated[
+        Literal["table", "json", "csv", "dqv", "dqv-graphs"], typer.Option("--format", help="The output.")
+    ] = "table",
     show_all: ShowAll = False,
     bus: BusOptions,
 ) -> None:
     """Show the current state."""
+    from dataclasses import asdict
+
     from disthealth_cli import terminal
-    from disthealth_cli.commands import monitored, system
+    from disthealth_cli.commands import freshness, monitored, system
     from disthealth_cli.reports import report_in
     from disthealth_core.bus import asking
     from disthealth_core.bus.sources import readings
-    from disthealth_core.messages.queries import Search
+    from disthealth_core.messages.queries import Filters, Search
+
+    filters = scope.filters(url=url, **asdict(condition))
 
     async def work() -> None:
-        query = Search(url=url, state=state, problem=problem, publisher=publisher, dataset=dataset, q=search)
         report, count = report_in("details" if url and output == "table" else output, show_all=show_all), 0
         async with system.reached(bus) as connection:
-            async for found in asking.statuses(connection, query):
+            async for found in asking.statuses(connection, filters.asking(Search, sort="-" * reverse + sort)):
                 report.add(found)
                 count += 1
-            known = await readings(connection)
-        if not count and url and query == Search(url=url):
+            known, notes = await readings(connection), await freshness.notes(connection)
+        if not count and url and filters == Filters(url=url):
             raise monitored.unknown_url(url)
         report.finish({"sources": known})
-        if not count and publisher:
-            terminal.note("Nothing matches. --publisher takes the exact name; --search takes a part of it.")
-        for failing in filter(lambda reading: reading.error, known):
-            typer.echo(monitored.in_words(failing), err=output != "table")
+        if not count and scope.publisher:
+            terminal.note(NO_SUCH_PUBLISHER)
+        troubled = [monitored.in_words(reading) for reading in known if reading.error or reading.in_doubt]
+        for line in (*troubled, *notes):
+            typer.echo(line, err=output != "table")
 
     terminal.run(work())
 

@@ -15,7 +15,7 @@ from disthealth_core.text import counted
 LISTED = 500
 _SHARES_LISTED = 15
 _NO_FIGURE = "\N{EN DASH}"
-_SECTIONS: dict[Section, tuple[str, str]] = {
+HEADINGS: dict[Section, tuple[str, str]] = {
     "newlyBroken": ("Newly broken", "These became unusable in this period, and still are."),
     "stillBroken": ("Still broken", "These have been unusable since before this period."),
     "failing": ("Failing", "Requests for these fail. They will count as unusable when their grace ends."),
@@ -64,7 +64,7 @@ def percent(share: float | None) -> str:
     return _NO_FIGURE if share is None else f"{floor(round(share * 1000, 6)) / 10:g}%"
 
 
-def duration(seconds: float | None) -> str:
+def in_time(seconds: float | None) -> str:
     if seconds is None:
         return _NO_FIGURE
     for unit, length_s in (("day", 86_400), ("hour", 3600), ("minute", 60)):
@@ -74,9 +74,9 @@ def duration(seconds: float | None) -> str:
 
 
 def _headline(figures: PeriodFigures) -> str:
-    tiles = {name: f"{figures.counts[section]:,}" for section, (name, _) in _SECTIONS.items()}
+    tiles = {name: f"{figures.counts[section]:,}" for section, (name, _) in HEADINGS.items()}
     tiles |= {"Availability": percent(figures.availability)}
-    tiles |= {"Median time to repair": duration(figures.median_time_to_repair_s)}
+    tiles |= {"Median time to repair": in_time(figures.median_time_to_repair_s)}
     items = "".join(f"<div><dt>{name}</dt><dd>{value}</dd></div>" for name, value in tiles.items())
     return f'<dl class="tiles">{items}</dl>'
 
@@ -98,7 +98,7 @@ def _shares(noun: str, shares: Sequence[Share]) -> str:
 
 
 def _list(section: Section, listed: Sequence[Status], count: int, page_url: str | None) -> str:
-    name, meaning = _SECTIONS[section]
+    name, meaning = HEADINGS[section]
     heading = f'<section class="list"><h2>{name} ({count:,})</h2>'
     if not listed:
         return f"{heading}<p>None.</p></section>"
