@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from disthealth_cli.commands import checking, history, notices, running, sources, state
+from disthealth_cli.commands import checking, history, notices, report, running, sources, state
 from disthealth_cli.options.spreading import with_options
 
 app = typer.Typer(
@@ -32,6 +32,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "status": state.status,
     "watch": state.watch,
     "set-aside": state.set_aside,
+    "report": report.report,
     "incidents": notices.incidents,
     "trial-notice": notices.trial_notice,
     "preview-mail": notices.preview_mail,
