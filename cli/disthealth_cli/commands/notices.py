@@ -103,6 +103,7 @@ def preview_mail(
     from disthealth_notifier.links import Links
     from disthealth_notifier.mail import trial
     from disthealth_notifier.mail.gathering import gather
+    from disthealth_notifier.mail.letter import as_sent
     from disthealth_notifier.mail.server import sender_of
 
     async def work() -> None:
@@ -113,7 +114,7 @@ def preview_mail(
         for name, mail in trial.previews(gathered, sender, links):
             if folder:
                 folder.mkdir(parents=True, exist_ok=True)
-                (folder / f"{name}.eml").write_bytes(mail.as_bytes())
+                (folder / f"{name}.eml").write_bytes(as_sent(mail))
             typer.echo(f"{folder / name}.eml  {mail['To']}  {mail['Subject']}" if folder else trial.as_text(mail))
         terminal.note(trial.tally(gathered))
 

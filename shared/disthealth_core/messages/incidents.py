@@ -25,6 +25,7 @@ class Incident(Value, frozen=True, kw_only=True, omit_defaults=False):
     message: Annotated[str, Meta(description="What went wrong, for people.")]
     opened_at: Time
     closed_at: Time | None = None
+    resolution: Annotated[str | None, Meta(description="Why it closed, if not because the trouble ended.")] = None
 
 
 class IncidentEvent(Value, frozen=True, kw_only=True, omit_defaults=False):

@@ -61,9 +61,12 @@ class IncidentBook:
 
         await self._write(trouble, reported)
 
-    async def close(self, trouble: Trouble) -> None:
-        # A clock that was set back must not close it before it opened.
-        await self._write(trouble, lambda one, _: one and replace(one, closed_at=max(datetime.now(UTC), one.opened_at)))
+    async def close(self, trouble: Trouble, resolution: str | None = None) -> None:
+        def closed(before: Incident | None, _: int) -> Incident | None:
+            # A clock that was set back must not close it before it opened.
+            return before and replace(before, closed_at=max(datetime.now(UTC), before.opened_at), resolution=resolution)
+
+        await self._write(trouble, closed)
 
     async def _write(self, trouble: Trouble, edit: Callable[[Incident | None, int], Incident | None]) -> None:
         async def until_stored() -> None:

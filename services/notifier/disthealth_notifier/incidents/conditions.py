@@ -7,7 +7,7 @@ has been gone for a while.
 import asyncio
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
 
 from disthealth_core.bus.connection import Bus, persistently
@@ -23,7 +23,7 @@ from disthealth_notifier.incidents.timing import Timing
 
 # A service that is restarted is back well within this.
 STALLED_AFTER_S = 30.0
-_TICK_S = 0.25
+_TICK_S, _STORING_S = 0.25, 3.0
 # A message may hold figures that change all the time, and each update is stored.
 _GAPS_BETWEEN_UPDATES = 15
 
@@ -36,14 +36,17 @@ class Debouncer:
 
     opens_after_s: float
     closes_after_s: float
-    # Since when each trouble has differed from what the book says.
-    _differs_since: dict[Trouble, float] = field(default_factory=dict)
+    # Since when each trouble has been present without an incident, or gone while it has one.
+    _present_since: dict[Trouble, float] = field(default_factory=dict)
+    _gone_since: dict[Trouble, float] = field(default_factory=dict)
 
     def due(self, present: Present, recorded: Mapping[Trouble, Incident], now: float) -> list[Trouble]:
-        waits = dict.fromkeys(recorded.keys() - present.keys(), self.closes_after_s)
-        waits |= dict.fromkeys(present.keys() - recorded.keys(), self.opens_after_s)
-        self._differs_since = {trouble: self._differs_since.get(trouble, now) for trouble in waits}
-        return [trouble for trouble, wait_s in waits.items() if now - self._differs_since[trouble] >= wait_s]
+        self._present_since = {one: self._present_since.get(one, now) for one in present if one not in recorded}
+        self._gone_since = {one: self._gone_since.get(one, now) for one in recorded if one not in present}
+        return [
+            *(trouble for trouble, since in self._present_since.items() if now - since >= self.opens_after_s),
+            *(trouble for trouble, since in self._gone_since.items() if now - since >= self.closes_after_s),
+        ]
 
 
 async def keep_recorded(
@@ -62,7 +65,10 @@ async def keep_recorded(
             if now - updated_at >= _GAPS_BETWEEN_UPDATES * timing.gap_s:
                 due, updated_at = [*due, *(recorded.keys() & present.keys())], now
             for trouble in due:
-                await (book.report(trouble, present[trouble]) if trouble in present else book.close(trouble))
+                # A trouble that cannot be stored now must not be announced when it is long over.
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(_STORING_S):
+                        await (book.report(trouble, present[trouble]) if trouble in present else book.close(trouble))
         await asyncio.sleep(_TICK_S)
 
 

@@ -15,6 +15,7 @@ from disthealth_notifier.incidents.timing import Timing
 # So many failures with no answer between are looked into at once, even on a host that often fails now and then.
 _ALARMING_FALLS = 8
 _TICK_S = 0.5
+_NOTHING_LEFT = "Its distributions are withdrawn, excused by the policy, or now fail in another way."
 
 
 class DeadHostWatch:
@@ -66,7 +67,7 @@ class DeadHostWatch:
             with sampling(host) as sample:
                 if self._incident(host) or await self._confirm(host, sample):
                     await self._until_well(host, sample)
-                    await self._book.close(Trouble("host", host.name))
+                    await self._book.close(Trouble("host", host.name), None if host.size else _NOTHING_LEFT)
                     host.presume_well()
                     return
             # Each inquiry costs the host a few requests, so one that only fails now and then gets ever fewer.

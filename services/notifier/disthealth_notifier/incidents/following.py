@@ -63,9 +63,10 @@ class HostFollower:
         last = await entry_at(bus, names.EVENTS, position)
         if not position:
             return hosts, None
-        with_incident = {one.host or "" for one in (await IncidentList().newest(bus, is_open=True)).items}
+        still_open = (await IncidentList().newest(bus, is_open=True)).items
+        opened_at = {one.host: one.opened_at.timestamp() for one in still_open if one.host}
         async for status in asking.statuses(bus, Search(at_least=position)):
-            hosts.start_from(status, now, self._timing.memory_s, with_incident)
+            hosts.start_from(status, now, self._timing.memory_s, opened_at)
         about_us = await last_entry(bus, names.EVENTS, _MONITOR_EVENTS)
         if about_us and not isinstance(event := decode_event(about_us.payload), Undecodable):
             hosts.apply(event)

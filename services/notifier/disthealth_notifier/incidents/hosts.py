@@ -4,7 +4,7 @@ Only distributions that were reachable count. A link that has long been dead, or
 nor against its host.
 """
 
-from collections.abc import Collection
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
@@ -120,8 +120,8 @@ class Hosts:
         # Most distributions share their host and sources with many others.
         self._place = lru_cache(maxsize=1024)(_Place)
 
-    def start_from(self, status: Status, now: float, memory_s: float, with_incident: Collection[str]) -> None:
-        """Take a distribution as the rollup has it, in place of its whole past."""
+    def start_from(self, status: Status, now: float, memory_s: float, opened_at: Mapping[str, float]) -> None:
+        """Take a distribution as the rollup has it, in place of its past. `opened_at` has the open incidents' hosts."""
         host, probe = self._host_at(status.url), status.reachability
         self._places[status.id] = self._place(host, frozenset(status.sources))
         if probe is None:
@@ -130,8 +130,9 @@ class Hosts:
             host.up.add(status.id)
         elif probe.outcome in HOST_FAILURES and probe.failing_since and status.label != "unchecked":
             since = probe.failing_since.timestamp()
-            was_reachable = bool(probe.fingerprint or status.verdicts)
-            if probe.reachable or (was_reachable and now - since <= memory_s) or host.name in with_incident:
+            # Once grace is over, only a fingerprint, a verdict or an incident shows that it ever was reachable.
+            was_reachable = bool(probe.fingerprint or status.verdicts) or host.name in opened_at
+            if probe.reachable or (was_reachable and opened_at.get(host.name, now) - since <= memory_s):
                 host.down[status.id] = since
                 host.last_failure = Observation(outcome=probe.outcome, message=probe.message)
                 host.failed_at = max(host.failed_at, probe.checked_at.timestamp())

@@ -13,11 +13,11 @@ from disthealth_notifier.incidents.hosts import Host, Sample
 LEAST_AFFECTED = 3
 # Failed probes, after the one that raised the suspicion, without which nothing opens.
 CONFIRMATIONS = 3
-# Probes that are asked for at once, and the most for one suspicion.
-PROBES_AT_ONCE, MOST_PROBES = 4, 48
+# Probes that are asked for at once; the least when their answers differ; and the most for one suspicion.
+PROBES_AT_ONCE, PROBES_FOR_A_MIXED_HOST, MOST_PROBES = 4, 16, 64
 # A check of a host that may be back, and how many healthy ones in a row close its incident.
 PROBES_IN_A_CHECK, HEALTHY_CHECKS = 5, 3
-# Standard deviations. With 3, ten failures in a row condemn a large host, and chance seldom does.
+# Standard deviations. With 3, about ten failures in a row condemn a large host, and chance seldom does.
 _Z = 3.0
 
 Finding = Literal["down", "not-down", "out-of-date"]
@@ -31,10 +31,13 @@ def finding(host: Host, sample: Sample) -> Finding | None:
     if sample.recovered >= CONFIRMATIONS and not sample.failures:
         return "out-of-date"
     is_confirmed = down >= LEAST_AFFECTED and sample.failures >= CONFIRMATIONS
-    if is_confirmed and down + unheard * _least_share(sample.fell, polled) > host.size / 2:
+    unheard_down = max(_least_share(sample.fell, polled) * (polled + unheard) - sample.fell, 0) if unheard else 0
+    if is_confirmed and down + unheard_down > host.size / 2:
         return "down"
-    likely = affected(host, sample)
-    if (polled >= PROBES_AT_ONCE or not unheard) and (likely <= host.size / 2 or likely < LEAST_AFFECTED):
+    # A lone failure is soon dismissed. After a second one, chance could hide a majority in so few probes.
+    is_enough = not unheard or polled >= (PROBES_FOR_A_MIXED_HOST if sample.fell else PROBES_AT_ONCE)
+    most = affected(host, sample) if is_enough else down + unheard
+    if most <= host.size / 2 or most < LEAST_AFFECTED:
         return "not-down"
     return None
 

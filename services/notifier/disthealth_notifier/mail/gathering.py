@@ -43,9 +43,10 @@ async def gather(bus: Bus, policy: Policy) -> Gathered:
     named: dict[str, set[str]] = {}
     in_catalogue: list[tuple[str, tuple[str, ...]]] = []
     async for status in _statuses(bus, position, {key for one in told.values() for key in one.ids}):
-        links[status.id] = link_of(status)
-        if address := policy.terms(status.url).mail:
-            named[status.id] = {address}
+        terms = policy.terms(status.url)
+        links[status.id] = None if terms.skip or terms.excuse else link_of(status)
+        if terms.mail:
+            named[status.id] = {terms.mail}
         else:
             in_catalogue.append((status.id, status.sources))
     addresses = await addresses_for(bus, in_catalogue) | named

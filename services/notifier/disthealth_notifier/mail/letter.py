@@ -22,8 +22,9 @@ from disthealth_notifier.notices.wording import when
 # In each section. Mail programs cut a long mail short, and the page has the rest.
 LISTED = 40
 _URL_CHARS = 500
-# A header that is folded or encoded would hide the link to unsubscribe from mail programs.
-_POLICY = SMTP.clone(max_line_length=998, cte_type="7bit")
+_BODY_POLICY = SMTP.clone(cte_type="7bit")
+# A header that is too long for its line is encoded, and mail programs would then not find the link to unsubscribe.
+_HEADER_POLICY = _BODY_POLICY.clone(max_line_length=998)
 _INTRODUCTION = "We check the links in our register of datasets. This is what we found for those that name you."
 _WHY = "You get this mail because a catalogue or the register names you as their contact, and only when there is news."
 
@@ -48,10 +49,14 @@ def compose(
 
 
 def addressed(sender: Address, recipient: Address, subject: str, now: datetime) -> EmailMessage:
-    mail = EmailMessage(_POLICY)
+    mail = EmailMessage(_BODY_POLICY)
     mail["From"], mail["To"], mail["Subject"], mail["Date"] = sender, recipient, subject, now
     mail["Message-ID"], mail["Auto-Submitted"] = make_msgid(domain=sender.domain), "auto-generated"
     return mail
+
+
+def as_sent(mail: EmailMessage) -> bytes:
+    return mail.as_bytes(policy=_HEADER_POLICY)
 
 
 def subject_of(news: ContactNews) -> str:
@@ -121,9 +126,9 @@ def _html(sections: list[_Section], links: Links, page: str, way_out: str) -> It
             yield "<ul>"
             for link in group:
                 yield '<li style="margin-bottom: 8px; overflow-wrap: anywhere">'
-                yield f'<a href="{escape(links.distribution(link.id))}">{escape(tidy(link.url, _URL_CHARS))}</a>'
+                yield f"<b>{escape(tidy(link.url, _URL_CHARS))}</b>"
                 yield from (f"<br>{escape(fact)}" for fact in _facts(link))
-                yield "</li>"
+                yield f'<br><a href="{escape(links.distribution(link.id))}">Details</a></li>'
             yield "</ul>"
             if remedy:
                 yield f"<p><b>What to do:</b> {escape(remedy)}</p>"

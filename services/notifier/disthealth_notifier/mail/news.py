@@ -1,5 +1,6 @@
 """What is news to one contact: how their distributions differ from what their last mail told them."""
 
+import sys
 from collections.abc import Iterable, Mapping
 from typing import Literal, NamedTuple
 
@@ -67,16 +68,13 @@ def link_of(status: Status) -> Link | None:
     # A link that several publishers share must not show one of them another's dataset.
     if len(publishers) == 1:
         link = link._replace(title=status.datasets[0].title, publisher=publishers.pop())
+    # Thousands share a remedy or a message, and each decoded Status has its own copy.
+    remedy, message = (text and sys.intern(text) for text in (status.remedy, status.message or probe.message))
     if status.usability.state == "unusable":
-        return link._replace(standing="broken", since=status.since, message=status.message, remedy=status.remedy)
-    if probe.grace_ends_at:
-        return link._replace(
-            standing="failing",
-            since=probe.failing_since,
-            grace_ends_at=probe.grace_ends_at,
-            message=probe.message,
-            remedy=status.remedy,
-        )
+        return link._replace(standing="broken", since=status.since, message=message, remedy=remedy)
+    if ends_at := probe.grace_ends_at:
+        since = probe.failing_since
+        return link._replace(standing="failing", since=since, grace_ends_at=ends_at, message=message, remedy=remedy)
     return link if probe.outcome == "ok" and status.label != "changed" else None
 
 

@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 import aiosmtplib
 
 from disthealth_core.text import tidy
+from disthealth_notifier.mail.letter import as_sent
 from disthealth_notifier.mail.server import MailServer
 
 _TIMEOUT_S, _FAREWELL_S = 60.0, 1.0
@@ -42,13 +43,11 @@ async def hand_over(server: MailServer, mail: EmailMessage) -> Refusal | None:
 
 async def _send(client: aiosmtplib.SMTP, mail: EmailMessage) -> Refusal | None:
     try:
-        await client.send_message(mail)
+        await client.sendmail(mail["From"].addresses[0].addr_spec, mail["To"].addresses[0].addr_spec, as_sent(mail))
     except aiosmtplib.SMTPRecipientsRefused as error:
         return _refusal(error.recipients[0].code)
     except aiosmtplib.SMTPDataError as error:
         return _refusal(error.code)
-    except aiosmtplib.SMTPNotSupported:
-        return Refusal("for-good", "It takes only addresses in ASCII.")
     except (aiosmtplib.SMTPServerDisconnected, aiosmtplib.SMTPTimeoutError):
         # If it is this mail that the server chokes on, the others must still go.
         return Refusal("for-now", "It hung up or fell silent.")

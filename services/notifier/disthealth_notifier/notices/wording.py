@@ -15,7 +15,7 @@ from disthealth_notifier.notices.targets import OperatorNotice
 _WORDS: dict[IncidentKind, tuple[str, str, str]] = {
     "host": ("{name} is down", "This affects {affected}.", "{name} is back"),
     "offline": ("The monitor is offline", "Meanwhile nothing counts against its {affected}.", "The monitor is online"),
-    "source": ("Trouble with the source {name}", "This affects {affected}.", "The source {name} is in order again"),
+    "source": ("Trouble with the source {name}", "This affects {affected}.", "The trouble with {name} is over"),
     "storage": (
         "The monitor is running out of space",
         "When it is full, probing stops.",
@@ -46,8 +46,10 @@ def incident_notice(incident: Incident, links: Links) -> OperatorNotice:
         )
     lasted = lasting((incident.closed_at - incident.opened_at).total_seconds())
     touched = f", and affected {affected}" if incident.affected else ""
-    body = f"The incident{f' with {name}' if name else ''} lasted {lasted}{touched}.\n{link}"
-    return OperatorNotice(closing.format(name=name), body, "success")
+    summary = f"The incident{f' with {name}' if name else ''} lasted {lasted}{touched}."
+    if incident.resolution:
+        return OperatorNotice(f"The incident with {name} is closed", f"{summary}\n{incident.resolution}\n{link}")
+    return OperatorNotice(closing.format(name=name), f"{summary}\n{link}", "success")
 
 
 def alarm_notice(cause: str) -> OperatorNotice:
@@ -59,7 +61,7 @@ def all_clear_notice(lasted_s: float) -> OperatorNotice:
 
 
 def digest_notice(digest: Digest, since: datetime, links: Links) -> OperatorNotice:
-    sections = {"became unusable": digest.broken, "mended": digest.mended, "withdrawn": digest.withdrawn}
+    sections = {"became unusable": digest.broken, "no longer unusable": digest.mended, "withdrawn": digest.withdrawn}
     title = ", ".join(f"{len(items):,} {what}" for what, items in sections.items() if items)
     lines = [f"Changes to distributions since {when(since)}, apart from incidents."]
     for what, items in sections.items():

@@ -1,0 +1,103 @@
+"""A real notifier and rollup on a real broker. The hosts and their probes are made up, so no URL is requested."""
+
+import asyncio
+import json
+from contextlib import asynccontextmanager
+
+import msgspec
+
+from disthealth_core.bus import asking, names
+from disthealth_core.bus.incidents import IncidentList
+from disthealth_core.bus.log import append, last_position
+from disthealth_core.http.web import Web, WebSettings
+from disthealth_core.messages.health import SystemHealth
+from disthealth_core.messages.jobs import Recheck
+from disthealth_core.messages.queries import Search, StatusPage
+from disthealth_notifier import service
+from disthealth_notifier.incidents.timing import Timing
+from disthealth_notifier.links import Links
+from disthealth_notifier.notices.targets import targets_at
+from disthealth_notifier.settings import NotifierSettings
+from tests.support.events import DAY_S, declaration, probed, registered
+from tests.support.services import running
+from tests.support.site import Page, Site
+
+QUICK = Timing(interval_s=1.0, grace_s=7 * DAY_S, least_gap_s=0.1, answer_s=5.0)
+
+
+class Register:
+    """Stands in for the scheduler at a long interval: nothing is probed unless a test or the notifier asks."""
+
+    def __init__(self, bus):
+        self.bus, self.grace_s = bus, 7 * DAY_S
+        self.declared, self.outcomes, self.asked = {}, {}, []
+
+    async def add(self, host, size, **fields):
+        links = [declaration(f"http://{host}/{number}", **fields) for number in range(size)]
+        self.declared |= {link.id: link for link in links}
+        await self.log(*map(registered, links))
+        await self.probe(links)
+        return links
+
+    def answer(self, links, outcome):
+        self.outcomes |= {link.id: outcome for link in links}
+
+    async def probe(self, links, outcome=None, **seen):
+        if outcome:
+            self.answer(links, outcome)
+        outcomes = ((link, self.outcomes.get(link.id, "ok")) for link in links)
+        await self.log(*(probed(link, ending, grace_s=self.grace_s, **seen) for link, ending in outcomes))
+
+    async def log(self, *events):
+        """Returns when the rollup has read them."""
+        await asyncio.gather(*(append(self.bus, event) for event in events))
+        await asking.ask(self.bus, Search(at_least=await last_position(self.bus, names.EVENTS), limit=1), StatusPage)
+
+    async def incidents(self):
+        found = (await IncidentList().newest(self.bus)).items
+        return [(one.host or one.kind, one.affected, "closed" if one.closed_at else "open") for one in found]
+
+    @asynccontextmanager
+    async def scheduling(self):
+        async def on_recheck(request):
+            recheck = msgspec.json.decode(request.data, type=Recheck)
+            assert not recheck.thorough
+            self.asked += recheck.ids
+            await request.respond(b"")
+            for key in recheck.ids:
+                await append(self.bus, probed(self.declared[key], self.outcomes.get(key, "ok"), grace_s=self.grace_s))
+
+        subscription = await self.bus.nats.subscribe(names.RECHECK, cb=on_recheck)
+        yield
+        await subscription.unsubscribe()
+
+
+class Chat(Site):
+    """Takes Apprise's json:// notices."""
+
+    def __init__(self):
+        super().__init__({"*": self._take})
+        self.is_down, self.notices = False, []
+        self.target = f"json://127.0.0.1:{self.server_port}/secret-path"
+
+    def _take(self, asked):
+        if not self.is_down:
+            self.notices.append(json.loads(asked.body))
+        return Page(status=503 if self.is_down else 200)
+
+    def titles(self):
+        return [notice["title"] for notice in self.notices]
+
+
+@asynccontextmanager
+async def notifying(bus, *chats, health=SystemHealth, timing=QUICK, digest_interval_s=3600.0, **more):
+    settings = NotifierSettings(
+        links=Links("https://health.example"),
+        timing=timing,
+        digest_interval_s=digest_interval_s,
+        targets=targets_at(chat.target for chat in chats),
+        **more,
+    )
+    async with Web(WebSettings()) as web, running(service.run(bus, web, settings, health)):
+        await asyncio.sleep(0.15)
+        yield

@@ -1,0 +1,204 @@
+"""Incidents and their notices."""
+
+import asyncio
+import json
+from dataclasses import replace
+from datetime import UTC, datetime
+
+import pytest
+
+from disthealth_core.bus import names
+from disthealth_core.bus.connection import Address, connected
+from disthealth_core.bus.follow import read
+from disthealth_core.bus.incidents import IncidentList
+from disthealth_core.bus.log import stamp
+from disthealth_core.bus.sources import READINGS
+from disthealth_core.bus.undelivered import undelivered
+from disthealth_core.messages.events import WHOLE_LOG, Interruption, Outage, Resumed, WentOffline
+from disthealth_core.messages.health import Concern, SystemHealth
+from disthealth_core.messages.sources import Doubt, Reading
+from disthealth_notifier.incidents.book import IncidentBook, Symptoms, Trouble
+from disthealth_notifier.notices import alarm
+from disthealth_notifier.notices.targets import targets_at
+from tests.integration.notifier.harness import QUICK, Chat, notifying
+from tests.support.events import declaration, probed, registered, withdrawn
+from tests.support.services import running
+from tests.support.waiting import soon
+
+# Apprise still imports it.
+pytestmark = pytest.mark.filterwarnings("ignore:.imghdr. is deprecated")
+
+
+async def test_one_failed_probe_finds_a_large_dead_host_with_a_few_more(bus, register, chat):
+    big, _ = await register.add("big.example", 300), await register.add("other.example", 5)
+    async with notifying(bus, chat):
+        register.answer(big, "network-error")
+        await register.probe(big[:1])
+        await soon(chat.titles, ["big.example is down"])
+        assert (await register.incidents(), len(register.asked) < 25) == ([("big.example", 300, "open")], True)
+        register.answer(big, "ok")
+        await soon(chat.titles, ["big.example is down", "big.example is back"])
+    assert await register.incidents() == [("big.example", 300, "closed")]
+    assert "This affects 300 distributions." in chat.notices[0]["message"]
+    published = [entry async for batch in read(bus, names.INCIDENTS) for entry in batch]
+    assert [(entry.subject, json.loads(entry.payload)["type"]) for entry in published] == [
+        ("disthealth.incident.opened.1", "disthealth.incident.opened.v1"),
+        ("disthealth.incident.closed.1", "disthealth.incident.closed.v1"),
+    ]
+
+
+async def test_what_is_not_a_dead_host_is_no_incident(bus, register):
+    pair, few, moved, blip, excused, last = [
+        await register.add(f"{name}.example", size)
+        for name, size in {"pair": 2, "few": 20, "moved": 5, "blip": 5, "excused": 5, "last": 3}.items()
+    ]
+    async with notifying(bus):
+        await register.probe([*pair, *few[:10]], "server-error")
+        await register.probe(moved, "not-found")
+        await register.probe(excused, "server-error", excused=True)
+        await register.log(*(probed(link, "network-error") for link in blip))
+        await soon(lambda: {link.id for link in blip}.isdisjoint(register.asked), False)
+        await register.probe(last, "server-error")
+        await soon(register.incidents, [("last.example", 3, "open")])
+        await asyncio.sleep(0.3)
+    assert await register.incidents() == [("last.example", 3, "open")]
+
+
+async def test_a_host_that_flaps_stays_one_incident(bus, register, chat):
+    links = await register.add("flappy.example", 8)
+    async with notifying(bus, chat, timing=replace(QUICK, least_gap_s=0.5)):
+        await register.probe(links, "server-error")
+        await soon(register.incidents, [("flappy.example", 8, "open")])
+        for _ in range(2):
+            await register.probe(links, "ok")
+            await asyncio.sleep(0.2)
+            await register.probe(links, "server-error")
+            await asyncio.sleep(0.2)
+        await register.probe(links, "ok")
+        await soon(chat.titles, ["flappy.example is down", "flappy.example is back"])
+    assert await register.incidents() == [("flappy.example", 8, "closed")]
+
+
+async def test_restarts_and_a_second_notifier_announce_nothing_twice_even_without_grace(broker, bus, register, chat):
+    register.grace_s = 0
+    links = await register.add("dead.example", 6)
+    await register.probe(links, "network-error")
+    async with connected(Address(url=broker.url)) as other, notifying(bus, chat), notifying(other, chat):
+        await soon(chat.titles, ["dead.example is down"])
+    async with notifying(bus, chat):
+        asked = len(register.asked)
+        await soon(lambda: len(register.asked) > asked + 1)
+    await register.probe(links, "ok")
+    async with notifying(bus, chat):
+        await soon(chat.titles, ["dead.example is down", "dead.example is back"])
+    assert await register.incidents() == [("dead.example", 6, "closed")]
+
+
+async def test_a_first_start_announces_what_is_down_now_and_not_the_past(bus, register, chat):
+    recovered, dead = await register.add("recovered.example", 5), await register.add("dead.example", 4)
+    await register.probe([*recovered, *dead], "server-error")
+    await register.probe(recovered, "ok")
+    register.answer(links := [declaration(f"http://never.example/{n}") for n in range(4)], "network-error")
+    await register.log(*map(registered, links))
+    await register.probe(links)
+    async with notifying(bus, chat, digest_interval_s=0.1):
+        await soon(chat.titles, ["dead.example is down"])
+        await register.log(*map(withdrawn, dead))
+        await soon(
+            lambda: sorted(chat.titles()[1:]), ["Digest: 4 withdrawn", "The incident with dead.example is closed"]
+        )
+
+
+async def test_our_own_outage_is_one_incident_and_no_host_or_source_gets_its_own(bus, register, chat):
+    links, now = await register.add("a.example", 5) + await register.add("b.example", 5), datetime.now(UTC)
+    outage = Outage(since=now, silent_hosts=("a.example", "b.example", "c.example"))
+    await register.log(WentOffline(**stamp("test"), subject=WHOLE_LOG, data=outage))
+    async with notifying(bus, chat):
+        await soon(register.incidents, [("offline", 10, "open")])
+        await READINGS.put(bus, "key", Reading(location="https://a.example/catalog", read_at=now, error="No answer."))
+        await register.probe(links, "network-error")
+        await asyncio.sleep(0.4)
+        await register.probe(links, "ok")
+        await register.log(Resumed(**stamp("test"), subject=WHOLE_LOG, data=Interruption(cause="offline", since=now)))
+        await soon(chat.titles, ["The monitor is offline", "The monitor is online"])
+    assert await register.incidents() == [("offline", 10, "closed")]
+
+
+async def test_a_source_that_fails_or_is_in_doubt_and_storage_that_runs_out_are_incidents(bus, register, chat):
+    doubt = Doubt(since=datetime.now(UTC), missing=40, readings=1, readings_needed=3, digest="")
+    health = [SystemHealth(warnings=(Concern(topic="disk", message="The disk is 91% full."),))]
+    await READINGS.put(bus, "a", Reading(location="https://a.example/c", distributions=7, error="It gave 500."))
+    await READINGS.put(bus, "b", Reading(location="/b.ttl", distributions=60, in_doubt=doubt))
+
+    async def listed():
+        return sorted(await register.incidents())
+
+    async with notifying(bus, chat, health=lambda: health[-1]):
+        await soon(listed, [("source", 7, "open"), ("source", 40, "open"), ("storage", 0, "open")])
+        await READINGS.put(bus, "a", Reading(location="https://a.example/c", distributions=7))
+        await READINGS.delete(bus, "b")
+        health.append(SystemHealth())
+        await soon(listed, [("source", 7, "closed"), ("source", 40, "closed"), ("storage", 0, "closed")])
+        await soon(lambda: len(chat.notices), 6)
+    assert any("The disk is 91% full." in notice["message"] for notice in chat.notices)
+
+
+async def test_a_target_that_is_down_loses_nothing_and_repeats_nothing_for_the_others(bus, register, chat, caplog):
+    links, both = await register.add("dead.example", 3), ["dead.example is down", "dead.example is back"]
+    with Chat() as broken:
+        broken.is_down = True
+        async with notifying(bus, broken, chat):
+            await register.probe(links, "server-error")
+            await soon(chat.titles, both[:1])
+            await register.probe(links, "ok")
+            await soon(chat.titles, both)
+            await soon(lambda: undelivered(bus), {"notice": 2, "mail": 0})
+        broken.is_down = False
+        async with notifying(bus, broken, chat):
+            await soon(broken.titles, both)
+    assert (chat.titles(), await undelivered(bus)) == (both, {"notice": 0, "mail": 0})
+    assert ("--notify number 1 (JSON) did not take" in caplog.text, "secret-path" in caplog.text) == (True, False)
+
+
+async def test_a_digest_has_the_changes_outside_incidents_and_comes_only_with_news(bus, register, chat):
+    register.grace_s = 0
+    dead, links = await register.add("dead.example", 5), await register.add("fine.example", 5)
+    async with notifying(bus, chat, digest_interval_s=0.1):
+        await register.probe(dead, "server-error")
+        await register.probe(links[:1], "not-found")
+        await soon(lambda: sorted(chat.titles()), ["Digest: 1 became unusable", "dead.example is down"])
+        await register.probe([*dead, links[0]], "ok")
+        await soon(lambda: sorted(chat.titles()[2:]), ["Digest: 1 no longer unusable", "dead.example is back"])
+        await asyncio.sleep(0.3)
+    digests = [notice["message"] for notice in chat.notices if notice["title"].startswith("Digest")]
+    assert [("http://fine.example/0" in text, "dead.example" in text) for text in digests] == [(True, False)] * 2
+
+
+async def test_writers_that_race_open_and_close_an_incident_once(bus):
+    books, trouble = [IncidentBook(bus) for _ in range(4)], Trouble("host", "dead.example")
+    await asyncio.gather(*(book.report(trouble, Symptoms("No answer.", 3)) for book in books))
+    await asyncio.gather(*(book.close(trouble) for book in books))
+    assert [entry.subject.split(".")[2] async for batch in read(bus, names.INCIDENTS) for entry in batch] == [
+        "opened",
+        "closed",
+    ]
+
+
+async def test_incidents_are_listed_newest_first_in_pages(bus):
+    book, listing = IncidentBook(bus), IncidentList()
+    for name in "abc":
+        await book.report(Trouble("host", name), Symptoms("No answer."))
+    first = await listing.newest(bus, limit=2)
+    await book.close(Trouble("host", "a"))
+    rest = await listing.newest(bus, limit=2, before=int(first.next))
+    assert ([one.host for one in (*first.items, *rest.items)], rest.next) == (["c", "b", "a"], None)
+    assert [one.host for one in (await listing.newest(bus, is_open=False)).items] == ["a"]
+
+
+async def test_a_broker_that_stores_nothing_is_told_of_directly(bus, chat):
+    health = [SystemHealth(faults=(Concern(topic="store", message="The store is full."),))]
+    async with running(alarm.raise_alarms(*targets_at([chat.target]), lambda: health[-1], IncidentBook(bus), 0.0)):
+        await soon(chat.titles, ["The monitor makes no progress"])
+        health.append(SystemHealth())
+        await soon(chat.titles, ["The monitor makes no progress", "The monitor is working again"])
+    assert chat.notices[0]["message"].startswith("The store is full.")
