@@ -28,12 +28,14 @@ def nobody_is_blamed(healthy_site, changes, incidents):
 
 
 def incidents_are_announced_once(incidents, notices):
-    """`notices` are the bodies that the operator's receiver got."""
-    phases, open_by_cause = Counter(), {}
+    """`notices` are the JSON bodies that the operator's receiver got."""
+    phases, due, open_by_cause = Counter(), Counter(), {}
     for event in map(json.loads, incidents.values()):
         incident, phase = event["data"], event["type"].split(".")[2]
         cause = incident["kind"], incident["host"], incident["source"]
         phases[incident["id"], phase] += 1
+        if incident["host"] and phase != "updated":
+            due[f"{incident['host']} is {'down' if phase == 'opened' else 'back'}"] += 1
         if phase == "opened" and cause in open_by_cause:
             yield f"Incident {incident['id']} opened while {open_by_cause[cause]} was open for {cause}."
         if phase == "opened":
@@ -43,9 +45,9 @@ def incidents_are_announced_once(incidents, notices):
     for (incident, phase), times in phases.items():
         if times > 1 and phase != "updated":
             yield f"Incident {incident} {phase} {times} times."
-    for notice, times in Counter(notices).items():
-        if times > 1:
-            yield f"The operator got this notice {times} times: {notice}"
+    for title, times in Counter(json.loads(notice)["title"] for notice in notices).items():
+        if title.endswith((" is down", " is back")) and times > due[title]:
+            yield f'The operator was told "{title}" {times} times, and it happened {due[title]} times.'
 
 
 def hosts_are_spared(sites, per_host):
