@@ -36,7 +36,7 @@ async def spoil_cache(stage, name, random):
     """Each of its files is deleted, cut short or overwritten at its start."""
     service = stage.services[name]
     service.stop()
-    for file in sorted(one for one in service.data.glob("snapshots/**/*") if one.is_file()):
+    for file in sorted(one for one in service.data.glob("*/*.sqlite*")):
         with suppress(OSError):
             content = file.read_bytes()
             if spoilt := random.choice([b"", b"", content[: len(content) // 2], bytes(100) + content[100:]]):
