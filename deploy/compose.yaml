@@ -36,7 +36,7 @@ x-service: &service
     DISTHEALTH_CONTACT: ${DISTHEALTH_CONTACT:-}
   volumes:
     # The caches. Losing them only slows the next start.
-    - snapshots:/data
+    - caches:/data
     # Files that settings name, such as DISTHEALTH_POLICY=/config/policy.toml.
     - ./config:/config:ro
   pull_policy: never
@@ -90,4 +90,4 @@ volumes:
   nats1:
   nats2:
   nats3:
-  snapshots:
+  caches:

@@ -208,27 +208,6 @@ async def test_a_job_is_started_by_its_deadline_on_the_workers_own_clock_or_neve
         await soon(lambda: performed, ["in time"])
 
 
-async def test_a_timeout_during_a_pause_of_the_worker_is_not_the_hosts_fault(bus):
-    heartbeats, reported = [], []
-    attempts = {"paused": [(0.8, "timeout"), (0, "ok")], "silent host": [(0, "timeout"), (0, "ok")]}
-
-    async def perform(job, _):
-        pause_s, outcome = attempts[job.id].pop(0)
-        time.sleep(pause_s)
-        return outcome
-
-    async def report(job, outcome):
-        reported.append((job.id, outcome))
-
-    steps = {"perform": perform, "report": report, "may_be_late": "timeout".__eq__}
-    probe = worker.Worker(bus, "probe", PROBE_QUEUE, ProbeJob, slots=1, **steps)
-    async with listening(bus, names.HEARTBEAT, heartbeats.append), running(probe.run()):
-        await soon(lambda: bool(heartbeats))
-        for name in attempts:
-            await hand_out(bus, name)
-        await soon(lambda: reported, [("paused", "ok"), ("silent host", "timeout")])
-
-
 async def test_a_service_that_starts_makes_no_stream_that_exists(bus):
     asked = []
     async with listening(bus, "$JS.API.STREAM.>", lambda request: asked.append(request.subject.split(".")[3])):

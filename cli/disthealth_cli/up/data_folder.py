@@ -1,4 +1,4 @@
-"""The folder in which `up` keeps the broker's store, the snapshots and the token."""
+"""The folder in which `up` keeps the broker's store, the services' caches and the token."""
 
 import fcntl
 import os
@@ -18,12 +18,14 @@ class DataFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.broker_store, self.broker_log, self.token_file = path / "nats", path / "nats.log", path / "token"
+        # What services compute from the log. It may be deleted.
+        self.caches = path / "state"
         self._lock_file = path / "lock"
         # The broker inherits this, so that the folder stays locked for as long as anything has the store open.
         self.lock: int | None = None
 
     def snapshot(self, service: str) -> Path:
-        return self.path / "snapshots" / service
+        return self.caches / service
 
     @contextmanager
     def locked(self) -> Iterator[None]:

@@ -5,7 +5,6 @@ its jobs, which is before the scheduler gives their hosts' slots to others.
 """
 
 import asyncio
-import math
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -25,15 +24,10 @@ from disthealth_core.urls import host_of
 
 J = TypeVar("J", bound=Job)
 R = TypeVar("R")
-_PAUSE_S = 0.75
 
 
 class Worker(Generic[J, R]):
-    """`perform` gets a job and its URL's login and makes the requests; `report` stores the result.
-
-    `may_be_late` tells a result that a pause of this process can cause, such as a timeout. After a pause, that job is
-    performed once more, since the answer may have been waiting for us.
-    """
+    """`perform` gets a job and its URL's login and makes the requests; `report` stores the result."""
 
     def __init__(
         self,
@@ -45,10 +39,7 @@ class Worker(Generic[J, R]):
         slots: int,
         perform: Callable[[J, str | None], Awaitable[R]],
         report: Callable[[J, R], Awaitable[None]],
-        may_be_late: Callable[[R], bool] = lambda _: False,
     ) -> None:
-        self._may_be_late = may_be_late
-        self._awake_at, self._paused_at = time.monotonic(), -math.inf
         self._bus, self._service, self._slots, self._perform, self._report = bus, service, slots, perform, report
         one_type: Any = (*get_args(job_type), job_type)[0]
         batch_type: Any = JobBatch[one_type] | list[one_type]
@@ -60,22 +51,10 @@ class Worker(Generic[J, R]):
     async def run(self) -> None:
         async with asyncio.TaskGroup() as group:
             group.create_task(self._consumer.run())
-            group.create_task(self._notice_pauses())
             await self._consumer.started.wait()
             while True:
                 await self._heartbeat()
                 await asyncio.sleep(HEARTBEAT_S)
-
-    async def _notice_pauses(self) -> None:
-        while True:
-            await asyncio.sleep(_PAUSE_S / 3)
-            self._last_pause()
-
-    def _last_pause(self) -> float:
-        if (now := time.monotonic()) - self._awake_at > _PAUSE_S:
-            self._paused_at = now
-        self._awake_at = now
-        return self._paused_at
 
     async def _take_all(self, batch: JobBatch[J] | list[J], _: Msg) -> None:
         if isinstance(batch, list):
@@ -99,11 +78,7 @@ class Worker(Generic[J, R]):
         try:
             async with asyncio.timeout_at(self._fence_at) as fence:
                 self._running[job.id] = job, fence
-                login, started = await self._login(job), time.monotonic()
-                result = await self._perform(job, login)
-                if self._may_be_late(result) and self._last_pause() > started:
-                    return await self._perform(job, login)
-                return result
+                return await self._perform(job, await self._login(job))
         except TimeoutError:
             return None
         finally:
