@@ -3,14 +3,18 @@
 from datetime import UTC, datetime, timedelta
 
 from disthealth import ValidityVerdict
+from disthealth.documents import Notice
 from disthealth_core.bus.log import stamp
 from disthealth_core.messages.declarations import Declaration
 from disthealth_core.messages.events import (
+    WHOLE_LOG,
     Imported,
     ImportReport,
+    Interruption,
     Probed,
     ProbeReport,
     Registered,
+    Resumed,
     Withdrawal,
     Withdrawn,
 )
@@ -43,6 +47,15 @@ def probed(declared, outcome="ok", *, fingerprint="v1", valid=None, at_s=None, g
     verdict = None if valid is None else _verdict(valid, fingerprint, "shallow", "Broken on line 2.")
     report = ProbeReport(observation=Observation(outcome=outcome, **seen), verdict=verdict, grace_s=grace_s, job=job)
     return Probed(**_about(declared, at_s), data=report)
+
+
+def not_checked(declared, code, **more):
+    return probed(declared, "not-checked", warnings=(Notice(code=code, message=f"It met {code}."),), **more)
+
+
+def resumed(cause, since_s, at_s):
+    since, time = (START + timedelta(seconds=seconds) for seconds in (since_s, at_s))
+    return Resumed(**stamp("test") | {"time": time}, subject=WHOLE_LOG, data=Interruption(cause=cause, since=since))
 
 
 def imported(declared, *, fingerprint="v1", valid=True, at_s=None, message="Broken on line 9.", **more):

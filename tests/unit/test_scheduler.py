@@ -1,58 +1,107 @@
 """What is due when, and how much may go to one host."""
 
 from collections import Counter
-from itertools import count
+from datetime import timedelta
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from disthealth_core.messages.jobs import LOST_S, Claim, Heartbeat, ImportJob, ProbeJob
-from disthealth_core.urls import host_of
-from disthealth_rollup.fold.ledger import Ledger
-from disthealth_scheduler.agenda import Agenda
-from disthealth_scheduler.timing import Policy, import_due, probe_due
-from tests.support.events import DAY_S, START, declaration, imported, probed, registered, withdrawn
+from disthealth.documents import Notice
+from disthealth_core.http.policy import Terms
+from disthealth_core.messages.jobs import LOST_S, ImportJob, Known, ProbeJob
+from disthealth_scheduler.cache import Cache, Checkpoint
+from disthealth_scheduler.clock import Clock
+from disthealth_scheduler.policy_changes import was_probed_on_other_terms
+from disthealth_scheduler.probes import Demand
+from disthealth_scheduler.projection import Projection
+from disthealth_scheduler.timing import Schedule, known_of
+from tests.support.events import DAY_S, START, declaration, imported, not_checked, probed, registered, withdrawn
+from tests.support.scheduling import ZERO, Desk, host
 
-DUMP, ZERO, HOUR_S = declaration(), START.timestamp(), 3600
-FINE = probed(DUMP, valid=True, at_s=0, etag="a")
+DUMP, HOUR_S = declaration(), 3600
+FINE = probed(DUMP, valid=True, at_s=0, etag="a", start_digest="x")
+HEAD = probed(DUMP, at_s=0, etag="a")
 
 
-def record_after(*events, declared=DUMP):
-    ledger = Ledger()
-    for position, event in enumerate((registered(declared), *events), 1):
-        ledger.apply(position, event)
-    return ledger.records[declared.id]
+def plan_after(*events, declared=DUMP, **schedule):
+    projection = Projection(Cache(), Schedule(**schedule))
+    for event in (registered(declared), *events):
+        projection.apply(event, event.time.timestamp())
+    return projection.plans.get(declared.id)
+
+
+def name(job):
+    return job.declaration.url.rpartition("/")[2]
 
 
 @pytest.mark.parametrize(("failures", "hours"), [(1, 1), (2, 2), (3, 4), (5, 16), (6, 24), (40, 24)])
 def test_a_failing_distribution_is_probed_sooner_and_then_less_often(failures, hours):
-    record = record_after(*(probed(DUMP, "not-found", at_s=n - failures + 1) for n in range(failures)))
-    assert probe_due(record, Policy()) == pytest.approx(ZERO + hours * HOUR_S, abs=0.01)
+    plan = plan_after(*(probed(DUMP, "not-found", at_s=n - failures + 1) for n in range(failures)))
+    assert plan.probe_due == pytest.approx(ZERO + hours * HOUR_S, abs=0.01)
 
 
-@pytest.mark.parametrize(("retry_after_s", "wait_s"), [(None, 60), (600, 600), (10**8, DAY_S)])
-def test_a_429_is_tried_again_when_the_host_says_so(retry_after_s, wait_s):
-    record = record_after(probed(DUMP, "rate-limited", at_s=0, retry_after_s=retry_after_s))
-    assert probe_due(record, Policy()) == ZERO + wait_s
+@pytest.mark.parametrize(
+    ("outcome", "retry_after_s", "interval_s", "wait_s"),
+    [
+        ("rate-limited", None, DAY_S, 60),
+        ("rate-limited", None, 1, 1),
+        ("rate-limited", 600, DAY_S, 600),
+        ("rate-limited", 10**8, DAY_S, DAY_S),
+        ("server-error", 30, 1, 30),
+        ("server-error", 30, DAY_S, HOUR_S),
+        ("server-error", 5 * HOUR_S, DAY_S, 5 * HOUR_S),
+    ],
+)
+def test_retry_after_only_ever_slows_us_down(outcome, retry_after_s, interval_s, wait_s):
+    plan = plan_after(probed(DUMP, outcome, at_s=0, retry_after_s=retry_after_s), interval_s=interval_s)
+    assert plan.probe_due == ZERO + wait_s
 
 
-def test_new_and_redeclared_distributions_are_due_at_once_but_a_new_title_is_no_reason():
-    assert probe_due(record_after(), Policy()) == 0
-    assert probe_due(record_after(FINE, registered(declaration(modified=START))), Policy()) == 0
-    assert probe_due(record_after(FINE, registered(declaration(source="/second.ttl"))), Policy()) > ZERO
+@pytest.mark.parametrize(
+    ("times", "retry_after_s", "wait_s"), [(1, None, 5), (3, None, 20), (1, 90, 90), (50, 1, DAY_S)]
+)
+def test_a_202_is_asked_again_soon_and_then_less_often(times, retry_after_s, wait_s):
+    not_yet = not_checked(DUMP, "not-ready", at_s=0, retry_after_s=retry_after_s)
+    assert plan_after(*[not_yet] * times).probe_due == ZERO + wait_s
+
+
+def test_new_and_redeclared_distributions_are_due_at_once_but_a_second_source_is_no_reason():
+    assert plan_after().probe_due == 0
+    assert plan_after(FINE, registered(declaration(modified=START))).probe_due == 0
+    assert plan_after(FINE, registered(declaration(source="/second.ttl", iris=("urn:it",)))).probe_due > ZERO
 
 
 def test_a_catalogue_added_at_once_spreads_over_the_interval_and_then_keeps_its_times():
-    hours = Counter()
+    hours, projection = Counter(), Projection(Cache(), Schedule())
     for number in range(960):
         declared = declaration(f"http://host/{number}")
-        first = probe_due(record_after(probed(declared, at_s=0), declared=declared), Policy())
-        second = probe_due(record_after(probed(declared, at_s=first - ZERO + 3), declared=declared), Policy())
-        assert second - first == pytest.approx(DAY_S)
+        projection.apply(registered(declared), ZERO)
+        first = projection.apply(probed(declared), ZERO)[1].probe_due
+        assert projection.apply(probed(declared), first + 3)[1].probe_due - first == pytest.approx(DAY_S)
         hours[(first - ZERO) // HOUR_S] += 1
     assert len(hours) == 24
     assert max(hours.values()) < 70
+
+
+@pytest.mark.parametrize(
+    ("events", "head_will_do"),
+    [
+        ([FINE], True),
+        ([FINE, *[HEAD] * 5], True),
+        ([FINE, *[HEAD] * 6], False),
+        ([FINE, *[HEAD] * 6, FINE], True),
+        ([FINE, probed(DUMP, "server-error")], False),
+        ([FINE, imported(DUMP, valid=None, download_failed=True), FINE], False),
+        ([FINE, imported(DUMP, valid=None)], True),
+        ([probed(DUMP, start_digest="x")], False),
+        ([probed(DUMP, start_digest="x", syntax=None)], True),
+        # As release 1.0.0 left a table, which now has a reader.
+        ([probed(DUMP, syntax=None)], False),
+    ],
+)
+def test_the_start_is_read_at_every_seventh_probe_and_whenever_there_is_doubt(events, head_will_do):
+    assert known_of(plan_after(*events)).judged == head_will_do
 
 
 @pytest.mark.parametrize(
@@ -60,52 +109,25 @@ def test_a_catalogue_added_at_once_spreads_over_the_interval_and_then_keeps_its_
     [
         ([], None),
         ([FINE], 0),
+        ([probed(DUMP, syntax="text/csv")], 0),
+        ([probed(DUMP, syntax="image/tiff", shallow_only=True)], None),
+        ([FINE, not_checked(DUMP, "skipped")], None),
         ([FINE, imported(DUMP, at_s=0, fingerprint="old")], 0),
         ([FINE, imported(DUMP, at_s=0, fingerprint="differs each time", job="ours")], ZERO + DAY_S),
         ([FINE, imported(DUMP, at_s=0, valid=None, retry_after_s=30)], ZERO + 30),
         ([probed(DUMP, fingerprint=None)], None),
         ([FINE, probed(DUMP, "not-found")], None),
-        ([FINE, imported(DUMP, at_s=0)], ZERO + 30 * DAY_S),
+        ([FINE, imported(DUMP, at_s=0), FINE], ZERO + 30 * DAY_S),
         ([FINE, imported(DUMP, at_s=0, valid=None)], ZERO + DAY_S),
         ([FINE, imported(DUMP, at_s=0), probed(DUMP, fingerprint="v2", etag="b")], ZERO + DAY_S),
         ([FINE, imported(DUMP, at_s=0), probed(DUMP, etag="b"), probed(DUMP, etag="b")], ZERO + DAY_S),
+        ([FINE, imported(DUMP, at_s=0), probed(DUMP, etag="a", start_digest="y", valid=True)], ZERO + DAY_S),
         ([FINE, probed(DUMP, etag="b"), imported(DUMP, at_s=0)], ZERO + 30 * DAY_S),
     ],
 )
-def test_a_deep_parse_is_due_by_fingerprint_etag_and_age(events, due):
-    assert import_due(record_after(*events), Policy()) == due
-    assert import_due(record_after(*events), Policy(deep=False)) is None
-
-
-class Desk:
-    """An agenda with a ledger behind it, and workers that are there."""
-
-    def __init__(self, hosts, **policy):
-        self.ledger, self.now, ids = Ledger(), ZERO, count()
-        self.agenda = Agenda(self.ledger.records, Policy(**policy), lambda: str(next(ids)))
-        for host, size in hosts.items():
-            for number in range(size):
-                self.log(registered(declaration(f"http://{host}/{number}")))
-
-    def log(self, event):
-        self.ledger.apply(self.ledger.position + 1, event)
-        self.agenda.review(event.subject, self.now)
-
-    def answer(self, job, outcome="ok", **seen):
-        if isinstance(job, ProbeJob):
-            self.log(probed(job.declaration, outcome, at_s=self.now - ZERO, **seen))
-        self.agenda.answered(job.id, self.now)
-
-    def jobs(self, running=(), capacity=64):
-        for service, kind, slots in (("probe", ProbeJob, capacity), ("importer", ImportJob, 4)):
-            own = (job for job in running if isinstance(job, kind))
-            claims = tuple(Claim(job=job.id, distribution=job.distribution, host=host(job)) for job in own)
-            self.agenda.hear(Heartbeat(service=service, instance=service, capacity=slots, claims=claims), self.now)
-        return self.agenda.jobs(self.now)
-
-
-def host(job):
-    return host_of(job.declaration.url)
+def test_a_deep_parse_is_due_by_fingerprint_etag_start_and_age(events, due):
+    assert plan_after(*events).import_due == due
+    assert plan_after(*events, deep=False).import_due is None
 
 
 def test_a_large_host_gets_four_at_once_and_keeps_no_other_waiting():
@@ -116,30 +138,51 @@ def test_no_more_goes_out_than_the_workers_can_take():
     assert len(Desk({f"host{n}": 4 for n in range(9)}).jobs(capacity=5)) == 5
 
 
+def test_more_than_a_page_of_the_cache_is_probed_once_each():
+    desk, done = Desk({"a": 2700, "b": 2700}, per_host=3000, deep=False), []
+    while jobs := desk.jobs(done, capacity=10_000):
+        done += jobs
+    assert len(done) == len({job.distribution for job in done}) == 5400
+
+
 def test_a_job_is_handed_out_again_only_when_no_worker_names_it():
     desk = Desk({"host": 2})
     alive, lost = desk.jobs()
-    desk.now += LOST_S - 1
-    assert desk.jobs([alive]) == []
-    desk.now += 2
-    assert [job.distribution for job in desk.jobs([alive])] == [lost.distribution]
+    assert desk.jobs([alive], after_s=LOST_S - 1) == []
+    assert [job.distribution for job in desk.jobs([alive], after_s=2)] == [lost.distribution]
 
 
 def test_a_new_scheduler_counts_the_jobs_of_the_old_one():
-    inherited = [job for job in Desk({"other": 4, "host": 3}).jobs() if host(job) == "host"]
-    fresh = Desk({"host": 9}).jobs(inherited)
-    assert len(fresh) == 1
-    assert fresh[0].distribution not in {job.distribution for job in inherited}
+    inherited = [job for job in Desk({"other": 4, "host": 3}, now=ZERO - 1).jobs() if host(job) == "host"]
+    (fresh,) = Desk({"host": 9}).jobs(inherited)
+    assert fresh.distribution not in {job.distribution for job in inherited}
 
 
-def test_a_429_pauses_its_host_alone():
+@pytest.mark.parametrize("outcome", ["rate-limited", "server-error"])
+def test_retry_after_pauses_its_host_alone(outcome):
     desk = Desk({"busy": 3, "calm": 3}, per_host=1, deep=False)
     busy, calm = sorted(desk.jobs(), key=host)
-    desk.answer(busy, "rate-limited", retry_after_s=5)
+    desk.answer(busy, outcome, retry_after_s=5)
     desk.answer(calm)
     assert list(map(host, running := desk.jobs())) == ["calm"]
-    desk.now += 5
-    assert list(map(host, desk.jobs(running))) == ["busy"]
+    assert list(map(host, desk.jobs(running, after_s=5))) == ["busy"]
+
+
+def test_a_host_with_a_pace_gets_one_job_for_each():
+    desk = Desk({"slow": 20, "other": 20}, deep=False)
+    done = desk.run(9, lambda job: {"pace_s": 2.0} if host(job) == "slow" else {})
+    # The first four went out before the pace was known.
+    assert Counter(map(host, done)) == {"slow": 4 + 5, "other": 20}
+
+
+def test_hosts_that_redirect_to_one_server_share_its_limit_and_its_pause():
+    desk = Desk({f"alias{n}": 4 for n in range(5)}, deep=False, interval_s=100)
+    desk.run(1, lambda _: {"final_url": "http://real/file"})
+    first, *others = desk.jobs(after_s=200)
+    assert len(others) == 3
+    desk.answer(first, "rate-limited", status_code=429, retry_after_s=5, final_url="http://real/file")
+    assert desk.jobs(others) == []
+    assert len(desk.jobs(others, after_s=5)) == 1
 
 
 def test_a_host_gets_one_download_and_a_finished_one_waits_for_its_cooldown():
@@ -147,7 +190,7 @@ def test_a_host_gets_one_download_and_a_finished_one_waits_for_its_cooldown():
     for job in desk.jobs():
         desk.answer(job)
     (first,) = desk.jobs()
-    desk.answer(first)
+    desk.answer(first, valid=None)
     (second,) = desk.jobs()
     desk.answer(second)
     assert (type(first), first.distribution != second.distribution, desk.jobs()) == (ImportJob, True, [])
@@ -155,36 +198,82 @@ def test_a_host_gets_one_download_and_a_finished_one_waits_for_its_cooldown():
 
 def test_a_429_on_a_download_pauses_its_host_and_then_the_download_is_tried_again():
     desk = Desk({"host": 1})
-    desk.answer(*desk.jobs())
-    (download,) = desk.jobs()
-    desk.agenda.answered(download.id, desk.now, retry_after_s=30)
-    desk.agenda.imported(download.distribution)
-    desk.log(imported(download.declaration, at_s=0, valid=None, retry_after_s=30))
+    desk.answer(*desk.jobs(), size=100)
+    desk.answer(*desk.jobs(), valid=None, retry_after_s=30)
     desk.log(registered(declaration("http://host/new")))
-    desk.now += 29
-    assert desk.jobs() == []
-    desk.now += 1
-    assert list(map(type, desk.jobs())) == [ProbeJob, ImportJob]
+    assert desk.jobs(after_s=29) == []
+    assert list(map(type, desk.jobs(after_s=1))) == [ProbeJob, ImportJob]
 
 
-def test_a_recheck_goes_first_and_reads_the_bytes():
-    desk = Desk({"host": 30}, per_host=1, deep=False)
-    (job,) = desk.jobs()
-    desk.answer(job, valid=True)
-    desk.agenda.recheck(job.distribution, desk.now)
-    assert [(again.distribution, again.known.judged) for again in desk.jobs()] == [(job.distribution, False)]
+SIZES = [900, None, 40, 70, 30, 50, 20]
 
 
-def test_a_recheck_of_what_is_waiting_anyway_probes_it_once():
-    desk = Desk({"host": 3}, per_host=1, deep=False)
-    probes = desk.jobs()
-    desk.agenda.recheck(declaration("http://host/0").id, desk.now)
-    desk.agenda.recheck(declaration("http://host/1").id, desk.now)
-    desk.agenda.recheck(declaration("http://host/2").id, desk.now)
-    for job in probes:
-        desk.answer(job)
-        probes += desk.jobs()
-    assert sorted(Counter(job.distribution for job in probes).values()) == [1, 1, 2]
+def sized(job):
+    size = SIZES[int(name(job))]
+    return {"size": size} if isinstance(job, ProbeJob) else {"downloaded_bytes": size or 1}
+
+
+def downloads(jobs):
+    return [SIZES[int(name(job))] for job in jobs if isinstance(job, ImportJob)]
+
+
+def test_downloads_go_smallest_first_until_one_overdraws_the_days_budget(tmp_path):
+    def restarted(after_s):
+        desk.projection.commit(desk.now)
+        desk.projection.plans.close()
+        return Desk({}, Cache(tmp_path / "cache"), desk.now + after_s, **schedule)
+
+    schedule = {"deep_budget_bytes": 100, "per_host": 1, "interval_s": 10 * DAY_S}
+    desk = Desk({"host": len(SIZES)}, Cache(tmp_path / "cache"), **schedule)
+    assert downloads(desk.run(20, sized)) == [20, 30, 40, 50]
+    assert (desk.agenda.backlog()["importer"], desk.agenda.trouble(desk.now)) == (0, None)
+    desk = restarted(HOUR_S)
+    assert downloads(desk.run(20, sized)) == []
+    desk.now += DAY_S
+    assert downloads(desk.run(20, sized)) == [70, 900]
+    desk = restarted(DAY_S)
+    assert downloads(desk.run(20, sized)) == [None]
+    desk.projection.plans.close()
+
+
+def test_a_recheck_goes_first_and_starts_from_nothing_whatever_the_cooldown_and_budget():
+    desk = Desk({"host": 3}, deep_budget_bytes=1)
+    *_, download = desk.run(
+        2, lambda job: {"valid": True} | ({"downloaded_bytes": 9} if type(job) is ImportJob else {})
+    )
+    desk.agenda.demand(download.distribution, Demand.FROM_NOTHING)
+    probe, again = desk.run(2)
+    assert (probe.known, type(again), again.distribution) == (Known(), ImportJob, download.distribution)
+
+
+def test_three_rechecks_make_one_probe_and_one_during_a_probe_makes_one_more():
+    desk = Desk({"host": 1}, deep=False)
+    (first,) = desk.run(1)
+    for _ in range(3):
+        desk.agenda.demand(first.distribution, Demand.FROM_NOTHING)
+    (running,) = desk.jobs()
+    for _ in range(3):
+        desk.agenda.demand(first.distribution, Demand.FROM_NOTHING)
+    assert desk.jobs([running]) == []
+    desk.answer(running)
+    assert len(desk.run(1)) == 1
+
+
+def test_a_recheck_whose_job_was_lost_is_not_forgotten():
+    desk = Desk({"host": 1}, deep=False)
+    (first,) = desk.run(1)
+    desk.agenda.demand(first.distribution, Demand.FROM_NOTHING)
+    desk.jobs()
+    assert [job.known for job in desk.jobs(after_s=LOST_S + 1)] == [Known()]
+
+
+def test_a_file_that_is_replaced_during_its_download_is_parsed_again():
+    desk = Desk({"host": 1})
+    desk.answer(*desk.jobs(), valid=True, start_digest="old")
+    (download,) = desk.jobs()
+    desk.log(probed(download.declaration, valid=True, start_digest="new"))
+    desk.answer(download)
+    assert list(map(type, desk.run(2))) == [ImportJob]
 
 
 def test_what_is_withdrawn_while_it_waits_is_not_probed():
@@ -194,20 +283,98 @@ def test_what_is_withdrawn_while_it_waits_is_not_probed():
         desk.log(withdrawn(declaration(f"http://host/{number}")))
     desk.answer(job)
     assert desk.jobs() == []
+    desk.projection.commit(desk.now)
+    assert desk.projection.hosts == {}
 
 
-@given(
-    st.lists(st.tuples(st.sampled_from(["answer", "fail", "lose", "recheck", "wait"]), st.integers(0, 99)), max_size=60)
+def test_work_that_is_due_and_not_done_is_trouble_until_it_is_done():
+    desk = Desk({"host": 1}, deep=False)
+    troubles = [desk.jobs(capacity=0, after_s=6) or desk.agenda.trouble(desk.now) for _ in range(3)]
+    assert troubles == [None, None, "Work is due, and no probe service is running."]
+    for _ in range(2):
+        desk.jobs(after_s=10)
+        assert desk.agenda.trouble(desk.now) is None
+    (job,) = desk.jobs(after_s=10)
+    assert desk.agenda.trouble(desk.now) == "Work is due, and the probe service has reported none of it for 19 s."
+    desk.answer(job)
+    assert desk.agenda.trouble(desk.now) is None
+
+
+def test_the_next_check_is_when_it_is_due_or_its_host_allows():
+    desk = Desk({"host": 2}, per_host=1)
+    (job,) = desk.jobs()
+    desk.answer(job, "rate-limited", retry_after_s=50)
+    waiting = declaration("http://host/1").id
+    assert [desk.agenda.next_probe(one, desk.now) for one in (waiting, "unknown")] == [desk.now + 50, None]
+
+
+def test_another_interval_replans_what_the_cache_holds(tmp_path):
+    desk = Desk({"host": 5}, Cache(tmp_path / "cache"), deep=False)
+    desk.run(1)
+    desk.projection.commit(desk.now)
+    desk.projection.plans.close()
+    desk = Desk({}, Cache(tmp_path / "cache"), desk.now + 20, deep=False, interval_s=10)
+    assert len(desk.run(0.5)) == 5
+    desk.projection.plans.close()
+
+
+def test_a_damaged_cache_starts_empty_and_two_schedulers_share_no_file(tmp_path):
+    (tmp_path / "cache.sqlite").write_bytes(b"not a database" * 100)
+    caches = [Cache(tmp_path / "cache.sqlite") for _ in range(2)]
+    assert [cache.load() for cache in caches] == [(Checkpoint(), {})] * 2
+    assert sorted(path.name for path in tmp_path.glob("*.sqlite")) == ["cache-2.sqlite", "cache.sqlite"]
+    for cache in caches:
+        cache.close()
+
+
+@pytest.mark.parametrize(("stopped_s", "passed_s"), [(600, 600), (-8 * DAY_S, 0)])
+def test_the_clock_goes_on_after_a_restart_and_never_back(stopped_s, passed_s):
+    checkpoint = Checkpoint()
+    Clock(checkpoint).note_in(checkpoint)
+    checkpoint.wall_clock -= stopped_s
+    clock = Clock(checkpoint)
+    assert clock.now() - checkpoint.clock == pytest.approx(passed_s, abs=30)
+    assert clock.at(clock.wall(clock.now()) + timedelta(days=8)) <= clock.now()
+
+
+@pytest.mark.parametrize(
+    ("event", "terms", "differs"),
+    [
+        (FINE, Terms(), False),
+        (FINE, Terms(skip=True), True),
+        (not_checked(DUMP, "skipped"), Terms(skip=True), False),
+        (not_checked(DUMP, "skipped"), Terms(), True),
+        (probed(DUMP, "not-found", excused=True), Terms(), True),
+    ],
 )
-def test_whatever_happens_no_host_gets_more_than_its_share(steps):
-    desk, running = Desk({"a": 7, "b": 3}, per_host=2, interval_s=5, deep_cooldown_s=3), []
+def test_a_policy_that_changed_while_we_were_stopped_shows_in_the_last_probe(event, terms, differs):
+    assert was_probed_on_other_terms(plan_after(event), terms) == differs
+
+
+def test_a_job_keeps_the_warnings_that_the_probe_answers_from():
+    bad = Notice(code="bad-url", message="It has no scheme.")
+    declared = declaration(warnings=(Notice(code="other", message="-"), bad))
+    assert plan_after(declared=declared).record.declaration.warnings == (bad,)
+
+
+_STEPS = st.sampled_from(["answer", "redirect", "fail", "silence", "lose", "recheck", "wait"])
+
+
+@settings(max_examples=40)
+@given(st.lists(st.tuples(_STEPS, st.integers(0, 99)), max_size=60))
+def test_whatever_happens_no_host_gets_more_than_its_share_and_nothing_is_forgotten(steps):
+    desk, running = Desk({"a": 7, "b": 3, "c": 1}, per_host=2, interval_s=5, deep_cooldown_s=3), []
+    replies = {"redirect": {"final_url": "http://a/"}, "fail": {"outcome": "server-error", "status_code": 500}}
+    replies |= {"silence": {"outcome": "network-error"}, "answer": {}}
     for step, which in steps:
         running += desk.jobs(running)
         assert max(Counter(map(host, running)).values(), default=0) <= 2
-        assert max(Counter(host(job) for job in running if isinstance(job, ImportJob)).values(), default=0) <= 1
+        assert max(Counter((type(job), job.distribution) for job in running).values(), default=0) <= 1
         if step == "wait":
             desk.now += which / 20
         elif step == "recheck":
-            desk.agenda.recheck(declaration(f"http://a/{which % 7}").id, desk.now)
+            desk.connectivity.ask(declaration(f"http://a/{which % 7}").id, Demand.FROM_NOTHING)
         elif running and (job := running.pop(which % len(running))) and step != "lose":
-            desk.answer(job, "ok" if step == "answer" else "server-error")
+            desk.answer(job, **(replies[step] if isinstance(job, ProbeJob) else {}))
+    desk.run(2 * LOST_S, step_s=1)
+    assert len({job.distribution for job in desk.run(10, step_s=0.5) if isinstance(job, ProbeJob)}) == 11

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from disthealth_cli.options.values import duration, duration_option, written
+from disthealth_cli.options.values import duration, duration_option, size_option, written
 
 
 @dataclass(frozen=True)
@@ -20,4 +20,7 @@ class MonitorOptions:
     deep: Annotated[bool, typer.Option(help="Parse whole dumps; or leave that to an outside importer.")] = True
     deep_cooldown: Annotated[float, duration_option("The least time between two deep parses of one dump.")] = written(
         "24h"
+    )
+    deep_budget: Annotated[int, size_option("How much to download for deep parses from one host in a day.")] = written(
+        "10GB"
     )

@@ -13,154 +13,170 @@ from nats.nuid import NUID
 from disthealth.documents import ImportOutcome
 from disthealth_core.bus import names
 from disthealth_core.bus.connection import BUS_ERRORS, Bus, persistently
-from disthealth_core.bus.follow import LogRewoundError
+from disthealth_core.bus.dispatch import Dispatcher, dispatching
+from disthealth_core.bus.follow import LogRewoundError, follow
 from disthealth_core.bus.heartbeat import HEARTBEAT_S, beat, heartbeat_in, instance_name, listening
 from disthealth_core.bus.lease import Lease
-from disthealth_core.bus.log import Entry, call, last_position
-from disthealth_core.messages.events import (
-    DECODING_ERRORS,
-    Imported,
-    Probed,
-    Registered,
-    Undecodable,
-    decode_event,
-    encode,
-)
-from disthealth_core.messages.jobs import START_S, Heartbeat, Job, ProbeJob, Recheck
-from disthealth_rollup.store.replica import Replica
+from disthealth_core.bus.log import Entry, Mark, call, last_position
+from disthealth_core.bus.restoring import until_restored
+from disthealth_core.bus.scheduling import NEXT_CHECK
+from disthealth_core.http.policy_file import PolicyFile
+from disthealth_core.messages.events import Probed, Undecodable, decode_event, encode
+from disthealth_core.messages.jobs import START_S, Heartbeat
 from disthealth_scheduler.agenda import Agenda
-from disthealth_scheduler.timing import Policy
+from disthealth_scheduler.cache import CACHE_ERRORS, Cache
+from disthealth_scheduler.clock import Clock
+from disthealth_scheduler.leader import Leader
+from disthealth_scheduler.policy_changes import follow_policy
+from disthealth_scheduler.projection import Projection
+from disthealth_scheduler.timing import Schedule
 
-_TICK_S = 0.1
-# A message costs about as much as a probe, so a busy scheduler lets a few slots come free and fills them with one.
-_GATHER_S = 0.008
-_PROBES_PER_MESSAGE = 16
 # By this long after the previous holder's last act, each of its jobs is in a heartbeat or will never start.
 _ROLL_CALL_S = START_S + HEARTBEAT_S + 0.2
+# What was not committed is read from the log again, so this only bounds the work of a restart.
+_COMMIT_EVERY_S = 5.0
+_CATCHING_UP = "The scheduler is still reading the log."
+_ids = NUID()
 
 log = logging.getLogger("disthealth.scheduler")
 
 
-async def run(bus: Bus, policy: Policy, snapshot: Path) -> None:
-    await _Scheduler(bus, policy, snapshot).run()
+async def run(bus: Bus, schedule: Schedule, cache_path: Path, policy: PolicyFile | None = None) -> None:
+    scheduler: _Scheduler | None = None
+
+    def heartbeat() -> Heartbeat:
+        return scheduler.heartbeat() if scheduler else _heartbeat(_CATCHING_UP)
+
+    async with dispatching(bus) as dispatcher, asyncio.TaskGroup() as group:
+        group.create_task(beat(bus, heartbeat))
+        path: Path | None = cache_path
+        while True:
+            await until_restored(bus)
+            cache = Cache(path)
+            try:
+                scheduler = _Scheduler(bus, dispatcher, Projection(cache, schedule), policy or PolicyFile(None))
+                await scheduler.run()
+            except* LogRewoundError:
+                cache.discard()
+            except* CACHE_ERRORS as errors:
+                log.warning("Rebuilding the scheduler's cache from the log: %s.", _first_of(errors))
+                cache.discard()
+                # A fault that came back in a new file is the disk's, and a temporary file may be on another.
+                path = path if scheduler is None or scheduler.had_cache else None
+                await asyncio.sleep(1)
+            finally:
+                scheduler = None
+                cache.close()
 
 
 class _Scheduler:
-    def __init__(self, bus: Bus, policy: Policy, snapshot: Path) -> None:
-        self._bus, self._policy, self._replica = bus, policy, Replica(bus, snapshot)
-        self._lease, self._ids = Lease(bus, "scheduler"), NUID()
-        # There is no agenda until the ledger has caught up with the log.
+    def __init__(self, bus: Bus, dispatcher: Dispatcher, projection: Projection, policy: PolicyFile) -> None:
+        self._bus, self._dispatcher, self._projection, self._policy = bus, dispatcher, projection, policy
+        self._checkpoint, self._lease = projection.checkpoint, Lease(bus, "scheduler")
+        self._clock, self._news = Clock(projection.checkpoint), asyncio.Event()
+        self._committed = self._checkpoint.mark
+        self.had_cache = self._committed is not None
+        # There is no agenda until the projection has caught up with the log.
         self._agenda: Agenda | None = None
-        self._news = asyncio.Event()
+        self._leader: Leader | None = None
+
+    def heartbeat(self) -> Heartbeat:
+        position = self._checkpoint.mark.position if self._checkpoint.mark else 0
+        if self._agenda and self._leader and self._lease.held:
+            return _heartbeat(self._leader.trouble(), position, self._agenda.backlog())
+        return _heartbeat(None if self._agenda else _CATCHING_UP, position)
 
     async def run(self) -> None:
-        async with asyncio.TaskGroup() as group:
-            group.create_task(beat(self._bus, self._heartbeat))
-            await self._replica.load()
-            try:
-                while True:
-                    try:
-                        await self._follow()
-                    except* LogRewoundError:
-                        self._replica.start_over()
-            finally:
-                await self._replica.save()
+        """Raises LogRewoundError when the cache is not that of this log."""
+        for _ in self._projection.replan():
+            await asyncio.sleep(0)
+        try:
+            await self._follow()
+        except asyncio.CancelledError:
+            with suppress(*CACHE_ERRORS):
+                self._commit()
+            raise
 
     async def _follow(self) -> None:
         end = await persistently("read the log", lambda: last_position(self._bus, names.EVENTS))
-        self._agenda = None
-        async with asyncio.TaskGroup() as group, aclosing(self._replica.batches()) as batches:
+        batches, committed_at = follow(self._bus, names.EVENTS, self._checkpoint.mark or 0), time.monotonic()
+        async with asyncio.TaskGroup() as group, aclosing(batches):
             async for batch in batches:
-                for entry in batch:
-                    self._apply(entry)
-                self._news.set()
-                if self._agenda is None and (not batch or self._replica.ledger.position >= end):
-                    self._agenda = await asyncio.to_thread(self._first_agenda)
-                    group.create_task(self._lead(self._agenda))
+                if batch and batch[0].restoring and await until_restored(self._bus):
+                    raise LogRewoundError(names.EVENTS, 0)
+                self._apply(batch)
+                has_caught_up = self._agenda is None and (not batch or batch[-1].position >= end)
+                if has_caught_up or time.monotonic() - committed_at > _COMMIT_EVERY_S:
+                    self._commit()
+                    committed_at = time.monotonic()
+                if has_caught_up:
+                    self._agenda = Agenda(self._projection, lambda: _ids.next().decode(), self._clock.now())
+                    group.create_task(self._take_part(self._agenda))
 
-    def _first_agenda(self) -> Agenda:
-        records, now = self._replica.ledger.records, time.time()
-        agenda = Agenda(records, self._policy, lambda: self._ids.next().decode())
-        for distribution in records:
-            agenda.review(distribution, now)
-        return agenda
+    def _apply(self, batch: list[Entry]) -> None:
+        for entry in batch:
+            event = decode_event(entry.payload)
+            if isinstance(event, Undecodable):
+                continue
+            if self._agenda is None:
+                self._projection.apply(event, self._clock.at(event.time))
+                continue
+            answered = self._agenda.apply(event, self._clock.now())
+            if self._leader and isinstance(event, Probed):
+                self._leader.connectivity.logged(event, answered.handed_at if answered else None)
+        if batch:
+            self._checkpoint.mark = Mark.of(batch[-1])
+            self._news.set()
 
-    def _apply(self, entry: Entry) -> None:
-        event, agenda = decode_event(entry.payload), self._agenda
-        self._replica.ledger.apply(entry.position, event)
-        if agenda is None or isinstance(event, Undecodable):
-            return
-        now = time.time()
-        if isinstance(event, Probed) and event.data.job:
-            agenda.answered(event.data.job, now)
-        elif isinstance(event, Imported):
-            agenda.imported(event.subject)
-        elif isinstance(event, Registered):
-            agenda.redeclared(event.subject)
-        agenda.review(event.subject, now)
+    def _commit(self) -> None:
+        if self._checkpoint.mark != self._committed:
+            self._clock.note_in(self._checkpoint)
+            self._projection.commit(self._clock.now())
+            self._committed = self._checkpoint.mark
 
-    async def _lead(self, agenda: Agenda) -> None:
+    async def _take_part(self, agenda: Agenda) -> None:
         def on_heartbeat(message: Msg) -> None:
-            agenda.hear(heartbeat_in(message), time.time())
+            agenda.hear(heartbeat_in(message), self._clock.now())
             if not self._lease.held:
-                agenda.give_up_on_lost(time.time())
+                agenda.give_up_on_lost(self._clock.now())
 
         def on_outcome(message: Msg) -> None:
             # Heard on its way to the listener, so the host is free again even while the listener is down.
-            outcome = msgspec.json.decode(message.data, type=ImportOutcome)
-            if outcome.job:
-                agenda.answered(outcome.job, time.time(), outcome.retry_after_s)
-                self._news.set()
+            agenda.download_ended(msgspec.json.decode(message.data, type=ImportOutcome), self._clock.now())
+            self._news.set()
 
-        async def on_recheck(request: Msg) -> None:
-            with suppress(*DECODING_ERRORS, *BUS_ERRORS):
-                for distribution in msgspec.json.decode(request.data, type=Recheck).ids:
-                    agenda.recheck(distribution, time.time())
-                await request.respond(b"")
+        async def on_next_check(request: Msg) -> None:
+            due = agenda.next_probe(request.data.decode(errors="replace"), self._clock.now())
+            with suppress(*BUS_ERRORS):
+                await request.respond(encode(None if due is None else self._clock.wall(due)))
 
-        async def while_leading() -> None:
-            rechecks = await self._bus.nats.subscribe(names.RECHECK, cb=on_recheck)
-            try:
-                await self._hand_out(agenda)
-            finally:
-                with suppress(*BUS_ERRORS):
-                    await rechecks.unsubscribe()
+        questions = await self._bus.nats.subscribe(NEXT_CHECK, queue="scheduler", cb=on_next_check)
+        try:
+            # On standby too: a worker that is frozen during the roll call goes on with its jobs when it wakes.
+            async with (
+                listening(self._bus, names.HEARTBEAT, on_heartbeat),
+                listening(self._bus, names.IMPORT_OUTCOME, on_outcome),
+            ):
+                await self._lease.run(lambda: self._lead(agenda))
+        finally:
+            with suppress(*BUS_ERRORS):
+                await questions.unsubscribe()
 
-        # On standby too: a worker that is frozen during the roll call goes on with its jobs when it wakes.
-        async with (
-            listening(self._bus, names.HEARTBEAT, on_heartbeat),
-            listening(self._bus, names.IMPORT_OUTCOME, on_outcome),
-        ):
-            await self._lease.run(while_leading)
-
-    async def _hand_out(self, agenda: Agenda) -> None:
+    async def _lead(self, agenda: Agenda) -> None:
         await persistently("purge old jobs", lambda: call(self._bus, f"STREAM.PURGE.{names.JOBS}"))
-        await asyncio.sleep(max(self._lease.vacant_since + _ROLL_CALL_S - time.monotonic(), 0))
-        log.debug("This scheduler is now the active one.")
-        loop = asyncio.get_running_loop()
-        while True:
-            self._news.clear()
-            if self._lease.held and self._bus.nats.is_connected:
-                await self._send(agenda.jobs(time.time()))
-            tick = loop.call_later(_TICK_S, self._news.set)
-            await self._news.wait()
-            tick.cancel()
+        wait_s = max(self._lease.vacant_since + _ROLL_CALL_S - time.monotonic(), 0)
+        self._leader = Leader(self._bus, self._lease, self._dispatcher, agenda, self._clock, self._news)
+        try:
+            async with asyncio.TaskGroup() as group:
+                group.create_task(follow_policy(self._policy, agenda))
+                await self._leader.run(self._clock.now() + wait_s)
+        finally:
+            self._leader = None
 
-    async def _send(self, jobs: list[Job]) -> None:
-        probes = [job for job in jobs if isinstance(job, ProbeJob)]
-        # Nobody waits for the broker's word: a job that is lost is handed out again.
-        with suppress(*BUS_ERRORS):
-            for start in range(0, len(probes), _PROBES_PER_MESSAGE):
-                await self._bus.nats.publish(names.PROBE_JOB, encode(probes[start : start + _PROBES_PER_MESSAGE]))
-            for job in jobs[len(probes) :]:
-                await self._bus.nats.publish(names.IMPORT_JOB, encode([job]))
-        if probes:
-            await asyncio.sleep(_GATHER_S)
 
-    def _heartbeat(self) -> Heartbeat:
-        return Heartbeat(
-            service="scheduler",
-            instance=instance_name(),
-            trouble=None if self._agenda else "The scheduler is still reading the log.",
-            backlog=self._agenda.backlog() if self._agenda and self._lease.held else None,
-        )
+def _heartbeat(trouble: str | None, position: int | None = None, backlog: dict[str, int] | None = None) -> Heartbeat:
+    return Heartbeat(service="scheduler", instance=instance_name(), trouble=trouble, position=position, backlog=backlog)
+
+
+def _first_of(error: BaseException) -> BaseException:
+    return _first_of(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

@@ -1,7 +1,6 @@
-"""Distributions by the time at which they are due."""
+"""Hosts by the time of their next turn."""
 
 import heapq
-from collections.abc import Iterator
 
 
 class Timetable:
@@ -10,21 +9,18 @@ class Timetable:
         # A time that was replaced stays in the heap until it comes up.
         self._heap: list[tuple[float, str]] = []
 
-    def set(self, distribution: str, due: float | None) -> None:
-        if due is None:
-            self._due.pop(distribution, None)
-        elif self._due.get(distribution) != due:
-            self._due[distribution] = due
-            heapq.heappush(self._heap, (due, distribution))
-            # A scheduler on standby takes nothing out.
+    def set(self, host: str, due: float) -> None:
+        """An earlier turn stands."""
+        if host not in self._due or due < self._due[host]:
+            self._due[host] = due
+            heapq.heappush(self._heap, (due, host))
             if len(self._heap) > 2 * len(self._due) + 1000:
-                self._heap = [(time, key) for key, time in self._due.items()]
-                heapq.heapify(self._heap)
+                self._heap = sorted((time, key) for key, time in self._due.items())
 
-    def take_due(self, now: float, most: int) -> Iterator[str]:
-        while most and self._heap and self._heap[0][0] <= now:
-            due, distribution = heapq.heappop(self._heap)
-            if self._due.get(distribution) == due:
-                del self._due[distribution]
-                most -= 1
-                yield distribution
+    def take_due(self, now: float) -> str | None:
+        while self._heap and self._heap[0][0] <= now:
+            due, host = heapq.heappop(self._heap)
+            if self._due.get(host) == due:
+                del self._due[host]
+                return host
+        return None

@@ -1,74 +1,106 @@
-"""When each distribution is next due. Times are Unix times, and 0 is at once."""
+"""When each distribution is next due, on the scheduler's clock. A time of 0 means at once."""
 
 from dataclasses import dataclass
 from zlib import crc32
 
-from disthealth.documents import Verdict
 from disthealth_core.messages.jobs import Known
-from disthealth_core.messages.observations import UNDECLARED_COMPRESSION
-from disthealth_rollup.fold.record import Record
+from disthealth_core.messages.observations import DEFAULT_RETRY_AFTER_S, Observation
+from disthealth_scheduler.plan import Plan
 
-_DAY_S = 24 * 3600.0
-REVALIDATE_AFTER_S = 30 * _DAY_S
+DAY_S = 24 * 3600.0
+REVALIDATE_AFTER_S = 30 * DAY_S
+# HEAD may go on answering for a file that GET no longer gives, or that was replaced in place.
+READ_EVERY = 7
+# An export that is made on demand is often ready within seconds.
+_FIRST_POSTPONEMENT_S = 5.0
+# A host's Retry-After is obeyed up to the interval, or up to this when the interval is shorter.
+_LONGEST_PAUSE_S = 3600.0
 
 
 @dataclass(frozen=True, kw_only=True)
-class Policy:
-    interval_s: float = _DAY_S
-    grace_s: float = 7 * _DAY_S
+class Schedule:
+    interval_s: float = DAY_S
+    grace_s: float = 7 * DAY_S
     # Many catalogues keep every dump on one small server.
     per_host: int = 4
     deep: bool = True
-    deep_cooldown_s: float = _DAY_S
+    deep_cooldown_s: float = DAY_S
+    # For each host and day.
+    deep_budget_bytes: int = 10 * 10**9
 
 
-def probe_due(record: Record, policy: Policy) -> float:
-    last = record.deferred_at or record.checked_at
-    if record.redeclared or last is None:
+def probe_due(plan: Plan, schedule: Schedule) -> float:
+    record, last, seen, interval_s = plan.record, plan.probed_at, plan.newest, schedule.interval_s
+    if record.redeclared or last is None or seen is None:
         return 0.0
-    if until := paused_until(record, policy):
-        return until
+    if seen.outcome == "rate-limited":
+        return last + pause_s(seen, schedule)
+    if plan.postponements:
+        doubled_s = _FIRST_POSTPONEMENT_S * 2.0 ** min(plan.postponements - 1, 30)
+        return last + max(min(doubled_s, interval_s), obeyed_s(seen.retry_after_s or 0, schedule))
     if record.failures:
-        return last.timestamp() + policy.interval_s * min(2.0 ** min(record.failures - 1, 5) / 24, 1)
+        backed_off_s = interval_s * min(2.0 ** min(record.failures - 1, 5) / 24, 1)
+        return last + max(backed_off_s, pause_s(seen, schedule))
     # Each has its own moment in the interval, so a catalogue that was added at once is not probed at once for ever.
-    earliest = last.timestamp() + policy.interval_s / 24
-    moment = policy.interval_s * crc32(record.id.encode()) / 2**32
-    return earliest + (moment - earliest) % policy.interval_s
+    earliest = last + interval_s / 24
+    moment = interval_s * crc32(record.id.encode()) / 2**32
+    return earliest + (moment - earliest) % interval_s
 
 
-def paused_until(record: Record, policy: Policy) -> float | None:
-    """The end of the pause that its host asked for with a 429."""
-    if record.deferred and record.deferred_at and record.deferred.outcome == "rate-limited":
-        return record.deferred_at.timestamp() + min(record.deferred.pause_s, policy.interval_s)
-    return None
+def pause_s(seen: Observation, schedule: Schedule) -> float:
+    """How long the host asked to be left alone, with a 429 or a 503."""
+    if seen.retry_after_s is None:
+        return min(DEFAULT_RETRY_AFTER_S, schedule.interval_s) if seen.outcome == "rate-limited" else 0.0
+    if seen.outcome not in ("rate-limited", "server-error"):
+        return 0.0
+    return obeyed_s(max(seen.retry_after_s, 1.0), schedule)
 
 
-def import_due(record: Record, policy: Policy, attempted_at: float = 0.0) -> float | None:
-    """`attempted_at` is an import whose outcome may not be in the log yet."""
-    if not (policy.deep and record.last_ok and record.last_ok.syntax) or record.failures:
+def obeyed_s(retry_after_s: float, schedule: Schedule) -> float:
+    return min(retry_after_s, max(schedule.interval_s, _LONGEST_PAUSE_S))
+
+
+def can_be_parsed(plan: Plan, schedule: Schedule) -> bool:
+    record, seen = plan.record, plan.record.last_ok
+    if not schedule.deep or seen is None or record.latest is None or record.failures:
+        return False
+    # Without a fingerprint no verdict could ever count.
+    return bool(seen.syntax and not seen.shallow_only and seen.fingerprint)
+
+
+def import_due(plan: Plan, schedule: Schedule) -> float | None:
+    if not can_be_parsed(plan, schedule):
         return None
-    # Without a fingerprint, as for an export made on demand, no verdict could ever count.
-    if record.fingerprint is None:
-        return None
-    last = max(attempted_at, record.imported_at.timestamp() if record.imported_at else 0.0)
-    cooled = last + policy.deep_cooldown_s if last else 0.0
-    if record.aborted and record.aborted.retry_after_s and not attempted_at:
-        cooled = last + min(record.aborted.retry_after_s, policy.interval_s)
+    record, last = plan.record, plan.imported_at
+    if last is None:
+        cooled = 0.0
+    elif record.aborted and record.aborted.retry_after_s:
+        cooled = last + obeyed_s(record.aborted.retry_after_s, schedule)
+    else:
+        cooled = last + schedule.deep_cooldown_s
     verdict = record.verdict
-    if isinstance(verdict, Verdict) and verdict.depth == "deep" and not record.retagged:
-        return max(cooled, verdict.judged_at.timestamp() + REVALIDATE_AFTER_S)
+    if verdict and verdict.depth == "deep" and plan.parsed_at is not None and not record.retagged:
+        return max(cooled, plan.parsed_at + REVALIDATE_AFTER_S)
     return cooled
 
 
-def known_of(record: Record) -> Known:
-    seen = record.last_ok
+def known_of(plan: Plan) -> Known:
+    record, seen = plan.record, plan.record.last_ok
     if seen is None:
         return Known()
-    # After a failure or a new declaration, only the bytes can tell that all is well.
-    is_settled = not (record.failures or record.redeclared)
-    head_tells_all = all(warning.code != UNDECLARED_COMPRESSION for warning in seen.warnings)
+    is_in_doubt = (
+        record.failures > 0
+        or record.redeclared
+        or record.deferred is not None
+        or (record.aborted is not None and record.aborted.download_failed)
+    )
+    was_read_lately = seen.start_digest is not None and plan.unread_probes < READ_EVERY - 1
     return Known(
         fingerprint=seen.fingerprint,
         etag=seen.etag,
-        judged=is_settled and head_tells_all and record.verdict is not None,
+        # A file that has a reader and no verdict is read until it gets one.
+        judged=was_read_lately and not is_in_doubt and (record.verdict is not None or seen.syntax is None),
+        syntax=seen.syntax,
+        shallow_only=seen.shallow_only,
+        warnings=seen.warnings,
     )

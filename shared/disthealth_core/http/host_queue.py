@@ -3,6 +3,7 @@
 The scheduler and `check` both hand out work through this. A slow or paused host holds up only itself.
 """
 
+import math
 from collections import Counter, deque
 from typing import Generic, TypeVar
 
@@ -15,6 +16,9 @@ class HostQueue(Generic[T]):
         self._waiting: dict[str, deque[T]] = {}
         self._busy: Counter[str] = Counter()
         self._paused_until: dict[str, float] = {}
+        # No pause ends before this, so most calls of `take` need not look at them.
+        self._first_resumption = math.inf
+        self._pace_s: dict[str, float] = {}
         # Hosts that may have a turn. One that turns out to be full or paused is dropped until that ends.
         self._turns: deque[str] = deque()
         self._has_turn: set[str] = set()
@@ -24,19 +28,23 @@ class HostQueue(Generic[T]):
         return self._size
 
     def put(self, host: str, item: T, *, first: bool = False) -> None:
+        """With `first`, the item goes before its host's others, and the host before other hosts."""
         items = self._waiting.setdefault(host, deque())
-        if first:
-            items.appendleft(item)
-        else:
-            items.append(item)
         self._size += 1
-        self._give_turn(host)
+        if not first:
+            items.append(item)
+            self._give_turn(host)
+            return
+        items.appendleft(item)
+        if host in self._has_turn:
+            self._turns.remove(host)
+        self._has_turn.add(host)
+        self._turns.appendleft(host)
 
     def take(self, now: float) -> tuple[str, T] | None:
         """The next item whose host has room. That room stays taken until `release`."""
-        for host in [host for host, until in self._paused_until.items() if until <= now]:
-            del self._paused_until[host]
-            self._give_turn(host)
+        if now >= self._first_resumption:
+            self._end_pauses(now)
         while self._turns:
             host = self._turns.popleft()
             self._has_turn.remove(host)
@@ -52,7 +60,8 @@ class HostQueue(Generic[T]):
         return None
 
     def has_room(self, host: str) -> bool:
-        return self._busy[host] < self._per_host and host not in self._paused_until
+        limit = 1 if host in self._pace_s else self._per_host
+        return self._busy[host] < limit and host not in self._paused_until
 
     def occupy(self, host: str) -> None:
         """Count a request that did not come out of this queue."""
@@ -66,6 +75,22 @@ class HostQueue(Generic[T]):
 
     def pause(self, host: str, until: float) -> None:
         self._paused_until[host] = max(until, self._paused_until.get(host, until))
+        self._first_resumption = min(self._first_resumption, until)
+
+    def paused_until(self, host: str) -> float:
+        return self._paused_until.get(host, -math.inf)
+
+    def set_pace(self, host: str, pace_s: float) -> None:
+        """With a pace above 0, the host gets one item at a time."""
+        if pace_s:
+            self._pace_s[host] = pace_s
+        elif self._pace_s.pop(host, None):
+            self._give_turn(host)
+
+    def start_pace(self, host: str, now: float) -> None:
+        """Call this when work for the host starts. If the host has a pace, the next waits that long."""
+        if pace_s := self._pace_s.get(host):
+            self.pause(host, now + pace_s)
 
     def drop(self, host: str) -> list[T]:
         """Give up on all that waits for this host."""
@@ -75,6 +100,12 @@ class HostQueue(Generic[T]):
 
     def next_resumption(self) -> float | None:
         return min(self._paused_until.values(), default=None)
+
+    def _end_pauses(self, now: float) -> None:
+        for host in [host for host, until in self._paused_until.items() if until <= now]:
+            del self._paused_until[host]
+            self._give_turn(host)
+        self._first_resumption = min(self._paused_until.values(), default=math.inf)
 
     def _give_turn(self, host: str) -> None:
         if host in self._waiting and host not in self._has_turn:

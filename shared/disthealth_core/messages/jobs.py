@@ -30,8 +30,6 @@ class Job(Value, frozen=True, kw_only=True):
     id: str
     distribution: str
     declaration: Declaration
-    # Unix time. After this the scheduler may give the host's slot to another job.
-    start_by: float = 0.0
 
 
 class ProbeJob(Job, frozen=True, kw_only=True):

@@ -59,6 +59,17 @@ class Observation(Value, frozen=True, kw_only=True):
         return self.outcome != "ok" and self.outcome not in INCONCLUSIVE_OUTCOMES
 
     @property
+    def is_silence(self) -> bool:
+        """No answer came, or it broke off. The cause may be that the monitor is offline."""
+        return self.outcome == "network-error" and self.status_code is None
+
+    @property
+    def was_answered(self) -> bool:
+        """The host gave an HTTP answer, if only its headers."""
+        hops = self.evidence.hops if self.evidence else ()
+        return self.status_code is not None or (bool(hops) and hops[-1].status_code is not None)
+
+    @property
     def is_off_limits(self) -> bool:
         return self.outcome == "not-checked" and any(warning.code in OFF_LIMITS_CODES for warning in self.warnings)
 

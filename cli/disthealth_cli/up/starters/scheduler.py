@@ -1,17 +1,25 @@
 """Starts the scheduler."""
 
+from contextlib import suppress
+
 from disthealth_cli.up.wiring import Wiring
+from disthealth_core.http.policy_file import PolicyFile
 from disthealth_scheduler import service
-from disthealth_scheduler.timing import Policy
+from disthealth_scheduler.timing import Schedule
 
 
 async def serve(wiring: Wiring) -> None:
-    monitor = wiring.options.monitor
-    policy = Policy(
+    options, monitor = wiring.options, wiring.options.monitor
+    schedule = Schedule(
         interval_s=monitor.interval,
         grace_s=monitor.grace,
-        per_host=wiring.options.load.per_host,
+        per_host=options.load.per_host,
         deep=monitor.deep,
         deep_cooldown_s=monitor.deep_cooldown,
+        deep_budget_bytes=monitor.deep_budget,
     )
-    await service.run(wiring.bus, policy, wiring.folder.snapshot("scheduler"))
+    snapshot = wiring.folder.snapshot("scheduler")
+    # Release 1.0.0 kept its cache under this name.
+    with suppress(OSError):
+        snapshot.unlink()
+    await service.run(wiring.bus, schedule, snapshot.with_suffix(".sqlite"), PolicyFile(options.web.policy))

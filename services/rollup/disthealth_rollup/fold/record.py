@@ -138,15 +138,3 @@ def _redeclared(record: Record, declarations: tuple[Declaration, ...]) -> Record
 
 def _as_probed(declaration: Declaration) -> Declaration:
     return replace(declaration, source="", datasets=(), warnings=(), iris=())
-
-
-def after_probe(record: Record, time: datetime, report: ProbeReport, grace_s: float) -> Record:
-    from disthealth_rollup.fold import format2
-
-    return format2.after_probe(record, time, report, grace_s)
-
-
-def after_import(record: Record, time: datetime, report: ImportReport) -> Record:
-    from disthealth_rollup.fold import format2
-
-    return format2.after_import(record, time, report)

@@ -1,0 +1,148 @@
+"""Which deep parses to hand out now: one at a time for each host, smallest first, within its daily budget."""
+
+import heapq
+import logging
+from collections import Counter
+from collections.abc import Callable, Iterator
+
+from disthealth_core.http.host_queue import HostQueue
+from disthealth_core.messages.jobs import ImportJob
+from disthealth_core.text import counted, in_bytes
+from disthealth_scheduler.plan import Plan
+from disthealth_scheduler.projection import Projection
+from disthealth_scheduler.running import RunningJob, RunningJobs
+from disthealth_scheduler.sweep import Sweep
+from disthealth_scheduler.timetable import Timetable
+from disthealth_scheduler.timing import DAY_S, can_be_parsed, known_of
+
+# An entry is the size in hexadecimal and then the id, which takes half the memory of a pair.
+_SIZE_DIGITS = 16
+_FIRST, _UNKNOWN_SIZE = 0, 16**_SIZE_DIGITS - 1
+# A file larger than this share of the budget waits until the sizes of its host's other files are known.
+_SMALL_SHARE = 0.01
+_LOOK_AGAIN_S = 0.25
+
+log = logging.getLogger("disthealth.scheduler")
+
+
+class Downloads:
+    def __init__(self, projection: Projection, slots: HostQueue[str], new_id: Callable[[], str]) -> None:
+        """`slots` is the probes' queue, which counts every request to a host."""
+        self._projection, self._schedule, self._slots, self._new_id = projection, projection.schedule, slots, new_id
+        self.running, self._sweep = RunningJobs("importer"), Sweep(projection.plans, "import")
+        # A heap for each host that really answers. An entry may be there twice, or no longer be due.
+        self._waiting: dict[str, list[str]] = {}
+        self._turns = Timetable()
+        self._downloading: Counter[str] = Counter()
+        self._demanded: set[str] = set()
+        self._out_of_budget: set[str] = set()
+
+    def backlog(self) -> int:
+        """Those that wait for tomorrow's budget are not due."""
+        return sum(len(entries) for host, entries in self._waiting.items() if host not in self._out_of_budget)
+
+    def planned(self, before: Plan | None, plan: Plan, now: float) -> None:
+        if (before is None or before.import_due != plan.import_due) and self._sweep.has_passed(plan.import_due):
+            self._enqueue(plan, now)
+
+    def demand(self, plan: Plan, now: float) -> None:
+        """Next, whatever the cooldown and the budget say."""
+        if can_be_parsed(plan, self._schedule):
+            self._demanded.add(plan.record.id)
+            self._enqueue(plan, now)
+
+    def start(self, job: str, distribution: str, hosts: tuple[str, ...], now: float) -> None:
+        self.running.start(job, distribution, hosts, now)
+        self._downloading[hosts[-1]] += 1
+        for host in hosts:
+            self._slots.occupy(host)
+            self._slots.start_pace(host, now)
+
+    def ended(self, running: RunningJob, now: float) -> None:
+        self._downloading -= Counter(running.hosts[-1:])
+        for host in running.hosts:
+            self._slots.release(host)
+        if running.hosts[-1] in self._waiting:
+            self._turns.set(running.hosts[-1], now)
+        plan = self._projection.plans.get(running.distribution)
+        if plan and (running.distribution in self._demanded or self._sweep.has_passed(plan.import_due)):
+            self._enqueue(plan, now)
+
+    def give_up_on_lost(self, now: float) -> None:
+        for running in self.running.take_lost(now):
+            self.ended(running, now)
+
+    def jobs(self, now: float, most: int) -> Iterator[ImportJob]:
+        for due in self._sweep.newly_due(now):
+            if plan := self._projection.plans.get(due.distribution):
+                self._enqueue(plan, now)
+        room = min(most, self.running.room(now))
+        while room > 0 and (host := self._turns.take_due(now)) is not None:
+            if host not in self._downloading and (plan := self._next_of(host, now)):
+                record, syntax = plan.record, known_of(plan).syntax
+                assert syntax is not None
+                job = ImportJob(
+                    id=self._new_id(), distribution=record.id, declaration=record.declaration, syntax=syntax
+                )
+                self._demanded.discard(record.id)
+                self.start(job.id, record.id, plan.hosts, now)
+                room -= 1
+                yield job
+
+    def _enqueue(self, plan: Plan, now: float) -> None:
+        host, distribution = plan.hosts[-1], plan.record.id
+        rank = _FIRST if distribution in self._demanded else _size_of(plan)
+        heapq.heappush(self._waiting.setdefault(host, []), f"{rank:0{_SIZE_DIGITS}x}{distribution}")
+        self._turns.set(host, now)
+
+    def _next_of(self, host: str, now: float) -> Plan | None:
+        """Takes the host's smallest file if it may start now, or else gives the host a later turn."""
+        entries = self._waiting.get(host, [])
+        while entries:
+            plan = self._wanted(entries[0][_SIZE_DIGITS:], now)
+            if plan and plan.hosts[-1] == host:
+                if (later := self._held_until(plan, now)) is not None:
+                    self._turns.set(host, later)
+                    return None
+                heapq.heappop(entries)
+                return plan
+            heapq.heappop(entries)
+            if plan:
+                self._enqueue(plan, now)
+        self._waiting.pop(host, None)
+        self._out_of_budget.discard(host)
+        return None
+
+    def _wanted(self, distribution: str, now: float) -> Plan | None:
+        plan = self._projection.plans.get(distribution)
+        if plan is None or plan.import_due is None:
+            self._demanded.discard(distribution)
+            return None
+        is_due = plan.import_due <= now or distribution in self._demanded
+        return plan if is_due and distribution not in self.running else None
+
+    def _held_until(self, plan: Plan, now: float) -> float | None:
+        hosts, budget, name = self._projection.hosts, self._schedule.deep_budget_bytes, plan.hosts[-1]
+        if plan.record.id not in self._demanded:
+            # The file that starts while some budget is left may overdraw it, or a large file would never be parsed.
+            if (host := hosts.get(name)) and host.downloaded_bytes >= budget and now < host.budget_since + DAY_S:
+                self._note_out_of_budget(name)
+                return host.budget_since + DAY_S
+            self._out_of_budget.discard(name)
+            if _size_of(plan) > _SMALL_SHARE * budget and hosts[plan.host].never_probed:
+                return now + _LOOK_AGAIN_S
+        return None if all(map(self._slots.has_room, plan.hosts)) else now + _LOOK_AGAIN_S
+
+    def _note_out_of_budget(self, host: str) -> None:
+        if host not in self._out_of_budget:
+            self._out_of_budget.add(host)
+            # Entries that are never reached would otherwise pile up.
+            entries = self._waiting[host] = sorted(set(self._waiting[host]))
+            budget, files = in_bytes(self._schedule.deep_budget_bytes), counted(len(entries), "file")
+            log.info("%s has used its %s of downloads for today (--deep-budget), with %s left.", host, budget, files)
+
+
+def _size_of(plan: Plan) -> int:
+    seen = plan.record.last_ok
+    size = plan.record.declaration.size if seen is None or seen.size is None else seen.size
+    return _UNKNOWN_SIZE if size is None else min(max(size, _FIRST + 1), _UNKNOWN_SIZE)

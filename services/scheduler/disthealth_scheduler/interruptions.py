@@ -1,0 +1,28 @@
+"""Noticing time in which the monitor was not watching, so that the fold can leave it out of grace."""
+
+from datetime import datetime, timedelta
+
+from disthealth_core.messages.events import Interruption
+
+# Shorter gaps are ordinary on a busy machine, and too short to matter.
+_GAP_S = 3.0
+_JUMP_S = 1.0
+
+
+class Interruptions:
+    def __init__(self, last_watched: datetime | None) -> None:
+        """`last_watched` is from an earlier scheduler, or None when there was none."""
+        self.last_watched = last_watched
+        self._last_tick: float | None = None
+
+    def tick(self, wall: datetime, now: float) -> Interruption | None:
+        """Call this often while probes can be made. It gives what has just ended."""
+        since, last_tick = self.last_watched, self._last_tick
+        self.last_watched, self._last_tick = wall, now
+        if since is None:
+            return None
+        if last_tick is None or now - last_tick > _GAP_S:
+            return Interruption(cause="stopped", since=since)
+        # A machine that was asleep shows here too, since its monotonic clock stood still.
+        expected = since + timedelta(seconds=now - last_tick)
+        return Interruption(cause="clock", since=expected) if abs((wall - expected).total_seconds()) > _JUMP_S else None

@@ -1,0 +1,170 @@
+"""What the active scheduler does: it hands out jobs, and logs failures and the monitor's own interruptions.
+
+Both go through one outbox and carry this machine's time. So a failure always stands after the record
+of an outage, a stop or a clock jump that came before it, and grace never counts that time.
+"""
+
+import asyncio
+import logging
+import random
+from contextlib import suppress
+from datetime import UTC, datetime
+from itertools import groupby
+
+import msgspec
+from msgspec.structs import replace
+from nats.aio.msg import Msg
+
+from disthealth_core.bus import names
+from disthealth_core.bus.connection import BUS_ERRORS, Bus, persistently
+from disthealth_core.bus.dispatch import Dispatcher
+from disthealth_core.bus.heartbeat import listening
+from disthealth_core.bus.key_value import KeyValueStore
+from disthealth_core.bus.lease import Lease
+from disthealth_core.bus.log import append, stamp
+from disthealth_core.bus.scheduling import FAILURE
+from disthealth_core.messages.events import (
+    DECODING_ERRORS,
+    WHOLE_LOG,
+    Event,
+    Interruption,
+    Outage,
+    Probed,
+    Resumed,
+    WentOffline,
+)
+from disthealth_core.messages.jobs import Recheck
+from disthealth_scheduler.agenda import Agenda, Jobs
+from disthealth_scheduler.clock import Clock
+from disthealth_scheduler.connectivity import Connectivity
+from disthealth_scheduler.interruptions import Interruptions
+from disthealth_scheduler.probes import Demand
+
+_TICK_S = 0.1
+# A message costs about as much as a probe, so a busy scheduler lets a few slots come free and fills them with one.
+_GATHER_S = 0.008
+_PROBES_PER_MESSAGE = 16
+# The log may be quiet for a day, so its last event does not show when the monitor stopped.
+_LAST_WATCHED, _KEY = KeyValueStore("scheduler", datetime), "last-watched"
+_NOTE_WATCHED_EVERY_S = 2.0
+_FAILURE = msgspec.json.Decoder(Probed)
+
+log = logging.getLogger("disthealth.scheduler")
+
+
+class Leader:
+    """For one term of holding the lease. `news` is set whenever there may be something to hand out."""
+
+    def __init__(
+        self, bus: Bus, lease: Lease, dispatcher: Dispatcher, agenda: Agenda, clock: Clock, news: asyncio.Event
+    ) -> None:
+        self._bus, self._lease, self._dispatcher = bus, lease, dispatcher
+        self._agenda, self._clock, self._news = agenda, clock, news
+        # As the log has it, or will once the outbox is empty.
+        self._offline_since = agenda.projection.checkpoint.offline_since
+        since = clock.at(self._offline_since) if self._offline_since else None
+        self.connectivity = Connectivity(agenda, since, random.Random())
+        self._interruptions = Interruptions(None)
+        self._outbox: list[Event] = []
+        self._has_mail = asyncio.Event()
+
+    def trouble(self) -> str | None:
+        if self._offline_since:
+            return (
+                f"The monitor is offline: hosts that were answering have given no answer since "
+                f"{self._offline_since:%Y-%m-%d %H:%M:%S} UTC. Nothing counts against anyone until they do."
+            )
+        return self._agenda.trouble(self._clock.now())
+
+    async def run(self, first_job_at: float) -> None:
+        noted = await persistently("read when the monitor last ran", lambda: _LAST_WATCHED.get(self._bus, _KEY))
+        self._interruptions = Interruptions(noted or self._agenda.projection.checkpoint.last_event_time)
+        rechecks = await self._bus.nats.subscribe(names.RECHECK, cb=self._on_recheck)
+        try:
+            async with listening(self._bus, FAILURE, self._on_failure), asyncio.TaskGroup() as group:
+                group.create_task(self._empty_outbox())
+                await asyncio.sleep(max(first_job_at - self._clock.now(), 0))
+                log.debug("This scheduler is now the active one.")
+                await self._hand_out()
+        finally:
+            self._agenda.probes.resume_all()
+            with suppress(*BUS_ERRORS):
+                await rechecks.unsubscribe()
+
+    async def _hand_out(self) -> None:
+        loop = asyncio.get_running_loop()
+        while True:
+            self._news.clear()
+            if self._lease.held and self._bus.nats.is_connected:
+                now = self._clock.now()
+                self._account_for(now)
+                await self._send(self._agenda.jobs(now, with_imports=self._offline_since is None))
+            tick = loop.call_later(_TICK_S, self._news.set)
+            await self._news.wait()
+            tick.cancel()
+
+    def _account_for(self, now: float) -> None:
+        wall, failures = datetime.now(UTC), self.connectivity.decide(now)
+        is_watching = bool(failures) or self._agenda.is_probing(now)
+        interruption = self._interruptions.tick(wall, now) if is_watching else None
+        # An outage is recorded as one span of the wall clock, which covers any stop or jump within it.
+        if interruption and self._offline_since is None:
+            self._resume(wall, interruption)
+        offline_since = self.connectivity.offline_since
+        if offline_since is not None and self._offline_since is None:
+            self._offline_since = self._clock.wall(offline_since)
+            outage = Outage(since=self._offline_since, silent_hosts=self.connectivity.silent_hosts)
+            self._post(WentOffline(**stamp("scheduler"), subject=WHOLE_LOG, data=outage))
+            log.warning("%s", self.trouble())
+        elif offline_since is None and self._offline_since is not None:
+            self._resume(wall, Interruption(cause="offline", since=self._offline_since))
+            self._offline_since = None
+            log.warning("The monitor is online again.")
+        for failure in failures:
+            self._post(replace(failure, time=wall))
+
+    def _resume(self, wall: datetime, interruption: Interruption) -> None:
+        self._post(replace(Resumed(**stamp("scheduler"), subject=WHOLE_LOG, data=interruption), time=wall))
+
+    def _post(self, event: Event) -> None:
+        self._outbox.append(event)
+        self._has_mail.set()
+
+    async def _empty_outbox(self) -> None:
+        noted_at = self._clock.now()
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_NOTE_WATCHED_EVERY_S):
+                    await self._has_mail.wait()
+            self._has_mail.clear()
+            events, self._outbox, watched = self._outbox, [], self._interruptions.last_watched
+            # Failures are stored side by side. Each other event is a group of its own, and so keeps its place.
+            for _, group in groupby(events, lambda event: None if isinstance(event, Probed) else event.id):
+                await asyncio.gather(*(append(self._bus, event) for event in group))
+            has_resumed = any(isinstance(event, Resumed) for event in events)
+            if watched and (has_resumed or self._clock.now() - noted_at >= _NOTE_WATCHED_EVERY_S):
+                with suppress(*BUS_ERRORS):
+                    await _LAST_WATCHED.put(self._bus, _KEY, watched)
+                    noted_at = self._clock.now()
+
+    async def _send(self, jobs: Jobs) -> None:
+        with suppress(*BUS_ERRORS):
+            for start in range(0, len(jobs.probes), _PROBES_PER_MESSAGE):
+                await self._dispatcher.send(names.PROBE_JOB, jobs.probes[start : start + _PROBES_PER_MESSAGE])
+            for job in jobs.imports:
+                await self._dispatcher.send(names.IMPORT_JOB, [job])
+        if jobs.probes:
+            await asyncio.sleep(_GATHER_S)
+
+    def _on_failure(self, message: Msg) -> None:
+        self.connectivity.failed(_FAILURE.decode(message.data))
+        self._news.set()
+
+    async def _on_recheck(self, request: Msg) -> None:
+        with suppress(*DECODING_ERRORS, *BUS_ERRORS):
+            recheck = msgspec.json.decode(request.data, type=Recheck)
+            for distribution in recheck.ids:
+                self.connectivity.ask(distribution, Demand.FROM_NOTHING if recheck.thorough else Demand.PROBE)
+            self._news.set()
+            if request.reply:
+                await request.respond(b"")

@@ -1,0 +1,73 @@
+"""A scheduler's decisions with a made-up clock, workers that are there, and no bus."""
+
+import random
+from itertools import count
+
+from disthealth.documents import ImportOutcome
+from disthealth_core.messages.jobs import Claim, Heartbeat, ImportJob, ProbeJob
+from disthealth_core.urls import host_of
+from disthealth_scheduler.agenda import Agenda
+from disthealth_scheduler.cache import Cache
+from disthealth_scheduler.connectivity import Connectivity
+from disthealth_scheduler.projection import Projection
+from disthealth_scheduler.timing import Schedule
+from tests.support.events import START, declaration, imported, probed, registered
+
+ZERO = START.timestamp()
+
+
+def host(job):
+    return host_of(job.declaration.url)
+
+
+class Desk:
+    def __init__(self, hosts, cache=None, now=ZERO, **schedule):
+        """`hosts` gives each name its number of distributions, at http://NAME/0 and on."""
+        self.now, ids = now, count()
+        self.projection = Projection(cache or Cache(), Schedule(**schedule))
+        list(self.projection.replan())
+        self.agenda = Agenda(self.projection, lambda: f"{now}-{next(ids)}", now)
+        self.connectivity = Connectivity(self.agenda, None, random.Random(1))
+        self.failures = []
+        for name, size in hosts.items():
+            for number in range(size):
+                self.log(registered(declaration(f"http://{name}/{number}")))
+
+    def log(self, event):
+        answered = self.agenda.apply(event, self.now)
+        if event.kind == "reachability":
+            self.connectivity.logged(event, answered.handed_at if answered else None)
+
+    def answer(self, job, outcome="ok", **seen):
+        """For an import job, `seen` holds the fields of its report."""
+        if isinstance(job, ImportJob):
+            told = {key: seen.get(key) for key in ("retry_after_s", "downloaded_bytes")}
+            self.agenda.download_ended(ImportOutcome(url="-", outcome="aborted", job=job.id, **told), self.now)
+            self.log(imported(job.declaration, at_s=self.now - ZERO, job=job.id, **seen))
+            return
+        event = probed(job.declaration, outcome, at_s=self.now - ZERO, job=job.id, grace_s=job.grace_s, **seen)
+        if event.data.observation.is_failure:
+            self.connectivity.failed(event)
+        else:
+            self.log(event)
+
+    def jobs(self, running=(), capacity=64, after_s=0.05):
+        self.now += after_s
+        for service, kind, slots in (("probe", ProbeJob, capacity), ("importer", ImportJob, 4)):
+            own = (job for job in running if isinstance(job, kind))
+            claims = tuple(Claim(job=job.id, distribution=job.distribution, host=host(job)) for job in own)
+            self.agenda.hear(Heartbeat(service=service, instance=service, capacity=slots, claims=claims), self.now)
+        for failure in self.connectivity.decide(self.now):
+            self.failures.append(failure)
+            self.log(failure)
+        probes, imports = self.agenda.jobs(self.now)
+        return probes + imports
+
+    def run(self, for_s, reply=lambda _: {}, step_s=0.25):
+        """Answer each job at once with the fields that `reply` gives. Gives the jobs."""
+        end, done = self.now + for_s, []
+        while self.now < end:
+            for job in self.jobs(after_s=step_s):
+                self.answer(job, **reply(job))
+                done.append(job)
+        return done
