@@ -1,4 +1,4 @@
-"""What we read from an answer's head and first bytes. The challenge pages are model-written after each service's own."""
+"""What we read from the head and first bytes of an answer. The challenge pages are model-written."""
 
 import pytest
 from hypothesis import given
