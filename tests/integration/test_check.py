@@ -219,7 +219,8 @@ def test_shacl_has_a_result_for_each_finding(site, run, mixed):
 
 def test_dqv_has_a_measurement_for_each_verdict_under_a_stable_name(site, run, mixed):
     graph, again = (Graph().parse(data=run(mixed, "--format", "dqv").stdout, format="turtle") for _ in range(2))
-    measured = {str(url).removeprefix(site.url): one for one, url in graph.subject_objects(DQV.computedOn)}
+    validity = graph.subjects(DQV.isMeasurementOf, NDE["metric#distribution-rdf-valid"])
+    measured = {str(graph.value(one, DQV.computedOn)).removeprefix(site.url): one for one in validity}
     values = {path: graph.value(one, DQV.value).value for path, one in measured.items()}
     assert values == {"/good": True, "/bad": False, "/plain": True}
     assert set(graph.subjects()) == set(again.subjects())

@@ -72,9 +72,9 @@ async def test_check_waits_out_a_brief_503_and_the_other_files_are_checked(site,
 
 
 async def test_a_source_waits_out_a_brief_429(site):
-    async with Web(settings(longest_pause_s=0.2, timeout_s=100)) as web:
-        site.pages["*"] = lambda _: Page(status=429, headers={"Retry-After": "9"}) if len(site.asked) == 1 else GOOD
-        assert (await outcome(web, site.url, is_named=True), gaps(site)[0] >= 0.2) == ("ok", True)
+    async with Web(settings()) as web:
+        site.pages["*"] = lambda _: Page(status=429, headers={"Retry-After": "1"}) if len(site.asked) == 1 else GOOD
+        assert (await outcome(web, site.url, is_named=True), gaps(site)[0] >= 1) == ("ok", True)
 
 
 _OTHER_PROCESS = """

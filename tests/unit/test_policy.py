@@ -1,8 +1,10 @@
 """A policy as people write it, and what it comes to for a URL."""
 
 import os
+import re
 from datetime import UTC, datetime
 from fnmatch import fnmatchcase
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -155,3 +157,11 @@ def test_a_url_stands_only_for_a_file_inside_the_folder(tmp_path, name, found):
     for path in ("dist/a/b.csv", "dist/a/index.html", "secret"):
         (tmp_path / path).touch()
     assert file_in(tmp_path / "dist", name) == (found and tmp_path / "dist" / found)
+
+
+@pytest.mark.parametrize("page", ["policy.md", "publishers.md"])
+def test_the_policies_in_the_docs_can_be_read(tmp_path, monkeypatch, page):
+    monkeypatch.setenv("PORTAL_KEY", "k3y")
+    text = "".join(re.findall(r"```toml\n(.*?)```", (Path(__file__).parents[2] / "docs" / page).read_text(), re.DOTALL))
+    (tmp_path / "policy.toml").write_text(text)
+    assert len(read_rules(tmp_path / "policy.toml", with_headers=True)) == text.count("[[rule]]") > 0

@@ -10,9 +10,11 @@ from dataclasses import dataclass
 
 from disthealth_core.http.failures import RequestFailedError
 from disthealth_core.http.hosts_file import NO_WAITS, HostsFile, Waits
+from disthealth_core.messages.observations import pause_after_429
 
 # Another process cannot wake us when it frees a slot.
 _POLL_S = 0.01
+_ALWAYS_OBEYED_S = 3600.0
 _FORGET_ABOVE = 1000
 
 
@@ -59,8 +61,10 @@ class HostLimits:
         self._queues[slot.host].free.release()
         self._depart(slot.host)
 
-    def pause(self, host: str, seconds: float) -> None:
-        self._extend(host, Waits(paused_until=time.monotonic() + min(seconds, self._longest_pause_s)))
+    def pause(self, host: str, retry_after_s: float | None) -> None:
+        """For as long as the scheduler pauses it: a host cannot put us off for ever."""
+        longest_s = self._longest_pause_s if retry_after_s is None else max(self._longest_pause_s, _ALWAYS_OBEYED_S)
+        self._extend(host, Waits(paused_until=time.monotonic() + min(pause_after_429(retry_after_s), longest_s)))
 
     def keep_pace(self, host: str, pace_s: float) -> None:
         if pace_s:

@@ -16,7 +16,7 @@ from disthealth_core.http.policy import Terms
 from disthealth_core.http.requestable import redirected, requestable
 from disthealth_core.http.trail import Step, Trail
 from disthealth_core.http.transport import Response
-from disthealth_core.messages.observations import ROBOTS, pause_after_429
+from disthealth_core.messages.observations import ROBOTS
 from disthealth_core.urls import host_of
 
 if TYPE_CHECKING:
@@ -179,8 +179,8 @@ class Visit:
         # Counted from the answer too, since the server sees a request later than we send it.
         self._web.hosts.keep_pace(host, pace_s)
         if response.status == 429:
-            self._web.hosts.pause(host, pause_after_429(retry_after_s(response.headers)))
-        elif response.status == 503 and (wait_s := retry_after_s(response.headers)):
+            self._web.hosts.pause(host, retry_after_s(response.headers))
+        elif response.status == 503 and (wait_s := retry_after_s(response.headers)) is not None:
             # Only the GET that follows can tell an outage from a bot wall's page. And a pause for robots.txt
             # would keep every probe from seeing that the host is down.
             may_be_wall = request.method == "HEAD" and "html" in response.headers.get("content-type", "")

@@ -46,7 +46,7 @@ class WebSettings:
     # A stranger's description must not make us use the operator's keys.
     sends_policy_headers: bool = True
     obeys_robots: bool = False
-    # The longest pause that a host can ask for.
+    # Caps a host's pause, though a Retry-After of up to an hour is always obeyed.
     longest_pause_s: float = _DAY_S
     # A file by which the processes of one machine share each host's limit and pause.
     hosts_file: Path | None = None
