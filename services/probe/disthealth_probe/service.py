@@ -3,7 +3,8 @@
 import time
 
 from disthealth_core.bus.connection import Bus
-from disthealth_core.bus.log import append, stamp
+from disthealth_core.bus.log import stamp
+from disthealth_core.bus.scheduling import report_probe
 from disthealth_core.bus.streams import PROBE_QUEUE
 from disthealth_core.bus.worker import Worker
 from disthealth_core.http.samples import Sampler
@@ -19,6 +20,6 @@ async def run(bus: Bus, sampler: Sampler, concurrency: int) -> None:
         return result.report(grace_s=job.grace_s, job=job.id, took_ms=round(1000 * (time.monotonic() - started)))
 
     async def report(job: ProbeJob, found: ProbeReport) -> None:
-        await append(bus, Probed(**stamp("probe"), subject=job.distribution, data=found))
+        await report_probe(bus, Probed(**stamp("probe"), subject=job.distribution, data=found))
 
-    await Worker(bus, "probe", PROBE_QUEUE, list[ProbeJob], slots=concurrency, perform=perform, report=report).run()
+    await Worker(bus, "probe", PROBE_QUEUE, ProbeJob, slots=concurrency, perform=perform, report=report).run()
