@@ -9,7 +9,7 @@ from disthealth_core.formats.identity import identifying_format
 from disthealth_core.messages.declarations import Declaration, kind_of_file
 from disthealth_core.messages.sources import STANDARD_INPUT, Source
 from disthealth_core.text import tidy
-from disthealth_core.urls import split_login
+from disthealth_core.urls import split_login, without_secrets
 
 
 def sources_named(places: Iterable[str | os.PathLike[str]] | None, endpoints: Iterable[str] | None) -> list[Source]:
@@ -17,7 +17,9 @@ def sources_named(places: Iterable[str | os.PathLike[str]] | None, endpoints: It
     for url in endpoints or ():
         found.append(Source.at_url(url, is_endpoint=True))
         if not found[-1].is_url:
-            raise SourceError(f"Cannot read {tidy(url)}: an endpoint's URL starts with https:// or http://.")
+            raise SourceError(
+                f"Cannot read {tidy(without_secrets(url))}: an endpoint's URL starts with https:// or http://."
+            )
     return list(dict.fromkeys(found))
 
 
@@ -54,7 +56,7 @@ def _source(place: str) -> Source:
         return Source.at_url(place)
     if "://" in place and not os.path.exists(place):
         raise SourceError(
-            f"Cannot read {tidy(place)}: a source is a path, or a URL that starts with https:// or http://."
+            f"Cannot read {tidy(without_secrets(place))}: a source is a path, or a URL that starts with https:// or http://."
         )
     location = place if place == STANDARD_INPUT else os.path.abspath(place)
     if not location.isprintable():

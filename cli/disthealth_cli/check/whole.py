@@ -1,15 +1,17 @@
 """A whole check, from what the user named to its statuses. The command, the Python call and the validator share it."""
 
 import time
-from collections.abc import AsyncGenerator, Sequence
-from contextlib import aclosing
-from dataclasses import dataclass
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager
+from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 
-from disthealth.documents import Status
+from disthealth.documents import Notice, Status
+from disthealth_catalog.catalogue import Catalogue
 from disthealth_catalog.distributions import Distribution, combined
-from disthealth_catalog.reader import SourceLimits, read_source
+from disthealth_catalog.limits import SourceLimits
+from disthealth_catalog.reader import read_source, reading
 from disthealth_cli.check.strict import Checked, StrictCheck, StrictSettings
 from disthealth_cli.check.targets import declared_url
 from disthealth_cli.progress import progress
@@ -18,6 +20,8 @@ from disthealth_core.http.web import Web, WebSettings
 from disthealth_core.messages.sources import Source
 from disthealth_core.text import in_bytes
 from disthealth_importer.importing import Progress
+
+Warn = Callable[[Notice], object]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,23 +34,45 @@ class Targets:
     media_type: str | None = None
 
 
-async def declared_by(web: Web, targets: Targets, limits: SourceLimits, *, quiet: bool = False) -> list[Distribution]:
+@asynccontextmanager
+async def catalogue_of(
+    web: Web, sources: Sequence[Source], limits: SourceLimits, *, quiet: bool = False, with_mentions: bool = False
+) -> AsyncIterator[Catalogue]:
+    async with AsyncExitStack() as stack:
+        with progress("Reading pages", quiet=quiet or not sources) as advance:
+            pages = count(1)
+            catalogue = await stack.enter_async_context(
+                reading(web, sources, limits, lambda: advance(next(pages), None), with_mentions=with_mentions)
+            )
+        yield catalogue
+
+
+async def declared_by(
+    web: Web, targets: Targets, limits: SourceLimits, *, quiet: bool = False, on_warning: Warn = lambda _: None
+) -> list[Distribution]:
     single = [declared_url(url, targets.media_type) for url in targets.urls]
     single += [declared_url(url, None, is_endpoint=True) for url in targets.endpoints]
     found = [Distribution(declaration, login=login) for declaration, login in single]
-    with progress("Reading pages", quiet=quiet or not targets.sources) as advance:
-        pages = count(1)
-        for source in targets.sources:
-            found += await read_source(web, source, limits, lambda: advance(next(pages), None))
-    return found if len(targets.sources) + len(single) == 1 else combined(found)
+    if targets.sources:
+        async with catalogue_of(web, targets.sources, limits, quiet=quiet, with_mentions=True) as catalogue:
+            found += catalogue
+        for warning in catalogue.warnings:
+            on_warning(warning)
+    return combined(found) if single else found
 
 
 async def check(
-    targets: Targets, web: WebSettings, limits: SourceLimits, settings: StrictSettings, *, quiet: bool = False
+    targets: Targets,
+    web: WebSettings,
+    limits: SourceLimits,
+    settings: StrictSettings,
+    *,
+    quiet: bool = False,
+    on_warning: Warn = lambda _: None,
 ) -> list[Checked]:
-    """In the order in which they were declared."""
-    async with sampling(web, settings.judge) as sampler:
-        distributions = await declared_by(sampler.web, targets, limits, quiet=quiet)
+    """In the order in which they were declared. `on_warning` hears what concerns a source as a whole."""
+    async with sampling(replace(web, per_host=settings.per_host), settings.judge) as sampler:
+        distributions = await declared_by(sampler.web, targets, limits, quiet=quiet, on_warning=on_warning)
         strict, total = StrictCheck(sampler, settings), len(distributions) + len(targets.files)
         statuses: dict[int, Status] = {}
         with progress("Checking", lambda: _downloads(dict(strict.importing)), quiet=quiet) as advance:

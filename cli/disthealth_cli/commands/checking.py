@@ -1,15 +1,20 @@
 """For publishers: commands that need no broker."""
 
+from itertools import chain
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from disthealth_cli.options.checking import MaxPerDataset, strict_settings
+from disthealth_cli.options.checking import MaxPerDataset, TraceOptions, strict_settings
 from disthealth_cli.options.content import DeepOptions
 from disthealth_cli.options.output import ShowAll
 from disthealth_cli.options.sources import Endpoints, SourceOptions
 from disthealth_cli.options.web import LoadOptions, WebOptions
+
+if TYPE_CHECKING:
+    from disthealth.documents import Notice
+    from disthealth_cli.reports import ReportWriter
 
 Sources = Annotated[
     list[str] | None, typer.Argument(metavar="SOURCE...", help="A file, a URL, or - for standard input.")
@@ -34,13 +39,12 @@ def list_sources(
     from disthealth_rollup.views.status import status_of
 
     async def work() -> None:
-        targets = whole.Targets(sources=sources_named(sources, catalog_endpoints))
-        async with Web(web.settings()) as client:
-            distributions = await whole.declared_by(client, targets, reading.limits())
-        report = report_in("listing" if output == "table" else output)
-        for distribution in distributions:
-            report.add(status_of(unprobed(distribution.declaration)))
-        report.finish()
+        named = sources_named(sources, catalog_endpoints)
+        async with Web(web.settings()) as client, whole.catalogue_of(client, named, reading.limits()) as catalogue:
+            report = report_in("listing" if output == "table" else output)
+            for distribution in catalogue:
+                report.add(status_of(unprobed(distribution.declaration)))
+            _finish(report, catalogue.warnings)
 
     if not (sources or catalog_endpoints):
         terminal.fail("Name a source: a file, a URL, - for standard input, or --catalog-endpoint URL.")
@@ -59,13 +63,15 @@ def check(
     max_per_dataset: MaxPerDataset = 100,
     fail_on: Annotated[Literal["error", "warning"], typer.Option(help="What makes the exit status 1.")] = "error",
     output: Annotated[
-        Literal["table", "json", "csv", "shacl", "dqv", "junit"], typer.Option("--format", help="The output.")
+        Literal["table", "json", "csv", "shacl", "dqv", "dqv-graphs", "junit"],
+        typer.Option("--format", help="The output."),
     ] = "table",
     show_all: ShowAll = False,
     web: WebOptions,
     load: LoadOptions,
     reading: SourceOptions,
     importing: DeepOptions,
+    tracing: TraceOptions,
 ) -> None:
     """Check every distribution now, and say what to fix."""
     from disthealth_cli import terminal
@@ -75,6 +81,7 @@ def check(
     from disthealth_rollup.views.status import counts_against
 
     async def work() -> bool:
+        tracing.start()
         targets = whole.Targets(
             sources=sources_named(sources, catalog_endpoints),
             urls=urls or (),
@@ -83,14 +90,13 @@ def check(
             media_type=media_type,
         )
         strict = strict_settings(load, importing, deep=deep, max_per_dataset=max_per_dataset)
-        checked = await whole.check(targets, web.settings(), reading.limits(), strict)
+        warnings: list[Notice] = []
+        checked = await whole.check(targets, web.settings(), reading.limits(), strict, on_warning=warnings.append)
         report = report_in(output, show_all=show_all, fail_on_warning=fail_on == "warning")
         for distribution, status in checked:
             report.add(status, distribution.mentions)
-        report.finish()
-        if not checked:
-            terminal.note("Nothing was checked: no dataset has a distribution with a URL.")
-        is_warned = any(counts_against(warning) for _, status in checked for warning in status.warnings)
+        _finish(report, warnings)
+        is_warned = any(map(counts_against, chain(warnings, *(status.warnings for _, status in checked))))
         return any(status.problem for _, status in checked) or (fail_on == "warning" and is_warned)
 
     if not (sources or catalog_endpoints or urls or endpoints or files):
@@ -99,3 +105,12 @@ def check(
         terminal.fail("--media-type goes with --url or --file.")
     if terminal.run(work()):
         raise typer.Exit(1)
+
+
+def _finish(report: "ReportWriter", warnings: "list[Notice]") -> None:
+    """Warnings about a source as a whole go to standard error, and into a JSON report too."""
+    from disthealth_cli import terminal
+
+    report.finish({"warnings": warnings} if warnings else None)
+    for warning in warnings:
+        terminal.note(f"Warning: {warning.message}")

@@ -25,7 +25,8 @@ async def add(bus: Bus, source: Source) -> str:
     except TimeoutError:
         return f"Added {source.location}. It has not been read yet: see `disthealth sources`."
     if reading.error is None:
-        return f"Added {source.location}: {counted(reading.distributions, 'distribution')}."
+        added = f"Added {source.location}: {counted(reading.distributions, 'distribution')}."
+        return "\n".join([added, *_remarks(reading)])
     if (before is None or before.removed) and not await has_declarations(bus, source):
         await remove_source(bus, source)
     raise SourceError(reading.error)
@@ -63,7 +64,19 @@ def in_words(reading: Reading) -> str:
         return f"✗ Source failing since {when(reading.failing_since)}. {reading.error} Nothing was withdrawn."
     if reading.read_at is None:
         return f"? {reading.location}: not read yet."
-    return f"✓ {reading.location}: {counted(reading.distributions, 'distribution')}, read {when(reading.read_at)}."
+    read = f"{reading.location}: {counted(reading.distributions, 'distribution')}, read {when(reading.read_at)}."
+    return "\n".join([f"{'?' if reading.in_doubt else '✓'} {read}", *_remarks(reading)])
+
+
+def _remarks(reading: Reading) -> list[str]:
+    remarks = [f"  Warning: {warning.message}" for warning in reading.warnings]
+    if doubt := reading.in_doubt:
+        remarks.append(
+            f"  The source is in doubt since {when(doubt.since)}: it lacks {counted(doubt.missing, 'distribution')}. "
+            f"They are withdrawn when {doubt.readings_needed} readings in a row agree ({doubt.readings} so far). "
+            "`disthealth add` has it read again now."
+        )
+    return remarks
 
 
 def unknown_url(url: str) -> DisthealthError:

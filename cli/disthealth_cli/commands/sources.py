@@ -44,6 +44,7 @@ def add(
             web.settings(),
             reading.limits(),
             strict_settings(load, importing, deep=deep, max_per_dataset=max_per_dataset),
+            on_warning=lambda warning: terminal.note(f"Warning: {warning.message}"),
         )
         report = report_in("table")
         for _, found in checked:

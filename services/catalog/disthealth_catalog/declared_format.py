@@ -1,72 +1,146 @@
-"""The format that a distribution declares, from whichever properties and spellings it uses."""
+"""The format that a distribution declares, from whichever properties and spellings it uses.
 
+It is worked out twice: with the spellings of 1.0.0 for the media type, which is part of the id, and with all that we
+know now for the format that the file is judged as.
+"""
+
+from collections.abc import Callable
+from functools import lru_cache
 from typing import NamedTuple
 
 from disthealth.documents import Compression, Notice
 from disthealth.verdicts import RDF_TYPES
 from disthealth_catalog import vocabulary
-from disthealth_catalog.graph import Graph, Node, is_blank, text_of, values
-from disthealth_catalog.vocabulary import Term
-from disthealth_core.formats import SPARQL_TYPES, Format, format_of_file, probably_meant
+from disthealth_catalog.graph import Graph
+from disthealth_catalog.vocabulary import Node, Term, is_blank, text_of, values
+from disthealth_core.formats import ANY_RDF, MAP_SERVICES, SPARQL_TYPES, Format, format_named, format_of_file
 from disthealth_core.formats.identity import identifying_format
+from disthealth_core.formats.spellings import probably_meant
 from disthealth_core.text import tidy
+
+_EU_FILE_TYPES = "publications.europa.eu/resource/authority/file-type/"
+_PROPERTIES = (*vocabulary.MEDIA_TYPE, *vocabulary.COMPRESSION)
+# For each of _PROPERTIES that is given, and each of its values: the value's text, then those of its labels.
+_Spellings = tuple[tuple[str, tuple[tuple[str, ...], ...]], ...]
 
 
 class DeclaredFormat(NamedTuple):
+    # As 1.0.0 read them, and as we read them now.
+    identifying_types: tuple[str, ...] = ()
     media_types: tuple[str, ...] = ()
+    # A map service, named by any of the properties. Its mediaType is only that of its answers.
+    service: str | None = None
     compression: Compression | None = None
     warnings: tuple[Notice, ...] = ()
     # VoID lists the formats of a whole dataset, not of each dump.
     is_shared: bool = False
-
-    @property
-    def is_sparql(self) -> bool:
-        return any(media_type in SPARQL_TYPES for media_type in self.media_types)
+    is_sparql: bool = False
 
 
-def declared_format(graph: Graph, node: Node) -> DeclaredFormat:
-    packed = (_format(graph, term) for term in values(node, vocabulary.COMPRESSION))
-    compression = next((found.compression for found in packed if found and found.compression), None)
-    unknown: list[str] = []
-    for name in vocabulary.MEDIA_TYPE:
-        if name not in node:
-            continue
-        found = [(term, _format(graph, term)) for term in node[name]]
-        unknown += [spelling for term, known in found if known is None and (spelling := _spelling(graph, term))]
-        # An archive type says how it is packed. A later property may still say what is inside.
-        compression = compression or min((one.compression for _, one in found if one and one.compression), default=None)
-        if media_types := sorted({one.media_type for _, one in found if one and one.media_type}):
-            return DeclaredFormat(tuple(media_types), compression, is_shared=name == "void:feature")
-    return DeclaredFormat((), compression, tuple(map(_unknown_spelling, sorted(unknown)[:3])))
+class HeldTo(NamedTuple):
+    """The `media_type`, `format` and `warnings` of a Declaration."""
+
+    media_type: str | None = None
+    format: str | None = None
+    warnings: tuple[Notice, ...] = ()
 
 
-def types_for(url: str, declared: DeclaredFormat) -> tuple[tuple[str | None, ...], tuple[Notice, ...]]:
+class DeclaredFormats:
+    """A catalogue has few spellings and repeats them endlessly, so each combination is worked out once."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        self._known = lru_cache(4096)(self._of_terms)
+
+    def of(self, node: Node) -> DeclaredFormat:
+        return self._known(*[(name, *node[name]) for name in _PROPERTIES if name in node])
+
+    def _of_terms(self, *given: tuple[str, *tuple[Term, ...]]) -> DeclaredFormat:
+        return _declared(tuple((name, tuple(_texts(self._graph, term) for term in terms)) for name, *terms in given))
+
+
+def types_for(url: str, declared: DeclaredFormat) -> list[HeldTo]:
     """The types to check a URL as. Of several, we hold it only to those that it is sure to be meant for."""
-    media_types = declared.media_types
+    identifying, warnings = _chosen(url, declared.identifying_types, declared)
+    if identifying:
+        known = [declared.service or (format_named(one) or Format()).media_type for one in identifying]
+        return [HeldTo(old, new if new != old else None) for old, new in zip(identifying, known, strict=True)]
+    if declared.service or declared.identifying_types:
+        return [HeldTo(None, declared.service, () if declared.service else warnings)]
+    media_types, warnings = _chosen(url, declared.media_types, declared)
+    return [HeldTo(None, media_types[0] if len(media_types) == 1 else None, warnings or declared.warnings)]
+
+
+def map_service(node: Node, declared: DeclaredFormat) -> str | None:
+    """What a data service is, by its format or by the standard that it conforms to."""
+    named = (format_named(text_of(term)) for term in values(node, vocabulary.PROTOCOL))
+    services = {found.media_type for found in named if found and found.media_type in MAP_SERVICES}
+    return declared.service or (services.pop() if len(services) == 1 else None)
+
+
+def _chosen(
+    url: str, media_types: tuple[str, ...], declared: DeclaredFormat
+) -> tuple[tuple[str, ...], tuple[Notice, ...]]:
     if len(media_types) <= 1:
-        return media_types or (None,), declared.warnings
-    if (named := format_of_file(url).media_type) in media_types:
+        return media_types, ()
+    if (named := format_of_file(url).media_type) and named in media_types:
         return (named,), ()
     if RDF_TYPES.issuperset(media_types):
-        return (None,) if declared.is_shared else media_types, ()
+        return () if declared.is_shared else media_types, ()
     message = f"Several formats are declared for one URL ({', '.join(media_types[:5])}), so it is held to none."
-    return (None,), (Notice(code="several-formats", message=message),)
+    return (), (Notice(code="several-formats", message=message),)
 
 
-def _format(graph: Graph, term: Term) -> Format | None:
-    if found := identifying_format(text_of(term)):
-        return found
-    labels = (identifying_format(text_of(label)) for label in values(graph.node(term), vocabulary.VALUE))
-    return next(filter(None, labels), None)
+def _texts(graph: Graph, term: Term) -> tuple[str, ...]:
+    own = () if is_blank(term) else (text_of(term),)
+    if own and identifying_format(own[0]):
+        return own
+    return *own, *map(text_of, values(graph.node(term), vocabulary.VALUE))
 
 
-def _spelling(graph: Graph, term: Term) -> str:
-    if is_blank(term):
-        return min(map(text_of, values(graph.node(term), vocabulary.VALUE)), default="")
-    return text_of(term).strip()
+@lru_cache(maxsize=4096)
+def _declared(spellings: _Spellings) -> DeclaredFormat:
+    identifying, old_compression, is_shared = _first_types(spellings, identifying_format)
+    media_types, compression, _ = _first_types(spellings, format_named)
+    given = [texts for name, terms in spellings if name in vocabulary.MEDIA_TYPE for texts in terms]
+    named = [_first_known(texts, format_named) for texts in given]
+    services = {found.media_type for found in named if found and found.media_type in MAP_SERVICES}
+    unknown = sorted(texts[0].strip() for texts, found in zip(given, named, strict=True) if texts and found is None)
+    return DeclaredFormat(
+        identifying_types=identifying,
+        media_types=tuple(one for one in media_types if one != ANY_RDF) or media_types,
+        service=services.pop() if len(services) == 1 else None,
+        compression=old_compression or compression,
+        warnings=() if media_types else tuple(map(_unknown_spelling, filter(None, unknown)))[:3],
+        is_shared=is_shared,
+        is_sparql=not SPARQL_TYPES.isdisjoint(identifying),
+    )
+
+
+def _first_types(
+    spellings: _Spellings, read: Callable[[str], Format | None]
+) -> tuple[tuple[str, ...], Compression | None, bool]:
+    """The types of the first property that names any, the compression, and whether that property is VoID's."""
+    found = {name: list(filter(None, (_first_known(texts, read) for texts in terms))) for name, terms in spellings}
+    packed = (one.compression for name in vocabulary.COMPRESSION for one in found.get(name, ()))
+    compression = next(filter(None, packed), None)
+    for name in vocabulary.MEDIA_TYPE:
+        named = found.get(name, ())
+        # An archive type says how it is packed. A later property may still say what is inside.
+        compression = compression or min((one.compression for one in named if one.compression), default=None)
+        if media_types := sorted({one.media_type for one in named if one.media_type}):
+            return tuple(media_types), compression, name == "void:feature"
+    return (), compression, False
+
+
+def _first_known(texts: tuple[str, ...], read: Callable[[str], Format | None]) -> Format | None:
+    return next(filter(None, map(read, texts)), None)
 
 
 def _unknown_spelling(spelling: str) -> Notice:
+    if _EU_FILE_TYPES in spelling:
+        code = tidy(spelling.rpartition("/")[2], 60)
+        return Notice(code="not-judged", message=f"Not judged as {code}: disthealth does not know this EU file type.")
     meant = probably_meant(spelling[:100])
     advice = f"Did you mean {meant}?" if meant else "Declare a media type, such as text/csv."
     return Notice(code="unknown-format", message=f"The declared format '{tidy(spelling, 120)}' is not known. {advice}")

@@ -2,15 +2,21 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from datetime import UTC, datetime
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 
-from disthealth.documents import Dataset
+import msgspec
+from msgspec.structs import replace
+
 from disthealth.rule import Value
 from disthealth_catalog import vocabulary
-from disthealth_catalog.declared_format import DeclaredFormat, declared_format, types_for
-from disthealth_catalog.graph import Graph, Node, best_text, is_blank, text_of, values
-from disthealth_catalog.iris import HAS_SCHEME
+from disthealth_catalog.datasets import Datasets, Owners
+from disthealth_catalog.declared_format import DeclaredFormat, DeclaredFormats, HeldTo, map_service, types_for
+from disthealth_catalog.details import checksum_of, is_restricted, modified_of, size_of
+from disthealth_catalog.graph import Graph
+from disthealth_catalog.missing_url import StandIns, no_url, url_warnings
+from disthealth_catalog.spool import Edge
+from disthealth_catalog.vocabulary import Node, is_blank, text_of, values
 from disthealth_core.messages.declarations import Declaration, Mention, Property, kind_of_file, merged
 from disthealth_core.text import tidy
 from disthealth_core.urls import normal_url, split_login
@@ -19,24 +25,32 @@ _SPARQL_PROTOCOL = re.compile(
     r"https?://(?:www\.)?w3\.org/(?:TR/(?:\d+/\w+-)?(?:sparql1[12]-(?:protocol|query|overview)|rdf-sparql-(?:protocol|query))"
     r"|ns/sparql-service-description|2005/08/sparql-protocol-query)"
 )
-_NAME_CHARS = 300
-_UNTYPED = DeclaredFormat()
+_FILES = ("dcat:downloadURL", "void:dataDump", "schema:contentUrl")
+_DATASET_SIGNS = (vocabulary.TYPE, vocabulary.HAS_DISTRIBUTIONS, "void:dataDump", "void:sparqlEndpoint")
+_REMEMBERED = 20_000
+_Urls = list[tuple[Property, str]]
+_split_login = lru_cache(1024)(split_login)
 
 
 class Distribution(Value, frozen=True):
     declaration: Declaration
     mentions: tuple[Mention, ...] = ()
     login: str | None = None
+    # Whom to mail about it. Like the login, they are kept out of the declaration, which is logged and served.
+    addresses: tuple[str, ...] = ()
 
 
-def distributions_in(graph: Graph, source: str) -> list[Distribution]:
-    owners, datasets = _owners(graph), _Datasets(graph)
-    found: list[Distribution] = []
-    for subject, node in graph.nodes.items():
-        if not node.keys().isdisjoint(vocabulary.URLS):
-            own = tuple(dict.fromkeys(owners.get(subject) or ([subject] if _is_dataset(node) else ())))
-            found += _declared_by(graph, subject, source, own, datasets.described(own), is_owned=subject in owners)
-    return combined(found)
+def distributions_in(graph: Graph, source: str, *, with_mentions: bool) -> Iterator[Distribution]:
+    """A URL that is declared several times may come several times."""
+    finder, stand_ins = _Finder(graph, source, with_mentions), StandIns(source)
+    for subject, node, datasets in graph.with_urls():
+        yield from finder.declared_by(subject, node, datasets)
+    for subject, node, datasets in graph.distributions_without_urls():
+        if vocabulary.PLAIN_URL in node:
+            # CKAN writes the same link as an accessURL in DCAT, since it may lead to a page about the file.
+            yield from finder.declared_by(subject, node | {"dcat:accessURL": node[vocabulary.PLAIN_URL]}, datasets)
+        elif not (_is_inside_archive(node) or _has_service_with_url(graph, node)):
+            yield finder.without_url(subject, node, datasets, stand_ins)
 
 
 def combined(distributions: Iterable[Distribution]) -> list[Distribution]:
@@ -44,88 +58,151 @@ def combined(distributions: Iterable[Distribution]) -> list[Distribution]:
     groups: defaultdict[str, list[Distribution]] = defaultdict(list)
     for distribution in distributions:
         groups[distribution.declaration.id].append(distribution)
-    return [group[0] if len(group) == 1 else _as_one(group) for group in groups.values()]
+    return [group[0] if len(group) == 1 else as_one(group) for group in groups.values()]
 
 
-def has_dataset(graph: Graph) -> bool:
-    return any(_is_dataset(node) or vocabulary.MEMBER in node for node in graph.nodes.values())
-
-
-def _as_one(group: list[Distribution]) -> Distribution:
+def as_one(group: Sequence[Distribution]) -> Distribution:
     # The order of statements may differ between readings, and that must not look like a new declaration.
-    declaration = merged(sorted((one.declaration for one in group), key=repr))
-    mentions = tuple(mention for one in group for mention in one.mentions)
-    return Distribution(declaration, mentions, min((one.login for one in group if one.login), default=None))
+    declarations = sorted({one.declaration for one in group}, key=msgspec.json.encode)
+    declaration = merged(declarations)
+    # What anyone declares as a file must be that file, though another gives it as a way in.
+    if declaration.via == "dcat:accessURL":
+        declaration = replace(
+            declaration, via=next((one.via for one in declarations if one.via in _FILES), declaration.via)
+        )
+    return Distribution(
+        declaration,
+        tuple(mention for one in group for mention in one.mentions),
+        min((one.login for one in group if one.login), default=None),
+        tuple(sorted({address for one in group for address in one.addresses})),
+    )
 
 
-def _is_dataset(node: Node) -> bool:
-    signs = (vocabulary.TYPE, *vocabulary.DISTRIBUTION, "void:dataDump", "void:sparqlEndpoint")
-    return not node.keys().isdisjoint(signs)
+class _Finder:
+    def __init__(self, graph: Graph, source: str, with_mentions: bool) -> None:
+        self._graph, self._source, self._with_mentions = graph, source, with_mentions
+        self._datasets, self._formats = Datasets(graph), DeclaredFormats(graph)
+        self._landing_pages: set[tuple[str, tuple[str, ...], bool]] = set()
+
+    def declared_by(self, subject: str, node: Node, datasets: list[str]) -> Iterator[Distribution]:
+        graph = self._graph
+        owners, is_owned = self._owners(subject, node, datasets)
+        urls = [] if _is_inside_archive(node) else _urls(node, is_owned=is_owned)
+        own_format = self._formats.of(node)
+        files = {_split_login(url)[0] for via, url in urls if via in _FILES}
+        endpoints = _endpoints(graph, node, urls, own_format)
+        restricted = owners.restricted if (own := is_restricted(graph, node)) is None else own
+        for via, written in urls:
+            url, login = _split_login(written)
+            if via == "dcat:accessURL" and url in files:
+                continue
+            is_endpoint = written in endpoints and via != "void:dataDump"
+            is_service = via == "dcat:endpointURL" and not is_endpoint
+            landing = via == "dcat:accessURL" and bool(files) and not is_endpoint
+            if landing and self._is_repeated(written, owners, restricted):
+                continue
+            # The types of a service are those of its answers to queries, not of what its address serves.
+            is_described = not (landing or is_endpoint or is_service or own_format.is_sparql)
+            is_one_file = is_described and len(files) <= 1
+            if is_described:
+                types = types_for(url, own_format)
+            elif is_endpoint and own_format.is_sparql and len(own_format.identifying_types) == 1:
+                types = [HeldTo(own_format.identifying_types[0])]
+            else:
+                types = [HeldTo(format=map_service(node, own_format) if is_service else None)]
+            for held in types:
+                declaration = Declaration(
+                    source=self._source,
+                    url=url,
+                    kind="sparql" if is_endpoint else kind_of_file(url, held.format or held.media_type),
+                    media_type=held.media_type,
+                    format=held.format,
+                    compressions=(own_format.compression if is_described else None,),
+                    modified=modified_of(node) if is_described else None,
+                    size=size_of(node) if is_one_file else None,
+                    checksum=checksum_of(graph, node) if is_one_file and len(types) == 1 else None,
+                    via=via,
+                    landing=landing,
+                    has_login=login is not None,
+                    datasets=owners.datasets,
+                    # How a landing page is doing says nothing about the distributions that link to it.
+                    iris=() if landing or is_blank(subject) else (tidy(subject),),
+                    restricted=restricted,
+                    description_url=_description_url(node) if is_service else None,
+                    described_at=graph.described_at(subject),
+                    warnings=held.warnings + url_warnings(url, {} if landing else node),
+                )
+                yield Distribution(declaration, self._mentions(subject, via, owners), login, owners.addresses)
+
+    def without_url(self, subject: str, node: Node, datasets: list[str], stand_ins: StandIns) -> Distribution:
+        owners, _ = self._owners(subject, node, datasets)
+        is_schema = "schema:contentUrl" in node.get(vocabulary.EMPTY_URL, ()) or any(
+            name.startswith("schema:") for dataset in owners.subjects for name in self._graph.node(dataset)
+        )
+        via: Property = "schema:contentUrl" if is_schema else "dcat:downloadURL"
+        links = (link for one in owners.subjects for link in self._graph.described_at(one))
+        declaration = Declaration(
+            source=self._source,
+            url=stand_ins.url_for(subject, node, owners),
+            kind="other",
+            via=via,
+            datasets=owners.datasets,
+            iris=() if is_blank(subject) else (tidy(subject),),
+            described_at=tuple(links),
+            warnings=(no_url(subject, node),),
+        )
+        return Distribution(declaration, self._mentions(subject, via, owners), None, owners.addresses)
+
+    def _mentions(self, subject: str, via: Property, owners: Owners) -> tuple[Mention, ...]:
+        return (Mention(subject, self._graph.spelling(via), owners.subjects),) if self._with_mentions else ()
+
+    def _is_repeated(self, landing_page: str, owners: Owners, restricted: bool) -> bool:
+        """All the distributions of a dataset often give one landing page. This spares us merging them later."""
+        if (key := (landing_page, owners.subjects, restricted)) in self._landing_pages:
+            return not self._with_mentions
+        if len(self._landing_pages) >= _REMEMBERED:
+            self._landing_pages.clear()
+        self._landing_pages.add(key)
+        return False
+
+    def _owners(self, subject: str, node: Node, subjects: list[str]) -> tuple[Owners, bool]:
+        """The datasets of a distribution or a data service, and whether it has any. A VoID dataset is its own."""
+        if len(subjects) == 1 and "dcat:endpointURL" not in node and vocabulary.SERVES not in node:
+            return self._datasets.owners((subjects[0],)), True
+        if not subjects or "dcat:endpointURL" in node:
+            for distribution in self._graph.subjects(Edge.SERVICE, subject):
+                subjects += self._graph.subjects(Edge.DISTRIBUTION, distribution)
+        subjects += map(text_of, node.get(vocabulary.SERVES, ()))
+        own = [subject] if not subjects and any(sign in node for sign in _DATASET_SIGNS) else []
+        return self._datasets.owners(tuple(dict.fromkeys(subjects or own))), bool(subjects)
 
 
-def _owners(graph: Graph) -> dict[str, list[str]]:
-    """The datasets of each distribution and data service."""
-    owners: defaultdict[str, list[str]] = defaultdict(list)
-    for subject, node in graph.nodes.items():
-        for distribution in values(node, vocabulary.DISTRIBUTION):
-            owners[text_of(distribution)].append(subject)
-            for service in graph.node(distribution).get(vocabulary.SERVICE, ()):
-                owners[text_of(service)].append(subject)
-        for dataset in node.get(vocabulary.SERVES, ()):
-            owners[subject].append(text_of(dataset))
-    return owners
-
-
-def _declared_by(
-    graph: Graph, subject: str, source: str, owners: tuple[str, ...], datasets: tuple[Dataset, ...], *, is_owned: bool
-) -> Iterator[Distribution]:
-    node = graph.nodes[subject]
-    own_format, modified, size = declared_format(graph, node), _modified(node), _size(node)
-    urls = _urls(node, is_owned=is_owned)
-    files = [url for via, url in urls if via in ("dcat:downloadURL", "void:dataDump", "schema:contentUrl")]
-    endpoints = _endpoints(graph, node, urls, own_format)
-    for via, written in urls:
-        url, login = split_login(written)
-        if via == "dcat:accessURL" and (written in files or url in map(normal_url, files)):
-            continue
-        is_endpoint = written in endpoints and via != "void:dataDump"
-        landing = via == "dcat:accessURL" and bool(files) and not is_endpoint
-        # The types of a service are those of its answers to queries, not of what its address serves.
-        is_described = not (landing or is_endpoint or via == "dcat:endpointURL" or own_format.is_sparql)
-        declared = own_format if is_described else _UNTYPED
-        media_types, warnings = types_for(url, declared)
-        if is_endpoint and own_format.is_sparql and len(own_format.media_types) == 1:
-            media_types = own_format.media_types
-        for media_type in media_types:
-            declaration = Declaration(
-                source=source,
-                url=url,
-                kind="sparql" if is_endpoint else kind_of_file(url, media_type),
-                media_type=media_type,
-                compressions=(declared.compression,),
-                modified=modified if is_described else None,
-                size=size if is_described and len(files) <= 1 else None,
-                via=via,
-                landing=landing,
-                has_login=login is not None,
-                datasets=datasets,
-                warnings=warnings,
-            )
-            yield Distribution(declaration, (Mention(subject, graph.spelling(via), owners),), login)
-
-
-def _urls(node: Node, *, is_owned: bool) -> list[tuple[Property, str]]:
+def _urls(node: Node, *, is_owned: bool) -> _Urls:
     # Logos and videos have a contentUrl too.
     return [
         (via, url)
         for via in vocabulary.URLS
         if via in node and (is_owned or via != "schema:contentUrl")
         for url in dict.fromkeys(map(text_of, node[via]))
-        if not is_blank(url)
     ]
 
 
-def _endpoints(graph: Graph, node: Node, urls: list[tuple[Property, str]], declared: DeclaredFormat) -> set[str]:
+def _is_inside_archive(node: Node) -> bool:
+    """Croissant gives the path of an archive's member as its contentUrl."""
+    return not node.keys().isdisjoint(vocabulary.CONTAINED_IN)
+
+
+def _has_service_with_url(graph: Graph, node: Node) -> bool:
+    return any("dcat:endpointURL" in graph.node(service) for service in node.get(vocabulary.SERVICE, ()))
+
+
+def _description_url(node: Node) -> str | None:
+    urls = (normal_url(text_of(term)) for term in node.get(vocabulary.ENDPOINT_DESCRIPTION, ()))
+    # Some catalogues describe the service here in words, which were resolved like a relative URL.
+    return min((url for url in urls if url.startswith(("http://", "https://")) and url.count("%20") < 3), default=None)
+
+
+def _endpoints(graph: Graph, node: Node, urls: _Urls, declared: DeclaredFormat) -> set[str]:
     endpoints = {url for via, url in urls if via == "void:sparqlEndpoint"}
     if declared.is_sparql or _speaks_sparql(node):
         ways_in = {url for via, url in urls if via in ("dcat:accessURL", "dcat:endpointURL")}
@@ -139,54 +216,5 @@ def _endpoints(graph: Graph, node: Node, urls: list[tuple[Property, str]], decla
 
 
 def _speaks_sparql(node: Node) -> bool:
-    return any(_SPARQL_PROTOCOL.match(text_of(term).strip()) for term in values(node, vocabulary.PROTOCOL))
-
-
-def _modified(node: Node) -> datetime | None:
-    return max(filter(None, (_date(text_of(term).strip()) for term in values(node, vocabulary.MODIFIED))), default=None)
-
-
-def _date(text: str) -> datetime | None:
-    # xsd:gYear, xsd:gYearMonth, and xsd:date with a time zone.
-    if short := re.fullmatch(r"(\d{4})(-\d\d)?(-\d\d)?(Z|[+-]\d\d:\d\d)?", text):
-        text = f"{short[1]}{short[2] or '-01'}{short[3] or '-01'}T00:00:00{short[4] or ''}"
-    try:
-        date = datetime.fromisoformat(text)
-        return date.astimezone(UTC) if date.tzinfo else date.replace(tzinfo=UTC)
-    except (ValueError, OverflowError):
-        return None
-
-
-def _size(node: Node) -> int | None:
-    sizes = (
-        re.fullmatch(r"\+?([0-9]{1,15})(?:\.0*)?", text_of(term).strip()) for term in values(node, vocabulary.SIZE)
-    )
-    return max((int(size[1]) for size in sizes if size), default=None)
-
-
-class _Datasets:
-    def __init__(self, graph: Graph) -> None:
-        self._graph = graph
-        self._known: dict[tuple[str, ...], tuple[Dataset, ...]] = {}
-
-    def described(self, subjects: tuple[str, ...]) -> tuple[Dataset, ...]:
-        if subjects not in self._known:
-            self._known[subjects] = tuple(sorted(set(map(self._dataset, subjects)), key=repr))
-        return self._known[subjects]
-
-    def _dataset(self, subject: str) -> Dataset:
-        node = self._graph.node(subject)
-        identifiers = (text_of(term) for term in node.get(vocabulary.IDENTIFIER, ()) if not is_blank(term))
-        iri = min(filter(HAS_SCHEME.match, identifiers), default=None) if is_blank(subject) else subject
-        title = best_text(node, vocabulary.TITLE)
-        return Dataset(iri=iri and tidy(iri), title=title and tidy(title, _NAME_CHARS), publisher=self._publisher(node))
-
-    def _publisher(self, node: Node) -> str | None:
-        for name in vocabulary.PUBLISHER:
-            names = (
-                best_text(self._graph.node(term), vocabulary.NAME) or ("" if is_blank(term) else text_of(term))
-                for term in node.get(name, ())
-            )
-            if publisher := min(filter(str.strip, names), default=None):
-                return tidy(publisher, _NAME_CHARS)
-        return None
+    terms = values(node, vocabulary.PROTOCOL)
+    return bool(terms) and any(_SPARQL_PROTOCOL.match(text_of(term).strip()) for term in terms)

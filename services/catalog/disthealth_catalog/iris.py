@@ -1,14 +1,15 @@
 """References between URLs, which strangers write in every way."""
 
 import re
-from urllib.parse import quote, urljoin
+from collections.abc import Mapping
+from urllib.parse import quote, unquote, urljoin
 
-from pyoxigraph import NamedNode
-
-from disthealth_core.content.rdf.reading import ANY_BASE
 from disthealth_core.urls import STRAY_LOGIN
 
 HAS_SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:")
+_SHORTEST_KEY_CHARS = 6
+# A URL as people type it into a browser.
+WITHOUT_SCHEME = re.compile(r"(?:www(?:\.[\w-]+){2,}|(?:[\w-]+\.)+[a-z]{2,}(?=[/:])|localhost(?=[/:]))(?:[/:?]\S*)?")
 
 
 def joined(base: str, reference: str) -> str:
@@ -23,11 +24,31 @@ def joined(base: str, reference: str) -> str:
         return reference
 
 
-def as_iri(url: str) -> str:
-    """The parser wants a valid IRI for a base, and real URLs have brackets and blanks in their queries."""
-    for candidate in (url, quote(url, "%/:?#@!$&'()*+,;=~")):
-        try:
-            return NamedNode(candidate).value
-        except ValueError:
-            continue
-    return ANY_BASE
+def is_web_url(text: str) -> bool:
+    return text[:8].lower().startswith(("http://", "https://"))
+
+
+def parameters_of(url: str) -> dict[str, str]:
+    """The parameters of a URL's query, with their names in lower case."""
+    parts = (part.partition("=") for part in url.partition("?")[2].split("&") if part)
+    return {unquote(name).lower(): unquote(value) for name, _, value in parts}
+
+
+def with_parameters(url: str, changes: Mapping[str, object]) -> str:
+    """Set parameters, or remove those given as None. The others stay exactly as they were written."""
+    address, _, query = url.partition("?")
+    changed = {name.lower() for name in changes}
+    kept = [part for part in query.split("&") if part and unquote(part.partition("=")[0]).lower() not in changed]
+    added = [f"{name}={quote(str(value), '')}" for name, value in changes.items() if value is not None]
+    return f"{address}?{'&'.join(kept + added)}"
+
+
+def masked(text: str, secrets: list[str]) -> str:
+    """The text without the values of keys such as `api_key=abc`."""
+    for secret in secrets:
+        name, _, value = secret.partition("=")
+        text = text.replace(secret, f"{name}=***")
+        # A server may quote the key alone. Too short a one would match ordinary words.
+        if len(value) >= _SHORTEST_KEY_CHARS:
+            text = text.replace(value, "***").replace(unquote(value), "***")
+    return text

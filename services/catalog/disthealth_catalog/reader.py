@@ -1,210 +1,174 @@
-"""Reading a source to its last page.
+"""Reading sources to their last page.
 
 One failed page refuses the whole source, since half a catalogue would withdraw the other half.
 """
 
 import asyncio
-import sys
-from collections.abc import AsyncIterator, Callable
-from contextlib import nullcontext
-from dataclasses import dataclass
+import sqlite3
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import ExitStack, asynccontextmanager, closing
+from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from urllib.parse import urlencode, urlsplit
-from urllib.request import url2pathname
 
+from disthealth.documents import Notice
 from disthealth.errors import SourceError
-from disthealth.verdicts import RDF_TYPES
-from disthealth_catalog import endpoint, vocabulary
-from disthealth_catalog.distributions import Distribution, distributions_in, has_dataset
-from disthealth_catalog.graph import Graph, text_of
-from disthealth_catalog.iris import as_iri, joined
-from disthealth_catalog.page import SourcePage, statements_in
-from disthealth_catalog.vocabulary import Statement
-from disthealth_core import formats
-from disthealth_core.content.chunks import CHUNK_BYTES
+from disthealth_catalog.catalogue import Catalogue
+from disthealth_catalog.conclusions import conclude, survey
+from disthealth_catalog.distributions import Distribution
+from disthealth_catalog.iris import WITHOUT_SCHEME, masked
+from disthealth_catalog.limits import SourceLimits as SourceLimits
+from disthealth_catalog.linked import read_linked
+from disthealth_catalog.loading import STUCK_CPU_S, PageLoader, PartialReadError
+from disthealth_catalog.paging import Paged, read_pages
+from disthealth_catalog.scratch import scratch_folder
+from disthealth_catalog.sources import first_url
+from disthealth_catalog.sources.endpoint import read_endpoint
+from disthealth_catalog.spool import no_room
 from disthealth_core.content.findings import NotJudgedError
-from disthealth_core.formats import Format, format_named, format_of_file
-from disthealth_core.http.contexts import ContextLoader
 from disthealth_core.http.failures import RequestFailedError
-from disthealth_core.http.web import Answer, Web
+from disthealth_core.http.web import Web
 from disthealth_core.messages.sources import STANDARD_INPUT, Source
-from disthealth_core.sandbox.pool import MEMORY_BYTES, Sandbox
-from disthealth_core.text import in_bytes, tidy
-from disthealth_core.urls import host_of, split_login
+from disthealth_core.sandbox.pool import Sandbox
+from disthealth_core.text import counted, tidy
+from disthealth_core.urls import normal_url
 
 PASTED = "the description"
-_STUCK_CPU_S = 10.0
-_PAGE_TIME_S = 600
-_PAGES_WITHOUT_NEWS = 20
-_RDF = f"{formats.TURTLE}, {formats.N_TRIPLES}, {formats.JSON_LD};q=0.9, {formats.RDF_XML};q=0.9"
-_ACCEPT = {"Accept": f"{_RDF}, {formats.TRIG};q=0.8, {formats.N_QUADS};q=0.8, {formats.HTML};q=0.3, */*;q=0.2"}
+# A limit for hostile input. Reading a million distributions takes under 100 MB.
+_PARSER_MEMORY_BYTES = 1_000_000_000
+_ATTEMPTS, _PAUSE_S = 3, 0.5
+_FAILED_LINKS_SHOWN = 10
 
 
-@dataclass(frozen=True, kw_only=True)
-class SourceLimits:
-    # For all pages together, and for each after decompression. A catalogue of 18,000 distributions is 10 MB.
-    max_bytes: int = 250_000_000
-    max_pages: int = 2000
+@asynccontextmanager
+async def reading(
+    web: Web,
+    sources: Sequence[Source | bytes],
+    limits: SourceLimits,
+    on_page: Callable[[], object] = lambda: None,
+    *,
+    with_mentions: bool = False,
+) -> AsyncIterator[Catalogue]:
+    """What the sources declare, for as long as the block lasts. Bytes are a pasted description.
 
-
-async def read_source(
-    web: Web, source: Source | bytes, limits: SourceLimits, on_page: Callable[[], object] = lambda: None
-) -> list[Distribution]:
-    """Raises SourceError, naming the source, the cause and the place."""
-    name = PASTED if isinstance(source, bytes) else source.location
-    shown = "standard input" if name == STANDARD_INPUT else tidy(name)
-    # The statements that we keep take about as much memory as the text of the whole page.
-    async with Sandbox(1, max(MEMORY_BYTES, limits.max_bytes)) as sandbox:
-        with TemporaryDirectory(prefix="disthealth-") as folder:
-            reader = _Reader(web, sandbox, Path(folder, "page"), limits, on_page)
-            try:
-                await reader.read(source)
-            except (RequestFailedError, NotJudgedError, OSError) as error:
-                cause = f"{error.strerror}." if isinstance(error, OSError) else str(error)
-                place = f", at its page {reader.at}" if reader.at and reader.at != name else ""
-                raise SourceError(tidy(f"Cannot read {shown}{place}: {cause}", 3000)) from None
-    distributions = await asyncio.to_thread(distributions_in, reader.graph, name)
-    if not (has_dataset(reader.graph) or any(one.declaration.via == "dcat:endpointURL" for one in distributions)):
-        raise SourceError(f"Cannot use {shown}: it declares no dataset in DCAT, schema.org or VoID.")
-    return distributions
-
-
-class _Reader:
-    def __init__(
-        self, web: Web, sandbox: Sandbox, copy: Path, limits: SourceLimits, on_page: Callable[[], object]
-    ) -> None:
-        self._web, self._sandbox, self._copy, self._limits, self._on_page = web, sandbox, copy, limits, on_page
-        self._contexts = ContextLoader(web)
-        self._pages = self._bytes = 0
-        self.graph = Graph()
-        self.at: str | None = None
-
-    async def read(self, source: Source | bytes) -> None:
-        if isinstance(source, bytes):
-            self._copy.write_bytes(source)
-            await self._pages_from(await self._parse("file:///pasted", None), "file:///pasted", None)
-        elif source.is_endpoint:
-            await self._query(source, in_named_graphs=False)
-            if not self.graph.nodes:
-                await self._query(source, in_named_graphs=True)
-        elif source.is_url:
-            await self._pages_from(*await self._fetch(source.location, source.login), source)
-        else:
-            await self._pages_from(*await self._open(source.location), source)
-
-    async def _pages_from(self, statements: list[Statement], base: str, source: Source | None) -> None:
-        seen, waiting, without_news = {base, source.location if source else ""}, list[tuple[str, str]](), 0
-        while True:
-            has_news = any(name in vocabulary.URLS and s not in self.graph.nodes for s, name, _ in statements)
-            has_news |= any(name == vocabulary.TYPE and s not in self.graph.nodes for s, name, _ in statements)
-            without_news = 0 if has_news else without_news + 1
-            self.graph.add(statements, base)
-            links = (joined(base, text_of(value)) for _, name, value in statements if name in vocabulary.NEXT_PAGE)
-            waiting += [(link, base) for link in dict.fromkeys(links) if link not in seen and not link.startswith("_:")]
-            seen.update(link for link, _ in waiting)
-            if not waiting:
-                return
-            if without_news == _PAGES_WITHOUT_NEWS:
-                raise NotJudgedError(f"Its pages have no end: the last {without_news} declared nothing new.")
-            statements, base = await self._next_page(*waiting.pop(0), source)
-
-    async def _next_page(self, link: str, linked_from: str, source: Source | None) -> tuple[list[Statement], str]:
-        url, login = split_login(link)
-        self.at = url
-        if url.startswith("file:") and linked_from.startswith("file:"):
-            path = Path(url2pathname(urlsplit(url).path)).resolve()
-            # Only a local source may name local pages, and only beside it.
-            if (
-                source
-                and source.location != STANDARD_INPUT
-                and path.is_relative_to(Path(source.location).resolve().parent)
-            ):
-                return await self._open(str(path))
-            raise NotJudgedError("A next page must be an http URL, or a file in the folder of the first.")
-        if (
-            source
-            and url.partition(":")[0] == source.location.partition(":")[0]
-            and host_of(url) == host_of(source.location)
-        ):
-            login = login or source.login
-        return await self._fetch(url, login)
-
-    async def _query(self, source: Source, *, in_named_graphs: bool) -> None:
-        offset, limit, last_members = 0, endpoint.DATASETS_PER_PAGE, set[str]()
-        while True:
-            query = endpoint.page_query(offset, limit, in_named_graphs=in_named_graphs)
-            statements, base = await self._fetch(source.location, source.login, urlencode({"query": query}))
-            members = {subject for subject, _, value in statements if value == endpoint.PAGE_MEMBER}
-            # A cut answer looks shorter here, since repeats and most rdf:type statements are dropped.
-            if len(statements) >= 0.5 * endpoint.SILENT_CUT_STATEMENTS and limit > 1:
-                limit = max(limit // 4, 1)
-                continue
-            if not members:
-                return
-            if members == last_members:
-                raise NotJudgedError("The endpoint ignores OFFSET, and gives the same page again.")
-            self.graph.add((statement for statement in statements if statement[2] != endpoint.PAGE_MEMBER), base)
-            offset, last_members = offset + len(members), members
-            if len(statements) < 0.2 * endpoint.SILENT_CUT_STATEMENTS:
-                limit = min(2 * limit, endpoint.DATASETS_PER_PAGE)
-
-    async def _fetch(self, url: str, login: str | None, form: str | None = None) -> tuple[list[Statement], str]:
-        silence_s = self._web.settings.silence_s
-
-        async def save(answer: Answer) -> tuple[str, str | None]:
-            answer.require_success()
-            served = (format_named(answer.headers.get("content-type", "")) or Format()).media_type
-            if form and served in (formats.HTML, *formats.SPARQL_TYPES):
-                raise NotJudgedError(f"It answers a CONSTRUCT query with {served}, and not with RDF.")
-            await self._save(answer.chunks(silence_s))
-            return answer.url, served if served in (*RDF_TYPES, formats.HTML) else format_of_file(url).media_type
-
-        visit = self._web.visit(url, login)
+    Only a check needs the mentions, which tell where each URL was given.
+    Raises SourceError, naming the source, the cause and the place.
+    """
+    with ExitStack() as stack:
         try:
-            async with asyncio.timeout(_PAGE_TIME_S):
-                if form:
-                    headers = {"Accept": _RDF, "Content-Type": "application/x-www-form-urlencoded"}
-                    base, hint = await visit.request("POST", save, headers, body=form.encode(), timeout_s=silence_s)
-                else:
-                    base, hint = await visit.request("GET", save, _ACCEPT, timeout_s=silence_s)
-        except TimeoutError:
-            raise NotJudgedError(f"One page took longer than the limit of {_PAGE_TIME_S} s.") from None
-        return await self._parse(base, hint), base
+            folder = stack.enter_context(scratch_folder())
+            catalogue = stack.enter_context(closing(Catalogue(folder / "distributions")))
+        except (OSError, sqlite3.Error) as error:
+            raise SourceError(f"Cannot read sources: our temporary folder (TMPDIR) cannot be used: {error}.") from None
+        async with Sandbox(1, _PARSER_MEMORY_BYTES) as sandbox:
+            for source in sources:
+                await _SourceReader(web, sandbox, folder, source, limits, on_page, catalogue).read(with_mentions)
+        yield catalogue
 
-    async def _open(self, location: str) -> tuple[list[Statement], str]:
-        is_input = location == STANDARD_INPUT
 
-        async def chunks() -> AsyncIterator[bytes]:
-            with nullcontext(sys.stdin.buffer) if is_input else open(location, "rb") as file:
-                while chunk := file.read(8 * CHUNK_BYTES):
-                    yield chunk
-                    await asyncio.sleep(0)
+async def read_source(web: Web, source: Source | bytes, limits: SourceLimits) -> list[Distribution]:
+    """For a source that is known to be small."""
+    async with reading(web, [source], limits, with_mentions=True) as catalogue:
+        return list(catalogue)
 
-        await self._save(chunks())
-        base = "file:///input" if is_input else Path(location).as_uri()
-        hint = formats.HTML if location.lower().endswith((".html", ".htm")) else format_of_file(location).media_type
-        return await self._parse(base, hint), base
 
-    async def _save(self, chunks: AsyncIterator[bytes]) -> None:
-        """The parser may have to read a page twice, and a pipe or a download can be read only once."""
-        with self._copy.open("wb") as copy:
-            async for chunk in chunks:
-                if self._bytes + copy.tell() + len(chunk) > self._limits.max_bytes:
-                    limit = in_bytes(self._limits.max_bytes)
-                    raise NotJudgedError(f"It is larger than the limit of {limit} (--max-source-size).")
-                copy.write(chunk)
-            self._bytes += copy.tell()
+class _SourceReader:
+    def __init__(
+        self,
+        web: Web,
+        sandbox: Sandbox,
+        folder: Path,
+        source: Source | bytes,
+        limits: SourceLimits,
+        on_page: Callable[[], object],
+        catalogue: Catalogue,
+    ) -> None:
+        self._sandbox, self._folder, self._limits, self._catalogue = sandbox, folder, limits, catalogue
+        self._text = source if isinstance(source, bytes) else None
+        self._source = Source(location=PASTED) if isinstance(source, bytes) else source
+        self._shown = "standard input" if self._source.location == STANDARD_INPUT else tidy(self._source.location)
+        self._new_loader = partial(PageLoader, web, sandbox, folder, self._source, limits, on_page)
+        self._loader = self._new_loader()
 
-    async def _parse(self, base: str, hint: str | None) -> list[Statement]:
-        self._pages += 1
-        if self._pages > self._limits.max_pages:
-            raise NotJudgedError(f"It has more than the limit of {self._limits.max_pages:,} pages (--max-pages).")
-        page = SourcePage(
-            path=self._copy, base=as_iri(base), hint=hint, number=self._pages, max_bytes=self._limits.max_bytes
-        )
-        statements = await self._contexts.supplying(
-            lambda contexts: self._sandbox.call(statements_in, page, contexts, cpu_s=_STUCK_CPU_S), {}
-        )
-        self._on_page()
-        return statements
+    async def read(self, with_mentions: bool) -> None:
+        try:
+            await self._spool_until_whole()
+            loader, output = self._loader, self._folder / "distributions"
+            arguments = (loader.spool, output, self._source.location, self._limits, with_mentions, loader.secrets)
+            outcome = await self._sandbox.call(conclude, *arguments, cpu_s=STUCK_CPU_S)
+            loader.spool.unlink()
+        except (RequestFailedError, NotJudgedError, OSError, sqlite3.Error) as error:
+            place = f", at its page {at}" if (at := self._loader.at) and at != self._source.location else ""
+            raise SourceError(self._safe(f"Cannot read {self._shown}{place}: {self._cause(error)}")) from None
+        if not outcome.is_catalogue:
+            raise SourceError(f"Cannot use {self._shown}: it declares no dataset in DCAT, schema.org or VoID.")
+        for warning in loader.warnings:
+            self._warn(warning.code, warning.message)
+        if loader.records_without_rdf:
+            self._warn("unread-records", f"{counted(loader.records_without_rdf, 'record')} held no DCAT.")
+        if not outcome.distributions:
+            self._warn("nothing-to-check", "There is nothing to check: none of its datasets has a distribution.")
+
+    async def _spool_until_whole(self) -> None:
+        for _ in range(_ATTEMPTS - 1):
+            try:
+                return await self._spool()
+            except PartialReadError:
+                self._loader.spool.unlink(missing_ok=True)
+                self._loader = self._new_loader()
+                await asyncio.sleep(_PAUSE_S)
+        try:
+            return await self._spool()
+        except PartialReadError as error:
+            raise NotJudgedError(f"{error} It was read {_ATTEMPTS} times, and never came whole.") from None
+
+    async def _spool(self) -> None:
+        loader, source = self._loader, self._source
+        if source.is_endpoint:
+            await read_endpoint(loader)
+            return
+        if self._text is not None:
+            first = loader.pasted(self._text)
+        elif source.is_url:
+            first = await loader.download(first_url(source.location))
+        else:
+            first = await loader.open(source.location)
+        paged = await read_pages(loader, first)
+        found = await self._sandbox.call(survey, loader.spool, self._limits, bool(paged.promised), cpu_s=STUCK_CPU_S)
+        self._require_whole(paged, found.items)
+        links = [link for link in found.links if link not in paged.pages] if source.is_url else []
+        if found.linked_datasets and not links:
+            why = "" if source.is_url else " Such links are only followed when the catalogue is read from a URL."
+            self._warn(
+                "linked-datasets", f"It names {counted(found.linked_datasets, 'dataset')} without describing them.{why}"
+            )
+        failures = await read_linked(loader, links)
+        self._catalogue.failed_links.update(failures)
+        for link, cause in sorted(failures.items())[:_FAILED_LINKS_SHOWN]:
+            self._warn("linked-dataset-failed", f"Cannot read the linked dataset {normal_url(link)}: {cause}")
+        if (more := len(failures) - _FAILED_LINKS_SHOWN) > 0:
+            self._warn("linked-dataset-failed", f"Cannot read {counted(more, 'further linked dataset')} either.")
+
+    def _require_whole(self, paged: Paged, items: int) -> None:
+        if paged.promised and items < paged.promised:
+            shortfall = f"It says that it has {counted(paged.promised, 'dataset')}, and its pages hold {items:,}."
+            # A saved page cannot have shifted or been cut on its way: it is all that the user means to give us.
+            if self._source.is_url and not paged.is_estimate:
+                raise PartialReadError(shortfall)
+            self._warn("partial-source", shortfall)
+        if paged.starts_late:
+            self._warn("partial-source", "This is not the first page of its catalogue, and earlier pages are not read.")
+
+    def _warn(self, code: str, message: str) -> None:
+        self._catalogue.warnings.append(Notice(code=code, message=self._safe(f"{self._shown}: {message}")))
+
+    def _safe(self, message: str) -> str:
+        return tidy(masked(message, self._loader.secrets), 3000)
+
+    def _cause(self, error: Exception) -> str:
+        if isinstance(error, sqlite3.Error):
+            return str(no_room(error))
+        if not isinstance(error, OSError):
+            return str(error)
+        typed = self._source.location.removeprefix(f"{Path.cwd()}/")
+        is_url = isinstance(error, FileNotFoundError) and WITHOUT_SCHEME.fullmatch(typed)
+        return f"{error.strerror}." + (" If this is a URL, put https:// before it." if is_url else "")

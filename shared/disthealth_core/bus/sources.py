@@ -18,11 +18,13 @@ async def add_source(bus: Bus, source: Source) -> None:
 
 
 async def remove_source(bus: Bus, source: Source) -> None:
-    await SOURCES.put(bus, source.key, replace(source, login=None, removed=True))
+    await SOURCES.put(bus, source.key, replace(source, login=None, keyed_url=None, removed=True))
 
 
 async def readings(bus: Bus) -> list[Reading]:
     """One for each source, also for those not read yet."""
     sources, known = await SOURCES.all(bus), await READINGS.all(bus)
-    found = (known.get(key) or Reading(location=one.location) for key, one in sources.items() if not one.removed)
+    # Release 1.0.0 kept a key in the location. The catalog service is moving such a source to a name without it.
+    shown = {key: one for key, one in sources.items() if not one.removed and not one.shows_its_key}
+    found = (known.get(key) or Reading(location=one.location) for key, one in shown.items())
     return sorted(found, key=lambda reading: reading.location)

@@ -20,6 +20,7 @@ Property = Literal[
     "void:dataDump",
     "void:sparqlEndpoint",
 ]
+_MOST_IRIS = 100
 T = TypeVar("T")
 
 
@@ -50,6 +51,8 @@ class Declaration(Value, frozen=True, kw_only=True):
     restricted: bool = False
     # A data service's dcat:endpointDescription.
     description_url: str | None = None
+    # The linked descriptions that declare it, when the source itself only links to its dataset.
+    described_at: tuple[str, ...] = ()
 
     @property
     def declared_type(self) -> str | None:
@@ -82,14 +85,28 @@ def merged(declarations: Sequence[Declaration]) -> Declaration:
     if len(declarations) == 1:
         return declarations[0]
     latest = max(declarations, key=lambda one: (one.modified is not None, one.modified, one.size or 0))
+    # Declarations that disagree on the format or the checksum hold the file to none.
+    known_format = _agreed(one.format for one in declarations)
     return replace(
         latest,
+        format=known_format,
+        kind=next(one.kind for one in declarations if one.format == known_format) if known_format else latest.kind,
+        checksum=_agreed(one.checksum for one in declarations),
+        iris=_distinct(one.iris for one in declarations)[:_MOST_IRIS],
+        restricted=all(one.restricted for one in declarations),
+        description_url=min(filter(None, (one.description_url for one in declarations)), default=None),
+        described_at=_distinct(one.described_at for one in declarations)[:_MOST_IRIS],
         compressions=_distinct(one.compressions for one in declarations),
         landing=all(one.landing for one in declarations),
         has_login=any(one.has_login for one in declarations),
         datasets=_distinct(one.datasets for one in declarations),
         warnings=_distinct(one.warnings for one in declarations)[:10],
     )
+
+
+def _agreed(values: Iterable[str | None]) -> str | None:
+    given = set(filter(None, values))
+    return given.pop() if len(given) == 1 else None
 
 
 def _distinct(groups: Iterable[tuple[T, ...]]) -> tuple[T, ...]:

@@ -4,15 +4,17 @@ from hashlib import sha256
 
 from disthealth.documents import Notice, Time
 from disthealth.rule import Value
-from disthealth_core.urls import split_login
+from disthealth_core.urls import split_login, split_secrets
 
 STANDARD_INPUT = "-"
 
 
 class Source(Value, frozen=True, kw_only=True):
-    # A URL without its login, an absolute path, or "-". It names the source in the log.
+    # A URL without its login and keys, an absolute path, or "-". It names the source in the log.
     location: str
     login: str | None = None
+    # The URL with the keys in its query, when it has any. Like the login, it is never shown or logged.
+    keyed_url: str | None = None
     # A SPARQL endpoint to query, rather than a document to fetch.
     is_endpoint: bool = False
     added_at: Time | None = None
@@ -21,8 +23,9 @@ class Source(Value, frozen=True, kw_only=True):
 
     @classmethod
     def at_url(cls, url: str, *, is_endpoint: bool = False) -> "Source":
-        location, login = split_login(url)
-        return cls(location=location, login=login, is_endpoint=is_endpoint)
+        keyed_url, login = split_login(url)
+        location, secrets = split_secrets(keyed_url)
+        return cls(location=location, login=login, keyed_url=keyed_url if secrets else None, is_endpoint=is_endpoint)
 
     @property
     def key(self) -> str:
@@ -31,6 +34,10 @@ class Source(Value, frozen=True, kw_only=True):
     @property
     def is_url(self) -> bool:
         return self.location.startswith(("http://", "https://"))
+
+    @property
+    def shows_its_key(self) -> bool:
+        return self.is_url and bool(split_secrets(self.location)[1])
 
 
 class Doubt(Value, frozen=True, kw_only=True, omit_defaults=False):
@@ -42,8 +49,6 @@ class Doubt(Value, frozen=True, kw_only=True, omit_defaults=False):
     # How many readings in a row have lacked the same ones, and how many it takes.
     readings: int
     readings_needed: int
-    # Of the ids of the missing distributions, to tell whether the next reading agrees.
-    digest: str
 
 
 class Reading(Value, frozen=True, kw_only=True, omit_defaults=False):

@@ -7,5 +7,5 @@ from disthealth_core.http.web import Web
 
 async def serve(wiring: Wiring) -> None:
     options = wiring.options
-    async with Web(options.web.settings()) as web:
+    async with Web(wiring.web_settings()) as web:
         await service.run(wiring.bus, web, options.reading.limits(), options.monitor.interval)

@@ -2,18 +2,13 @@
 
 import json
 from datetime import UTC, datetime
-from urllib.parse import parse_qs
 
 import pytest
 from pyoxigraph import NamedNode, RdfFormat, Store, serialize
 
 from disthealth.documents import Dataset
 from disthealth.errors import SourceError
-from disthealth_catalog import endpoint
-from disthealth_catalog.reader import SourceLimits
-from disthealth_cli.check.targets import sources_named
-from disthealth_cli.check.whole import Targets, declared_by
-from disthealth_core.http.web import Web, WebSettings
+from tests.support.catalogues import AT, PROTOCOL, read
 from tests.support.samples import (
     CSV,
     EXTENSIONS,
@@ -21,8 +16,6 @@ from tests.support.samples import (
     JSONLD,
     NT,
     PREFIXES,
-    RESULTS,
-    ROWS,
     TTL,
     WEB_PAGE,
     XML,
@@ -32,9 +25,7 @@ from tests.support.samples import (
 )
 from tests.support.site import Page, Site, redirect
 
-AT = "http://ships.example/"
 ONE = description((f"{AT}a", CSV))
-PROTOCOL = "<https://www.w3.org/TR/sparql11-protocol/>"
 IANA = "https://www.iana.org/assignments/media-types/"
 EU = "http://publications.europa.eu/resource/authority/file-type/"
 SCHEMA = {
@@ -45,21 +36,6 @@ SCHEMA = {
     "distribution": {"@type": "DataDownload", "contentUrl": f"{AT}a", "encodingFormat": CSV},
 }
 OPEN_DATA = {"title": "Set 0", "distribution": [{"downloadURL": f"{AT}a", "mediaType": CSV}]}
-
-
-async def read(*places, endpoints=()):
-    async with Web(WebSettings(allow_private=True)) as web:
-        found = await declared_by(web, Targets(sources=sources_named(places, endpoints)), SourceLimits(), quiet=True)
-    return sorted((one.declaration for one in found), key=lambda one: (one.url, one.media_type or ""))
-
-
-@pytest.fixture
-def saved(tmp_path):
-    def save(content, name="catalogue"):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return tmp_path / name
-
-    return save
 
 
 def written_as(syntax):
@@ -287,56 +263,3 @@ async def test_a_path_that_is_no_file_is_refused(tmp_path):
     for path, says in [(tmp_path / "absent", "absent: No such file"), (tmp_path, "Is a directory")]:
         with pytest.raises(SourceError, match=says):
             await read(path)
-
-
-def fleet(count):
-    return PREFIXES + "".join(
-        f"""<urn:set:{n}> a dcat:Dataset; dct:title "Set {n}"; dct:publisher [ foaf:name "Port" ]; dcat:distribution
-        [ dcat:downloadURL <{AT}{n}>; dct:format [ rdf:value "text/csv" ]; dcat:byteSize {n} ],
-        [ dcat:accessService [ dcat:endpointURL <{AT}q{n}>; dct:conformsTo {PROTOCOL} ] ] .\n"""
-        for n in range(count)
-    )
-
-
-def answering(text, graph=None, rewrite=str, cut_at=None):
-    store = Store()
-    store.load(text, RdfFormat.TURTLE, to_graph=graph)
-
-    def answer(asked):
-        (query,) = parse_qs(asked.body.decode() or asked.query)["query"]
-        return Page(serialize(list(store.query(rewrite(query)))[:cut_at], format=RdfFormat.N_TRIPLES), NT)
-
-    return answer
-
-
-@pytest.mark.parametrize("graph", [None, NamedNode("urn:graph")])
-async def test_an_endpoint_gives_in_pages_what_its_file_gives(site, saved, monkeypatch, graph):
-    monkeypatch.setattr(endpoint, "DATASETS_PER_PAGE", 4)
-    text = fleet(5) + f"[] void:dataDump <{AT}v.nt> . <urn:s> s:distribution [ s:contentUrl '{AT}s' ] ."
-    site.pages["/sparql"] = answering(text, graph)
-    found, wanted = await read(endpoints=[f"{site.url}/sparql"]), await read(saved(text))
-    assert [(one.id, one.size, one.datasets) for one in found] == [(one.id, one.size, one.datasets) for one in wanted]
-    assert len(found) == 12
-    assert len(site.asked) > 3
-
-
-async def test_an_endpoint_that_cuts_answers_silently_is_asked_for_less(site, monkeypatch):
-    monkeypatch.setattr(endpoint, "SILENT_CUT_STATEMENTS", 60)
-    site.pages["/sparql"] = answering(fleet(8), cut_at=60)
-    assert len(await read(endpoints=[f"{site.url}/sparql"])) == 16
-
-
-@pytest.mark.parametrize(
-    ("page", "says"),
-    [
-        (Page(WEB_PAGE, HTML), "answers a CONSTRUCT query with text/html"),
-        (Page(ROWS, RESULTS), "not with RDF"),
-        (Page(status=500), "500"),
-        (answering(""), "declares no dataset"),
-        (answering(ONE, rewrite=lambda query: query.replace("OFFSET 1", "")), "ignores OFFSET"),
-    ],
-)
-async def test_an_endpoint_without_a_catalogue_is_refused(site, page, says):
-    site.pages["/sparql"] = page
-    with pytest.raises(SourceError, match=f"/sparql: .*{says}"):
-        await read(endpoints=[f"{site.url}/sparql"])

@@ -1,0 +1,89 @@
+"""What can be told once a source's pages are all in the spool. This runs in the parser's process."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from disthealth_catalog import spool, vocabulary
+from disthealth_catalog.catalogue import DistributionTable
+from disthealth_catalog.distributions import Distribution, distributions_in
+from disthealth_catalog.graph import Graph
+from disthealth_catalog.iris import is_web_url, masked
+from disthealth_catalog.limits import SourceLimits
+from disthealth_catalog.vocabulary import is_blank, text_of
+from disthealth_core.sandbox import child
+
+# All that a catalogue says of a dataset that it only links to.
+_LINK_ONLY = frozenset({vocabulary.TYPE, vocabulary.IDENTIFIER, vocabulary.PLAIN_URL, *vocabulary.TITLE})
+_BATCH = 200
+
+
+class Survey(NamedTuple):
+    # As many as `Graph.count_items` finds, when a total was stated.
+    items: int
+    # Where the datasets are that the source only links to, and how many such datasets there are, with a URL or not.
+    links: list[str]
+    linked_datasets: int
+
+
+class Outcome(NamedTuple):
+    distributions: int
+    # It has a dataset or a data service, with or without distributions.
+    is_catalogue: bool
+
+
+def survey(path: Path, limits: SourceLimits, counts_items: bool) -> Survey:
+    links: dict[str, None] = {}
+    linked_datasets = 0
+    with spool.opened(path) as database:
+        graph = Graph(database)
+        for subject, node in graph.members_without_distributions():
+            child.still_working()
+            places = [subject, *map(text_of, node.get(vocabulary.PLAIN_URL, ()))]
+            if node.keys() <= _LINK_ONLY and not all(map(is_blank, places)):
+                link = next(filter(is_web_url, places), None)
+                linked_datasets += bool(link or not node)
+                # One more than the limit is enough to refuse the source.
+                if link and len(links) <= limits.max_pages:
+                    links[link.partition("#")[0]] = None
+        return Survey(graph.count_items() if counts_items else 0, list(links), linked_datasets)
+
+
+def conclude(
+    path: Path, output: Path, source: str, limits: SourceLimits, with_mentions: bool, secrets: list[str]
+) -> Outcome:
+    """Add the source's distributions to those in `output`."""
+    count, has_service = 0, False
+    with spool.opened(path) as database, closing(DistributionTable(output)) as table:
+        graph = Graph(database)
+        found = distributions_in(graph, source, with_mentions=with_mentions)
+        found = _without(secrets, found) if secrets else found
+        while batch := list(islice(found, _BATCH)):
+            child.still_working()
+            count += len(batch)
+            # An accessURL beside each downloadURL makes two URLs of one declared distribution.
+            limits.require_distributions(count // 2)
+            has_service = has_service or any(one.declaration.via == "dcat:endpointURL" for one in batch)
+            table.add(batch)
+        table.merge_repeats(child.still_working)
+        return Outcome(count, has_service or graph.has_dataset())
+
+
+def _without(secrets: list[str], distributions: Iterator[Distribution]) -> Iterator[Distribution]:
+    """A server may build the IRIs of its datasets from the URL that it was asked for, key and all."""
+
+    def hidden(value: object) -> object:
+        if isinstance(value, dict):
+            return {key: one if key in ("url", "login") else hidden(one) for key, one in value.items()}
+        if isinstance(value, list | tuple):
+            return [hidden(one) for one in value]
+        return masked(value, secrets) if isinstance(value, str) else value
+
+    for distribution in distributions:
+        text = msgspec.json.encode(distribution).decode()
+        shows_one = any(secret in text for secret in secrets)
+        yield msgspec.convert(hidden(msgspec.to_builtins(distribution)), Distribution) if shows_one else distribution

@@ -1,0 +1,199 @@
+"""Getting one page of a source, from the web or a file, and having it parsed into the spool."""
+
+import asyncio
+import sys
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import nullcontext
+from itertools import count
+from pathlib import Path
+from typing import NamedTuple
+
+from disthealth.documents import Notice
+from disthealth.verdicts import RDF_TYPES
+from disthealth_catalog.iris import parameters_of
+from disthealth_catalog.limits import SourceLimitError, SourceLimits
+from disthealth_catalog.pages import PageSummary, SourcePage
+from disthealth_catalog.parsing import parse_page
+from disthealth_core import formats
+from disthealth_core.content.chunks import CHUNK_BYTES
+from disthealth_core.content.findings import NotJudgedError
+from disthealth_core.content.rdf.reading import ANY_BASE
+from disthealth_core.http.contexts import ContextLoader
+from disthealth_core.http.web import Answer, Web
+from disthealth_core.iris import as_iri
+from disthealth_core.messages.fingerprint import content_length
+from disthealth_core.messages.sources import STANDARD_INPUT, Source
+from disthealth_core.sandbox.pool import Sandbox
+from disthealth_core.text import tidy
+from disthealth_core.urls import host_of, split_login, split_secrets, without_secrets
+
+# Processor time for the parser without progress.
+STUCK_CPU_S = 10.0
+ACCEPT_RDF = f"{formats.TURTLE}, {formats.N_TRIPLES}, {formats.JSON_LD};q=0.9, {formats.RDF_XML};q=0.9"
+_ACCEPT = {"Accept": f"{ACCEPT_RDF}, {formats.TRIG};q=0.8, {formats.N_QUADS};q=0.8, {formats.HTML};q=0.3, */*;q=0.2"}
+# A page gets ten minutes, and a second more for each 100 kB that has come.
+_PAGE_TIME_S, _SLOWEST_BYTES_PER_S = 600, 100_000
+_HINTS = frozenset({*RDF_TYPES, formats.HTML, formats.JSON})
+
+
+class PartialReadError(NotJudgedError):
+    """Fewer items came than the source says it has. An edit during the reading does that, so another try may help."""
+
+
+class Download(NamedTuple):
+    path: Path
+    base: str
+    served: str | None = None
+    hint: str | None = None
+    charset: str | None = None
+    link_context: str | None = None
+    next_page: str | None = None
+    # The file is our copy, and not the user's own.
+    is_copy: bool = True
+
+
+class PageLoader:
+    """For one reading of one source. Downloads may run side by side; the parser takes one page at a time."""
+
+    def __init__(
+        self,
+        web: Web,
+        sandbox: Sandbox,
+        folder: Path,
+        source: Source,
+        limits: SourceLimits,
+        on_page: Callable[[], object],
+    ) -> None:
+        self._web, self._sandbox, self._folder, self._on_page = web, sandbox, folder, on_page
+        self.source, self.limits, self.spool = source, limits, folder / "statements"
+        self.secrets = split_secrets(source.keyed_url or "")[1]
+        self._contexts, self._parsing, self._names = ContextLoader(web), asyncio.Lock(), count()
+        self.pages = self._downloaded = self._unpacked = self._distributions = self.records_without_rdf = 0
+        self.warnings: dict[Notice, None] = {}
+        # The later page that is being read, for the message of an error.
+        self.at: str | None = None
+
+    async def download(
+        self, link: str, headers: Mapping[str, str] = _ACCEPT, form: bytes | None = None, *, is_named: bool = True
+    ) -> Download:
+        """The source's login and keys go with it to the source's own origin, and nowhere else."""
+        (url, login), silence_s, path = split_login(link), self._web.settings.silence_s, self._new_path()
+        if _origin(url) == _origin(self.source.location):
+            login, url = login or self.source.login, self._with_keys(url)
+
+        async def save(answer: Answer) -> Download:
+            answer.require_success()
+            if "x-sql-state" in answer.headers:
+                words = tidy(answer.headers.get("x-sql-message") or answer.headers["x-sql-state"], 300)
+                raise NotJudgedError(f"The server says that its answer is partial (X-SQL-State): {words}")
+            self.limits.require_size(self._downloaded + (content_length(answer.headers) or 0))
+            await self._copy(_at_pace(answer.chunks(silence_s)), path)
+            served = answer.served.media_type
+            return Download(
+                path,
+                without_secrets(answer.url) if self.secrets else answer.url,
+                served=served,
+                hint=served if served in _HINTS else _hint(url),
+                charset=answer.charset,
+                link_context=answer.link("http://www.w3.org/ns/json-ld#context") if served == formats.JSON else None,
+                next_page=answer.link("next"),
+            )
+
+        visit = self._web.visit(url, login, is_named=is_named)
+        return await visit.request("POST" if form else "GET", save, headers, body=form, timeout_s=silence_s)
+
+    async def open(self, location: str) -> Download:
+        is_input = location == STANDARD_INPUT
+        base = "file:///input" if is_input else Path(location).as_uri()
+        with nullcontext(sys.stdin.buffer) if is_input else open(location, "rb") as file:
+            if not is_input and Path(location).is_file():
+                self._downloaded += Path(location).stat().st_size
+                self.limits.require_size(self._downloaded)
+                # Such a name as /dev/fd/3 means another file in the parser's process.
+                return Download(Path(location).resolve(), base, hint=_hint(location), is_copy=False)
+
+            async def chunks() -> AsyncIterator[bytes]:
+                while chunk := file.read(8 * CHUNK_BYTES):
+                    yield chunk
+                    await asyncio.sleep(0)
+
+            path = self._new_path()
+            await self._copy(chunks(), path)
+        return Download(path, base, hint=_hint(location))
+
+    def pasted(self, text: bytes) -> Download:
+        (path := self._new_path()).write_bytes(text)
+        return Download(path, "file:///pasted")
+
+    async def parse(
+        self, download: Download, *, described_at: str | None = None, expected_statements: int = 0
+    ) -> PageSummary:
+        async with self._parsing:
+            self.pages += 1
+            self.limits.require_pages(self.pages)
+            page = SourcePage(
+                path=download.path,
+                spool=self.spool,
+                base=as_iri(download.base) or ANY_BASE,
+                hint=download.hint,
+                charset=download.charset,
+                link_context=download.link_context,
+                number=self.pages,
+                described_at=described_at,
+                expected_statements=expected_statements,
+                limits=self.limits,
+                bytes_before=self._unpacked,
+                distributions_before=self._distributions,
+            )
+            try:
+                summary = await self._contexts.supplying(
+                    lambda contexts: self._sandbox.call(parse_page, page, contexts, cpu_s=STUCK_CPU_S), {}
+                )
+            finally:
+                if download.is_copy:
+                    download.path.unlink(missing_ok=True)
+            self._unpacked += summary.unpacked_bytes
+            self._distributions += summary.distributions
+        self.records_without_rdf += summary.records_without_rdf
+        self.warnings |= dict.fromkeys(summary.warnings)
+        self._on_page()
+        return summary
+
+    def _with_keys(self, url: str) -> str:
+        if url == self.source.location:
+            return self.source.keyed_url or url
+        given = parameters_of(url)
+        lacking = [secret for secret in self.secrets if not parameters_of(f"?{secret}").keys() & given.keys()]
+        return url + ("&" if "?" in url else "?") + "&".join(lacking) if lacking else url
+
+    def _new_path(self) -> Path:
+        return self._folder / f"page-{next(self._names)}"
+
+    async def _copy(self, chunks: AsyncIterator[bytes], path: Path) -> None:
+        """The parser may have to read a page twice, and a pipe or a download can be read only once."""
+        try:
+            with path.open("wb") as copy:
+                async for chunk in chunks:
+                    self.limits.require_size(self._downloaded + copy.tell() + len(chunk))
+                    copy.write(chunk)
+                self._downloaded += copy.tell()
+        except OSError as error:
+            raise SourceLimitError(f"Our temporary folder (TMPDIR) cannot hold it: {error.strerror}.") from None
+
+
+async def _at_pace(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    clock = asyncio.get_running_loop().time
+    deadline = clock() + _PAGE_TIME_S
+    async for chunk in chunks:
+        if clock() > (deadline := deadline + len(chunk) / _SLOWEST_BYTES_PER_S):
+            raise NotJudgedError(f"One page took over {_PAGE_TIME_S} s, and came more slowly than 100 kB a second.")
+        yield chunk
+
+
+def _hint(name: str) -> str | None:
+    guess = formats.guessed_format(name).media_type
+    return guess if guess in _HINTS else None
+
+
+def _origin(url: str) -> tuple[str, str]:
+    return url.partition(":")[0], host_of(url)
