@@ -26,7 +26,7 @@ from disthealth_core.sandbox import child
 _SECOND_OPINION_BYTES = 10_000_000
 # A TriG graph may open a file too, but no key or closing bracket follows its brace.
 _JSON = re.compile(rb"""\{\s*(?:["'}\xe2]|/[/*]|[@\w]+:\s|$)|\[\s*(?:[{"\[](?!\s*\])|\{|\]\s*$)""")
-_XML = re.compile(rb"<[?!]|<[\w:.-]+\s|\xff\xfe<|\xfe\xff\0<")
+_XML = re.compile(rb"<[?!]|<[\w:.-]+\s(?![^<>=]*>\s*<)|\xff\xfe<|\xfe\xff\0<")
 _NODE = rb"(?:<[^>]*>|_:[^\s,;]+)"
 _LITERAL = rb'"(?:[^"\\]|\\.)*"(?:@[\w-]+|\^\^<[^>]*>)?'
 _QUAD_LINE = re.compile(rb"^%b\s+<[^>]*>\s+(?:%b|%b)\s+%b\s*\.\s*$" % (_NODE, _NODE, _LITERAL, _NODE), re.M)
