@@ -38,6 +38,7 @@ CHOICES = {
     "q": ["maps", "host1 city", "/1"],
     "url": ["http://host1/1"],
 }
+WORST_FIRST = ("unreachable", "invalid", "failing", "changed", "unchecked", "reachable", "usable")
 OF_THE_PAST = ("state", "label", "outcome", "problem", "failing", "format")
 
 
@@ -114,11 +115,16 @@ def test_lists_and_their_totals(world):
     assert [(one.source, one.id) for one in declared] == [("b", one.id) for one in now if "b" in one.sources]
 
 
+def is_only_failing(status):
+    return status.usability.state != "unusable" and status.reachability and status.reachability.grace_ends_at
+
+
 @pytest.mark.parametrize(
     ("order", "key"),
     [
         ("url", lambda one: 0),
         ("since", lambda one: one.since or START),
+        ("label", lambda one: WORST_FIRST.index("failing" if is_only_failing(one) else one.label)),
         ("host", lambda one: host_of(one.url)),
         ("title", lambda one: next((dataset.title for dataset in one.datasets if dataset.title), "~")),
         ("publisher", lambda one: next((dataset.publisher for dataset in one.datasets if dataset.publisher), "~")),

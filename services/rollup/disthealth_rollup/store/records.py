@@ -9,6 +9,8 @@ from datetime import UTC, datetime
 from sqlite3 import Connection
 from typing import cast
 
+from msgspec.structs import replace
+
 from disthealth.documents import Label
 from disthealth_core.exports.summary import Condition, Traits, publishers_of
 from disthealth_core.messages.queries import News, NewsKind
@@ -26,6 +28,7 @@ from disthealth_rollup.views.status import format_of, status_of
 _FIND = """
     SELECT json, checksum, d.number, cohort, moved_at, failed_at, broken_at, mended_at, withdrawn_at
     FROM distributions d LEFT JOIN records USING (number) WHERE id = ?"""
+_KEEP = "INSERT INTO records VALUES (?1, ?2, ?3) ON CONFLICT (number) DO UPDATE SET json = ?2, checksum = ?3"
 _DESCRIBE = """
     INSERT OR REPLACE INTO distributions
     (cohort, since, moved_at, failed_at, broken_at, mended_at, withdrawn_at, number,
@@ -43,8 +46,7 @@ class _Row:
     number: int
     cohort: int
     course: Course
-    # What `flush` must write.
-    has_new_record: bool = False
+    # What `flush` must write besides the record.
     has_moved: bool = False
     has_new_description: bool = False
 
@@ -57,14 +59,15 @@ class StoredRecords(MutableMapping[str, Record]):
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._cohorts, self._datasets, self.journal = Cohorts(connection), Datasets(connection), Journal(connection)
-        # Those read or written since the last flush. None stands for an id that is not there.
+        # Those used lately. None stands for an id that is not there.
         self._rows: dict[str, _Row | None] = {}
+        self._unwritten: dict[str, _Row] = {}
         self._last_number: int = connection.execute("SELECT ifnull(max(number), 0) FROM distributions").fetchone()[0]
         # Of the event that is being applied.
         self.position, self.time = 0, datetime.fromtimestamp(0, UTC)
 
     @property
-    def waiting(self) -> int:
+    def in_memory(self) -> int:
         return len(self._rows)
 
     def __getitem__(self, distribution: str) -> Record:
@@ -78,20 +81,24 @@ class StoredRecords(MutableMapping[str, Record]):
         if row is None:
             self._last_number += 1
             row = self._rows[distribution] = _Row(record, self._last_number, 0, Course(withdrawn_at=0))
-        old, before, after = row.record, self._condition(row), condition_of(record)
-        is_redeclared = row.is_withdrawn or old.declarations != record.declarations
-        if is_redeclared:
-            self._datasets.declare(row.number, record.declaration.datasets)
-            row.has_new_description = True
-        if is_redeclared or before != after or old.since != record.since or format_of(old) != format_of(record):
-            self._move(row, before, after, record)
-        row.record, row.has_new_record = record, True
+        old = row.record
+        # Nearly every probe confirms what was known, and moves only the time on.
+        if row.is_withdrawn or replace(record, checked_at=old.checked_at) != old:
+            before, after = self._condition(row), condition_of(record)
+            is_redeclared = row.is_withdrawn or old.declarations != record.declarations
+            if is_redeclared:
+                self._datasets.declare(row.number, record.declaration.datasets)
+                row.has_new_description = True
+            if is_redeclared or before != after or old.since != record.since or format_of(old) != format_of(record):
+                self._move(row, before, after, record)
+        row.record, self._unwritten[distribution] = record, row
 
     def __delitem__(self, distribution: str) -> None:
         row = self._row(distribution)
         if row is None or row.is_withdrawn:
             raise KeyError(distribution)
         self._move(row, self._condition(row), WITHDRAWN, row.record)
+        self._unwritten[distribution] = row
 
     def __iter__(self) -> Iterator[str]:
         self.flush()
@@ -104,19 +111,25 @@ class StoredRecords(MutableMapping[str, Record]):
 
     def flush(self) -> None:
         """Into the open transaction."""
-        rows, write = [(key, row) for key, row in self._rows.items() if row], self._connection.executemany
-        if records := [(row.number, *with_checksum(row.record)) for _, row in rows if row.has_new_record]:
-            write("INSERT OR REPLACE INTO records VALUES (?, ?, ?)", records)
-        if described := [
-            (*_place(row), key, *_description(row.record)) for key, row in rows if row.has_new_description
-        ]:
+        if not self._unwritten:
+            return
+        rows, write = self._unwritten.values(), self._connection.executemany
+        write(_KEEP, [(row.number, *with_checksum(row.record)) for row in rows])
+        if described := [(*_place(row), *_description(row.record)) for row in rows if row.has_new_description]:
             write(_DESCRIBE, described)
-        if moved := [_place(row) for _, row in rows if row.has_moved and not row.has_new_description]:
+        if moved := [_place(row) for row in rows if row.has_moved and not row.has_new_description]:
             write(_MOVE, moved)
-        self._rows.clear()
+        for row in rows:
+            row.has_moved = row.has_new_description = False
+        self._unwritten.clear()
         self._cohorts.flush()
         self._datasets.flush()
         self.journal.flush()
+
+    def release(self) -> None:
+        """Flush, and keep nothing in memory."""
+        self.flush()
+        self._rows.clear()
 
     def _row(self, distribution: str) -> _Row | None:
         if distribution not in self._rows:
@@ -173,9 +186,9 @@ def _place(row: _Row) -> tuple[int | None, ...]:
     return row.cohort, milliseconds(row.record.since) if row.record.since else 0, *row.course, row.number
 
 
-def _description(record: Record) -> tuple[str, str | None, str, str, str]:
+def _description(record: Record) -> tuple[str, str, str | None, str, str, str]:
     declaration = record.declaration
     url, datasets, key = declaration.url, declaration.datasets, url_key(declaration.url)
     title = next((one.title for one in datasets if one.title), None)
     publisher = next((one.publisher for one in datasets if one.publisher), None)
-    return url, None if key == url else key, sort_key(title), sort_key(publisher), searchable(url, datasets)
+    return record.id, url, None if key == url else key, sort_key(title), sort_key(publisher), searchable(url, datasets)

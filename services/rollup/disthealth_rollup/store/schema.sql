@@ -29,6 +29,8 @@ CREATE TABLE distributions (
 CREATE INDEX by_url ON distributions (url, id);
 CREATE INDEX by_cohort ON distributions (cohort, url, id);
 CREATE INDEX by_since ON distributions (since);
+CREATE INDEX by_title ON distributions (title);
+CREATE INDEX by_publisher ON distributions (publisher);
 CREATE INDEX by_url_key ON distributions (url_key) WHERE url_key IS NOT NULL;
 CREATE INDEX by_broken_at ON distributions (broken_at) WHERE broken_at IS NOT NULL;
 CREATE INDEX by_mended_at ON distributions (mended_at) WHERE mended_at IS NOT NULL;

@@ -68,8 +68,8 @@ class State:
                 self.probed_at = event.time
         elif isinstance(event, WentOffline | Resumed):
             self._records.journal.interrupt(event)
-        if self._records.waiting > _ROWS_IN_MEMORY:
-            self._records.flush()
+        if self._records.in_memory > _ROWS_IN_MEMORY:
+            self._records.release()
         self._is_whole = True
 
     def flush(self) -> None:
@@ -97,6 +97,7 @@ class State:
     def _prune(self) -> None:
         # By the broker's clock, so that one prober with a wrong date cannot erase the history.
         if self._last and (day := self._last.stored_ns // 10**6 // DAY_MS) != self._pruned_on:
+            self._records.release()
             self._records.journal.forget_before(day * DAY_MS - KEPT_MS)
             self._pruned_on = day
 

@@ -35,7 +35,7 @@ _FIGURES: dict[str, Callable[[Tally], tuple[float, ...]]] = {
 
 def summary(reader: Reader, filters: Filters) -> Summary:
     def count() -> Summary:
-        table, values = Selection.of(filters).counted(reader)
+        table, values = Selection.of(reader, filters).counted(reader)
         select = (
             f"SELECT state, label, outcome, problem, failing, sum(fitting) FROM {table} GROUP BY +state, 2, 3, 4, 5"
         )
@@ -49,7 +49,7 @@ def summary(reader: Reader, filters: Filters) -> Summary:
 
 def tallies(reader: Reader, query: ListTallies) -> Page[Raw]:
     def by_name() -> list[tuple[str, Tally]]:
-        found = _tallies(reader, query.by, *Selection.of(query).counted(reader))
+        found = _tallies(reader, query.by, *Selection.of(reader, query).counted(reader))
         return sorted(((f"{plain(one.name)}\n{plain(one.iri or '')}", one) for one in found), key=lambda pair: pair[0])
 
     terms, figure = terms_of(query.name or ""), _FIGURES.get(query.sort.removeprefix("-"))

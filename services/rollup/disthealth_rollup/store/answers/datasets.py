@@ -31,7 +31,7 @@ class _DatasetRow(NamedTuple):
 
 
 def datasets(reader: Reader, query: ListDatasets) -> Page[Raw]:
-    selection, terms = Selection.of(query), ["total > 0"]
+    selection, terms = Selection.of(reader, query), ["total > 0"]
     values = selection.values | {"iris": encode(query.iris).decode(), "health": query.health}
     if query.asking(Filters) != Filters():
         fitting = f"SELECT d.number FROM {selection.tables(reader)} WHERE {selection.where}"

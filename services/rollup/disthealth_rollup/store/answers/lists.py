@@ -23,8 +23,8 @@ _ORDERS: dict[str, tuple[str | None, str | None]] = {
     "url": (None, "by_url"),
     "since": ("d.since", "by_since"),
     "label": (_WORST_FIRST, None),
-    "title": ("d.title", None),
-    "publisher": ("d.publisher", None),
+    "title": ("d.title", "by_title"),
+    "publisher": ("d.publisher", "by_publisher"),
     "host": ("c.host", None),
 }
 _MOST_OTHERS = 20
@@ -53,7 +53,7 @@ def describe(reader: Reader, query: Describe) -> Description:
     select = "SELECT json, checksum, withdrawn_at FROM distributions JOIN records USING (number) WHERE id = :id"
     for json, checksum, withdrawn_at in reader.rows(tuple[str, int, int | None], select, {"id": query.id}):
         status = _within(status_of(checked(json, checksum, RECORD)), PAGE_BYTES // 2)
-        at_url = Selection.of(Search(urls=(status.url,)))
+        at_url = Selection.of(reader, Search(urls=(status.url,)))
         select = f"""
             SELECT json, checksum FROM {BY_ROW} JOIN records r ON r.number = d.number
             WHERE {at_url.where} AND d.id != :self ORDER BY d.id LIMIT {_MOST_OTHERS}"""
@@ -68,9 +68,9 @@ def describe(reader: Reader, query: Describe) -> Description:
 
 
 def _page(reader: Reader, query: Paged, order: str, item: Callable[[Record], bytes]) -> Page[Raw]:
-    selection, (key, index) = Selection.of(query), _ORDERS[order.removeprefix("-")]
+    selection, (key, index) = Selection.of(reader, query), _ORDERS[order.removeprefix("-")]
     columns = [*filter(None, [key]), "d.url", "d.id"]
-    direction, beyond = ("DESC", "<") if order.startswith("-") else ("ASC", ">")
+    direction, beyond = _direction(order)
     where, values = selection.where, dict(selection.values)
     if query.cursor is not None:
         place = place_in(query.cursor, tuple[str, Integer | str, str, str])
@@ -79,6 +79,12 @@ def _page(reader: Reader, query: Paged, order: str, item: Callable[[Record], byt
             raise BadQueryError("The cursor belongs to a list in another order.")
         where += f" AND ({', '.join(columns)}) {beyond} ({':at_key, ' * bool(key)}:at_url, :at_id)"
     total, tables = _plan(reader, selection, index, query.limit)
+    if total == 0:
+        return Page(items=[], total=0)
+    if key and not index and not (selection.lookups or selection.scans):
+        values["last_key"] = reader.value(_last_key(selection, key, order, query), values)
+        where += f" AND {key} {beyond}= :at_key" * bool(query.cursor)
+        where, tables = f"{where} AND NOT ifnull({key} {beyond} :last_key, false)", BY_COHORT
     first = f"""
         SELECT {key or 0} AS key, d.url, d.id, d.number FROM {tables} WHERE {where}
         ORDER BY {", ".join(f"{column} {direction}" for column in columns)} LIMIT {query.limit + 1}"""
@@ -96,6 +102,20 @@ def _page(reader: Reader, query: Paged, order: str, item: Callable[[Record], byt
         lambda row: (order, row.key, row.url, row.id),
         total,
     )
+
+
+def _last_key(selection: Selection, key: str, order: str, query: Paged) -> str:
+    """For an order that is the cohorts' own: the key by which their sizes add up to a page."""
+    direction, beyond = _direction(order)
+    ahead = f"{key} {beyond} :at_key" if query.cursor else "true"
+    running = f"""
+        SELECT {key} AS key, sum(sum(size)) OVER (ORDER BY {key} {direction}) AS so_far
+        FROM cohorts c WHERE {selection.of_cohorts} AND {ahead} GROUP BY 1"""
+    return f"SELECT key FROM ({running}) WHERE so_far > {query.limit} ORDER BY so_far LIMIT 1"
+
+
+def _direction(order: str) -> tuple[str, str]:
+    return ("DESC", "<") if order.startswith("-") else ("ASC", ">")
 
 
 def _plan(reader: Reader, selection: Selection, index: str | None, limit: int) -> tuple[int | None, str]:

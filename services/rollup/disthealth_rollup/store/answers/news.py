@@ -27,7 +27,7 @@ class _NewsRow(NamedTuple):
 
 
 def news(reader: Reader, query: ListNews) -> Page[Raw]:
-    selection = Selection.of(query)
+    selection = Selection.of(reader, query)
     where, values = selection.of_past("n.distribution"), dict(selection.values)
     if query.cursor is not None:
         values["at_position"], values["at_id"] = place_in(query.cursor, tuple[Integer, str])

@@ -37,7 +37,7 @@ def figures(reader: Reader, query: MeasurePeriod, now: datetime) -> PeriodFigure
     start, end = milliseconds(query.start), milliseconds(now)
     if not 0 <= end - start <= (MAX_PERIOD_DAYS + 1) * DAY_MS:
         raise BadQueryError(f"A period starts in the past, and at most {MAX_PERIOD_DAYS} days ago.")
-    selection, summary = Selection.of(query), counts.summary(reader, query)
+    selection, summary = Selection.of(reader, query), counts.summary(reader, query)
     up, watched = _time_watched(reader, selection, start, end)
     repairs, median_ms = _repairs(reader, selection, start)
 
@@ -121,5 +121,5 @@ def _repairs(reader: Reader, selection: Selection, start: int) -> tuple[int, flo
 
 
 def _length(reader: Reader, query: MeasurePeriod, section: Section) -> int:
-    table, values = Selection.of(query.asking(Search, section=section, start=query.start)).counted(reader)
+    table, values = Selection.of(reader, query.asking(Search, section=section, start=query.start)).counted(reader)
     return int(reader.value(f"SELECT total(fitting) FROM {table}", values))

@@ -29,6 +29,7 @@ BY_COHORT = "cohorts c CROSS JOIN distributions d INDEXED BY by_cohort ON d.coho
 BY_ROW = "distributions d NOT INDEXED CROSS JOIN cohorts c ON c.number = d.cohort"
 # Reading a row through an index costs about as much as scanning this many.
 _SCANNED_PER_LOOKUP = 6
+_FEW = 5000
 
 
 @dataclass
@@ -43,7 +44,7 @@ class Selection:
     values: dict[str, object] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, filters: Filters) -> "Selection":
+    def of(cls, reader: Reader, filters: Filters) -> "Selection":
         self = cls(values={name: getattr(filters, name) for name in (*_CONDITIONS, *_OWNERS, "dataset")})
         self.conditions += (f"c.{name} = :{name}" for name in _CONDITIONS if self.values[name] is not None)
         self.owners += (term for name, term in _OWNERS.items() if self.values[name] is not None)
@@ -53,11 +54,13 @@ class Selection:
             self.lookups.append(f"d.number IN ({_IN_DATASET})")
         if filters.url is not None:
             self._at("url", (filters.url,))
-        for number, term in enumerate(terms_of(filters.q or "")):
+        for number, term in enumerate(terms := terms_of(filters.q or "")):
             self.scans.append(f"instr(d.words, :term{number})")
             self.values[f"term{number}"] = term
         if isinstance(filters, Search):
-            self._narrow(filters)
+            self._add_search(filters)
+        if terms and not self.lookups and self.tables(reader) == BY_ROW:
+            self._scan_once(reader, terms)
         return self
 
     @property
@@ -106,7 +109,16 @@ class Selection:
             terms.append(f"{distribution} IN (SELECT d.number FROM {tables} WHERE {whose})")
         return " AND ".join(terms) or "true"
 
-    def _narrow(self, search: Search) -> None:
+    def _scan_once(self, reader: Reader, terms: list[str]) -> None:
+        """Words have no index, since any part of one must be found. Where few rows have them, those are noted."""
+        has_words = " AND ".join(self.scans[: len(terms)])
+        found = f"SELECT number FROM distributions d NOT INDEXED WHERE {has_words} LIMIT {_FEW + 1}"
+        select = f"SELECT iif(count(*) > {_FEW}, NULL, json_group_array(number)) FROM ({found})"
+        if numbers := reader.reusing(("words", *terms), lambda: reader.value(select, self.values)):
+            self.lookups.append("d.number IN (SELECT value FROM json_each(:with_words))")
+            self.values["with_words"] = numbers
+
+    def _add_search(self, search: Search) -> None:
         for name, ids in (("id", None if search.id is None else (search.id,)), ("ids", search.ids)):
             if ids is not None:
                 found = f"SELECT number FROM json_each(:{name}) CROSS JOIN distributions i ON i.id = value"

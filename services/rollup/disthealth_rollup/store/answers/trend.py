@@ -13,7 +13,7 @@ _MOVES = "moves m CROSS JOIN cohorts c ON c.number = m.cohort"
 
 def hourly(reader: Reader, filters: Filters, now: int) -> Trend:
     def trace() -> Trend:
-        return Trend(items=points(reader, Selection.of(filters), now - TREND_DAYS * DAY_MS, now, HOUR_MS))
+        return Trend(items=points(reader, Selection.of(reader, filters), now - TREND_DAYS * DAY_MS, now, HOUR_MS))
 
     return reader.reusing(("trend", filters.asking(Filters)), trace)
 
