@@ -19,9 +19,9 @@ from disthealth_core.bus.log import append, store
 from disthealth_core.bus.streams import OUTCOME_QUEUE, PROBE_QUEUE
 from disthealth_core.messages.events import encode
 from disthealth_core.messages.jobs import Claim, Heartbeat, Known, ProbeJob
-from disthealth_scheduler import agenda
+from disthealth_scheduler import running as running_jobs
 from disthealth_scheduler import service as scheduler
-from disthealth_scheduler.timing import Policy
+from disthealth_scheduler.timing import Schedule
 from tests.support.events import declaration, probed, registered
 from tests.support.services import running
 from tests.support.waiting import soon
@@ -108,7 +108,7 @@ async def test_a_scheduler_that_takes_over_counts_the_job_of_a_worker_that_fell_
             await send_heartbeat(bus, Heartbeat(service="probe", instance="idle", capacity=1))
             await asyncio.sleep(0.1)
 
-    monkeypatch.setattr(agenda, "LOST_S", lost_s)
+    monkeypatch.setattr(running_jobs, "LOST_S", lost_s)
     monkeypatch.setattr(scheduler, "_ROLL_CALL_S", 0)
     await append(bus, registered(DUMP))
     predecessor = Lease(bus, "scheduler")
@@ -119,7 +119,7 @@ async def test_a_scheduler_that_takes_over_counts_the_job_of_a_worker_that_fell_
         running(idle_worker()),
     ):
         await soon(lambda: predecessor.held)
-        async with running(scheduler.run(bus, Policy(per_host=1), tmp_path / "snapshot")):
+        async with running(scheduler.run(bus, Schedule(per_host=1), tmp_path / "snapshot")):
             await soon(
                 lambda: any(heartbeat.service == "scheduler" and not heartbeat.trouble for heartbeat in heartbeats)
             )

@@ -124,4 +124,9 @@ def test_space_is_a_warning_well_before_it_is_a_fault(of, used, limit, warns, fa
     ],
 )
 def test_a_copy_that_is_catching_up_differs_from_a_node_that_is_down(leader, second, copies):
-    assert copies_of({"leader": leader, "replicas": [{"current": True}, *second]}, 3) == copies
+    assert copies_of({"leader": leader, "replicas": [{"current": True}, *second]}, 3, 10) == copies
+
+
+def test_a_copy_that_the_leader_never_heard_from_is_new_at_first_and_then_down():
+    cluster = {"leader": "a", "replicas": [{"current": True}, {"current": False, "active": 0, "lag": 4}]}
+    assert [copies_of(cluster, 3, waited_s) for waited_s in (10, 90)] == ["catching-up", "node-down"]

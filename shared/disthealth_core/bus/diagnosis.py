@@ -19,7 +19,7 @@ _WARN_AT_SHARE = 0.8
 # A large disk that is mostly full of other things is no worry while this much is left.
 _AMPLE_BYTES = 10**10
 _NO_ROOM_BYTES = 2**16
-_SILENT_REPLICA_NS = 5 * 10**9
+_NEW_COPY_S = 60.0
 
 Copies = Literal["current", "catching-up", "node-down"]
 
@@ -121,12 +121,18 @@ def space_warning(space: Space) -> Concern | None:
     return Concern(topic=space.of, message=f"The {what} is {share:.0%} full, with {in_bytes(left)} of space left.")
 
 
-def copies_of(cluster: dict[str, Any], wanted: int) -> Copies:
-    """`cluster` is that part of the broker's description of a stream or a consumer."""
+def copies_of(cluster: dict[str, Any], wanted: int, waited_s: float) -> Copies:
+    """`cluster` is that part of the broker's description of a stream or a consumer. We have watched for `waited_s`."""
+
+    def is_down(follower: dict[str, Any]) -> object:
+        # Zero means that the leader has never heard from it: the copy is brand new, or its node was down already.
+        silent_s = follower.get("active", 0) / 1e9
+        return follower.get("offline") or (silent_s > SILENT_S if silent_s else waited_s > _NEW_COPY_S)
+
     followers = cluster.get("replicas") or []
     behind = [one for one in followers if not one.get("current")]
     if not cluster.get("leader") or len(followers) < wanted - 1:
         return "catching-up"
-    if any(not one.get("offline") and one.get("active", 0) < _SILENT_REPLICA_NS for one in behind):
+    if not all(map(is_down, behind)):
         return "catching-up"
     return "node-down" if behind else "current"

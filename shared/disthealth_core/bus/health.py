@@ -46,6 +46,7 @@ class HealthWatch:
         self._copies: diagnosis.Copies = "current"
         # The highest number of copies that were all seen current. Falling behind after that is only a warning.
         self._copies_wanted = self._copies_reached = 1
+        self._copies_wanted_at = self._answered_at
         self._failing_since: float | None = None
 
     async def run(self) -> None:
@@ -123,9 +124,11 @@ class HealthWatch:
         self._roster.log_end = log["state"]["last_seq"]
         if self._roster.log_end:
             self._last_event_at = datetime.fromisoformat(log["state"]["last_ts"])
+        if (wanted := log["config"]["num_replicas"]) != self._copies_wanted:
+            self._copies_wanted, self._copies_wanted_at = wanted, time.monotonic()
+            self._copies = "catching-up" if wanted > 1 else "current"
         account = await call(self._bus, "INFO")
         # The broker counts each copy against an account's limit, while `max_file_store` holds for one node.
-        self._copies_wanted = log["config"]["num_replicas"]
         limits = (account["limits"]["max_storage"] // self._copies_wanted, self._max_store or 0)
         limit = min((one for one in limits if one > 0), default=0)
         self._note_space(Space(of="store", used_bytes=account["storage"] // self._copies_wanted, limit_bytes=limit))
@@ -144,7 +147,8 @@ class HealthWatch:
             return {}
 
         clusters = await asyncio.gather(*map(cluster_of, operations))
-        found = {diagnosis.copies_of(cluster, self._copies_wanted) for cluster in clusters}
+        waited_s = time.monotonic() - self._copies_wanted_at
+        found = {diagnosis.copies_of(cluster, self._copies_wanted, waited_s) for cluster in clusters}
         return "catching-up" if "catching-up" in found else "node-down" if "node-down" in found else "current"
 
     def _note_space(self, space: Space) -> None:

@@ -42,7 +42,7 @@ class Worker(Generic[J, R]):
     ) -> None:
         self._bus, self._service, self._slots, self._perform, self._report = bus, service, slots, perform, report
         one_type: Any = (*get_args(job_type), job_type)[0]
-        batch_type: Any = JobBatch[one_type] | list[one_type]
+        batch_type: Any = JobBatch[one_type]
         self._consumer = Consumer(bus, names.JOBS, queue, batch_type, self._take_all, slots)
         self._free = asyncio.Semaphore(slots)
         self._running: dict[str, tuple[J, asyncio.Timeout]] = {}
@@ -56,9 +56,7 @@ class Worker(Generic[J, R]):
                 await self._heartbeat()
                 await asyncio.sleep(HEARTBEAT_S)
 
-    async def _take_all(self, batch: JobBatch[J] | list[J], _: Msg) -> None:
-        if isinstance(batch, list):
-            batch = JobBatch(start_by={instance_name(): time.monotonic() + START_S}, jobs=batch)
+    async def _take_all(self, batch: JobBatch[J], _: Msg) -> None:
         # A scheduler that has not heard of this worker yet does not count on it either.
         if start_by := batch.start_by.get(instance_name()):
             await asyncio.gather(*(self._take(job, start_by) for job in batch.jobs))
