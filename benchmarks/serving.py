@@ -11,6 +11,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, aclosing, contextmanager
+from datetime import UTC, datetime
 from functools import partial
 from http.client import HTTPConnection
 from pathlib import Path
@@ -25,9 +26,20 @@ from benchmarks.probing import REGISTER
 from benchmarks.tools import DISTHEALTH, HERE
 from disthealth.client import connect
 from disthealth.documents import ImportOutcome
-from disthealth_core.bus import asking
+from disthealth_core.bus import asking, names
 from disthealth_core.bus.connection import Address, connected
-from disthealth_core.messages.queries import Search, StatusPage
+from disthealth_core.bus.heartbeat import heartbeat_in
+from disthealth_core.exports.report import period_start
+from disthealth_core.messages.queries import (
+    DEFAULT_PERIOD_DAYS,
+    ListDatasets,
+    ListNews,
+    MeasurePeriod,
+    Search,
+    StatusPage,
+    Summarise,
+    TraceTrend,
+)
 from tests.support.broker import Broker
 from tests.support.waiting import eventually, free_port
 
@@ -68,7 +80,7 @@ def million(_: int) -> None:
 
 @contextmanager
 def _system(size: int) -> Iterator[tuple[Broker, int, str]]:
-    """A rollup, a scheduler and a gateway, restarted once from their snapshots. Shows how they do."""
+    """A rollup, a scheduler and a gateway, with the rollup restarted once. Shows how they do."""
     with tempfile.TemporaryDirectory() as folder, Broker(Path(folder, "nats")) as broker, ExitStack() as running:
         uvloop.run(synthetic.fill(broker.url, size))
         started = time.perf_counter()
@@ -77,24 +89,24 @@ def _system(size: int) -> Iterator[tuple[Broker, int, str]]:
             from_log_s = time.perf_counter() - started
         started = time.perf_counter()
         rollup = running.enter_context(_service("rollup", broker, folder))
-        with Scales(rollup.pid) as from_snapshot:
+        with Scales(rollup.pid) as restarted:
             uvloop.run(_until_it_answers(broker.url))
-        restart_s = time.perf_counter() - started
-        Path(folder, "snapshots/scheduler").write_bytes(Path(folder, "snapshots/rollup").read_bytes())
-        with _service("scheduler", broker, folder) as scheduler, Scales(scheduler.pid) as scheduling:
-            time.sleep(3 + 1.5 * restart_s)
+            restart_s = time.perf_counter() - started
+            with _service("scheduler", broker, folder) as scheduler, Scales(scheduler.pid) as scheduling:
+                uvloop.run(_until_scheduling(broker.url))
+            queries = uvloop.run(_query_times(broker.url))
         gateway = running.enter_context(_service("gateway", broker, folder, "--port", str(port := free_port())))
         times = _answer_times(broker, port, size)
         weights = {
-            "rollup": max(from_log.total_mb, from_snapshot.total_mb),
+            "rollup": max(from_log.total_mb, restarted.total_mb),
             "scheduler": scheduling.total_mb,
             "gateway": psutil.Process(gateway.pid).memory_info().rss / 1e6,
             "broker": psutil.Process(broker.process.pid).memory_info().rss / 1e6,
         }
         memory = ", ".join(f"{name} {mb:.0f} MB" for name, mb in weights.items())
-        show(
-            f"{size:,} distributions", memory, f"restart {restart_s:.1f} s ({from_log_s:.1f} s with no snapshot)", times
-        )
+        disk = f"database {Path(folder, 'state/rollup.sqlite').stat().st_size / 1e6:.0f} MB"
+        restart = f"restart {restart_s:.1f} s ({from_log_s:.1f} s with no database)"
+        show(f"{size:,} distributions", memory, disk, restart, times, queries)
         yield broker, port, folder
 
 
@@ -110,7 +122,39 @@ def _service(name: str, broker: Broker, folder: str, *options: str) -> Iterator[
 
 async def _until_it_answers(url: str) -> None:
     async with connected(Address(url=url)) as bus:
-        await asking.ask(bus, Search(limit=1), StatusPage, patience_s=600)
+        await asking.ask(bus, Search(limit=1), StatusPage, patience_s=1800)
+
+
+async def _until_scheduling(url: str) -> None:
+    """Until the scheduler has read the whole log, and has handed out work for a few seconds."""
+    async with connected(Address(url=url)) as bus:
+        heartbeats, working = await bus.nats.subscribe(names.HEARTBEAT), 0
+        while working < 3:
+            heard = heartbeat_in(await heartbeats.next_msg(timeout=60))
+            working += heard.service == "scheduler" and heard.backlog is not None
+
+
+async def _query_times(url: str) -> str:
+    """Each is asked once, since the rollup would reuse the answer to a slow one."""
+    queries = {
+        "latest first": Search(sort="-since"),
+        "worst first": Search(sort="label"),
+        "one publisher": Search(publisher="Museum 7"),
+        "a rare phrase": Search(q='"part 777"'),
+        "a common word": Search(q="maps"),
+        "summary": Summarise(),
+        "datasets": ListDatasets(),
+        "news": ListNews(),
+        "trend": TraceTrend(),
+        "report": MeasurePeriod(start=period_start(datetime.now(UTC), DEFAULT_PERIOD_DAYS)),
+    }
+    times = []
+    async with connected(Address(url=url)) as bus:
+        for name, query in queries.items():
+            started = time.perf_counter()
+            await asking.ask_json(bus, query, patience_s=60)
+            times.append(f"{name} {1000 * (time.perf_counter() - started):.0f} ms")
+    return ", ".join(times)
 
 
 def _answer_times(broker: Broker, port: int, size: int) -> str:

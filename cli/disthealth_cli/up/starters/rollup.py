@@ -6,8 +6,6 @@ from pathlib import Path
 from disthealth_cli.up.wiring import Wiring
 from disthealth_rollup import service
 
-_OLD_SNAPSHOT = b"disthealth snapshot 1 "
-
 
 async def serve(wiring: Wiring) -> None:
     _remove_old_snapshots(wiring.folder.path / "snapshots")
@@ -17,8 +15,6 @@ async def serve(wiring: Wiring) -> None:
 def _remove_old_snapshots(folder: Path) -> None:
     """Release 1.0.0 kept its caches here, and they may take a gigabyte."""
     with suppress(OSError):
-        for path in folder.iterdir():
-            with path.open("rb") as file:
-                if file.read(len(_OLD_SNAPSHOT)) == _OLD_SNAPSHOT:
-                    path.unlink()
+        for path in (folder / "rollup", folder / "scheduler", *folder.glob("*.part")):
+            path.unlink(missing_ok=True)
         folder.rmdir()
