@@ -7,7 +7,7 @@ import typer
 from disthealth.documents import Status
 from disthealth_cli.reports.table import when
 from disthealth_core.exports.report import Pages
-from disthealth_core.exports.report_page import HEADINGS, in_time, percent
+from disthealth_core.exports.report_page import HEADINGS, in_time, percent, scope_of
 from disthealth_core.messages.queries import PeriodFigures, Section
 from disthealth_core.text import counted, tidy
 
@@ -17,6 +17,7 @@ _LISTED = 10
 async def lines_of(figures: PeriodFigures, pages: Pages, *, show_all: bool) -> AsyncIterator[str]:
     whose = f" of {tidy(figures.publisher)}" if figures.publisher else ""
     yield f"{counted(figures.total, 'distribution')}{whose}, from {when(figures.start)} to {when(figures.end)}"
+    yield tidy(scope_of(figures))
     yield f"Availability: {percent(figures.availability)}"
     yield f"Median time to repair: {in_time(figures.median_time_to_repair_s)} ({counted(figures.repairs, 'repair')})"
     for section, (heading, _) in HEADINGS.items():

@@ -6,6 +6,8 @@ from html import escape
 from importlib.resources import files
 from math import floor
 
+from msgspec import to_builtins
+
 from disthealth.documents import Status
 from disthealth_core.exports.report_charts import TROUBLES, bar, day_in_words, legend, trouble_by_day
 from disthealth_core.messages.queries import PeriodFigures, Section, Share
@@ -37,11 +39,12 @@ def page_of(figures: PeriodFigures, lists: Mapping[Section, Sequence[Status]], p
     style = files(__package__).joinpath("report.css").read_text()
     labels = {label: count for label in _NAMES if (count := figures.labels.get(label))}
     parts = [
-        f"<header><h1>{title}</h1><p>{_moment(figures.start)} to {_moment(figures.end)}</p></header>",
+        f"<header><h1>{title}</h1><p>{_moment(figures.start)} to {_moment(figures.end)}</p>",
+        f"<p>{escape(scope_of(figures))}</p></header>",
         _headline(figures),
         f"<section><h2>{counted(figures.total, 'distribution')} now</h2>{bar(labels, figures.total)}",
         legend({label: f"{_NAMES[label]}: {count:,}" for label, count in labels.items()}) + "</section>",
-        f"<section><h2>The most in trouble at one time, by day</h2>{trouble_by_day(figures)}",
+        f"<section><h2>The highest counts of each day</h2>{trouble_by_day(figures)}",
         legend({name: _NAMES[name] for name in TROUBLES}) + "</section>",
         _shares("Format", figures.formats),
         _shares("Host", figures.hosts),
@@ -57,6 +60,13 @@ def page_of(figures: PeriodFigures, lists: Mapping[Section, Sequence[Status]], p
         + "\n".join(parts)
         + "\n</main></body></html>\n"
     )
+
+
+def scope_of(figures: PeriodFigures) -> str:
+    """The filters, so that a report on a part is not taken for one on the whole."""
+    given = to_builtins(figures.filters)
+    named = (f"{'search' if name == 'q' else name} {value}" for name, value in given.items())
+    return f"Only for {', '.join(named)}." if given else "For all monitored distributions."
 
 
 def percent(share: float | None) -> str:

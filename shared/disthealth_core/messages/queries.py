@@ -246,6 +246,7 @@ class PeriodFigures(Value, frozen=True, kw_only=True, omit_defaults=False):
 
     start: Time
     end: Time
+    filters: Filters
     publisher: Annotated[str | None, Meta(description="The name of the publisher that was asked for.")] = None
     total: int
     labels: dict[str, int]

@@ -11,6 +11,7 @@ from disthealth.documents import Tally
 from disthealth_core.messages.queries import (
     MAX_PERIOD_DAYS,
     BadQueryError,
+    Filters,
     MeasurePeriod,
     PeriodFigures,
     Search,
@@ -51,6 +52,7 @@ def figures(reader: Reader, query: MeasurePeriod, now: datetime) -> PeriodFigure
     return PeriodFigures(
         start=query.start,
         end=now,
+        filters=query.asking(Filters),
         publisher=reader.value(name, selection.values) or query.publisher,
         total=summary.total,
         labels=summary.labels,
