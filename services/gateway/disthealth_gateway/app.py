@@ -7,7 +7,7 @@ from typing import Any, cast
 
 import msgspec
 from litestar import Litestar, Response, Router
-from litestar.datastructures import CacheControlHeader, State
+from litestar.datastructures import CacheControlHeader, MutableScopeHeaders, State
 from litestar.exceptions import HTTPException, MethodNotAllowedException, NotFoundException, ValidationException
 from litestar.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -18,10 +18,26 @@ from disthealth_gateway.context import Gateway
 from disthealth_gateway.inputs import BODY_S, ID_PATTERN, GatewayRequest, read_query_string
 from disthealth_gateway.problems import PROBLEM_JSON, ProblemError, unavailable
 from disthealth_gateway.responses import HTML, plain_page
-from disthealth_gateway.routes import badges, changes, check, commands, distributions, files, monitoring, webhooks
+from disthealth_gateway.routes import (
+    badges,
+    changes,
+    check,
+    commands,
+    distributions,
+    exports,
+    files,
+    monitoring,
+    notices,
+    register,
+    webhooks,
+)
 
 ANSWER_S = 10.0
-_AREAS = (distributions, changes, badges, check, commands, webhooks, monitoring, files)
+_AREAS = (register, distributions, changes, exports, notices, badges, check, commands, webhooks, monitoring, files)
+_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+    "base-uri 'none'; form-action 'self'; frame-ancestors 'none'; require-trusted-types-for 'script'"
+)
 _PREFLIGHT = {
     "Access-Control-Allow-Headers": "Authorization, Cache-Control, Content-Type, If-None-Match, Last-Event-ID",
     "Access-Control-Max-Age": "86400",
@@ -48,13 +64,18 @@ def application(gateway: Gateway) -> ASGIApp:
         pdb_on_exception=False,
     )
 
-    async def with_head(scope: Scope, receive: Receive, send: Send) -> None:
-        """Litestar has no HEAD for a GET route. uvicorn keeps the first scope, and so leaves the body out."""
+    async def call(scope: Scope, receive: Receive, send: Send) -> None:
+        async def with_policy(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableScopeHeaders.from_message(message).setdefault("content-security-policy", _POLICY)
+            await send(message)
+
+        # Litestar has no HEAD for a GET route. uvicorn keeps the first scope, and so leaves the body out.
         if scope.get("method") == "HEAD":
             scope = cast(Scope, {**scope, "method": "GET", "state": {**scope["state"], "is_head": True}})
-        await app(scope, receive, send)
+        await app(scope, receive, with_policy)
 
-    return with_head
+    return call
 
 
 async def _before_handler(request: GatewayRequest) -> Response[None] | None:

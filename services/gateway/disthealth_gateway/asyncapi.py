@@ -9,15 +9,17 @@ from disthealth.documents import Change, ImportOutcome
 from disthealth_core.bus import names
 from disthealth_core.bus.selection import ChangeState
 from disthealth_core.messages.events import Event
+from disthealth_core.messages.incidents import IncidentEvent, IncidentPhase
 
 Json = dict[str, Any]
 
 
 def describe() -> Json:
     events = get_args(Event)
-    shapes = (Change, ImportOutcome, *events)
+    shapes = (Change, IncidentEvent, ImportOutcome, *events)
     references, schemas = msgspec.json.schema_components(shapes, ref_template="#/components/schemas/{name}")
     distribution = {"description": "The distribution's id."}
+    subject = {"description": "The distribution's id, or `log` for an event about the log or the monitor."}
     channels = {
         "changes": {
             "address": f"{names.USABILITY}.{{state}}.{{id}}",
@@ -28,8 +30,14 @@ def describe() -> Json:
         "events": {
             "address": f"{names.EVENT}.{{kind}}.{{id}}",
             "description": f"The log that every state and change is computed from, in the stream {names.EVENTS}.",
-            "parameters": {"kind": {"enum": [event.kind for event in events]}, "id": distribution},
+            "parameters": {"kind": {"enum": list(dict.fromkeys(event.kind for event in events))}, "id": subject},
             "messages": _messages(*events),
+        },
+        "incidents": {
+            "address": f"{names.INCIDENT}.{{phase}}.{{id}}",
+            "description": f"Each incident as it opens, changes in size and closes, in the stream {names.INCIDENTS}.",
+            "parameters": {"phase": {"enum": get_args(IncidentPhase)}, "id": {"description": "The incident's id."}},
+            "messages": _messages(IncidentEvent),
         },
         "importOutcomes": {
             "address": names.IMPORT_OUTCOME,
@@ -52,6 +60,7 @@ def describe() -> Json:
         "operations": {
             "publishChange": {"action": "send", "channel": {"$ref": "#/channels/changes"}},
             "publishEvent": {"action": "send", "channel": {"$ref": "#/channels/events"}},
+            "publishIncident": {"action": "send", "channel": {"$ref": "#/channels/incidents"}},
             "takeImportOutcome": {"action": "receive", "channel": {"$ref": "#/channels/importOutcomes"}},
         },
         "components": {

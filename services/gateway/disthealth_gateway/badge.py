@@ -1,16 +1,18 @@
-"""What a badge says about a URL, and its picture. The picture holds only our own words."""
+"""What a badge says about a URL or a dataset."""
 
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Iterator, Sequence
 from typing import Annotated, Literal, NamedTuple
 
 from msgspec import Meta
 
 from disthealth.documents import Label, Status, Time
 from disthealth.rule import State, Value
+from disthealth_core.formats import NAMES
+from disthealth_core.messages.queries import DatasetHealth, Health
+from disthealth_core.text import counted
 
 CAPTION = "data"
-BadgeLabel = Label | Literal["unmonitored"]
+BadgeLabel = Literal[Label, Health, "unmonitored"]
 
 
 class _Look(NamedTuple):
@@ -19,28 +21,40 @@ class _Look(NamedTuple):
     colour: str
     # A stroke in a square of 12, so that colour is never the only sign.
     icon: str
-    meaning: str
+    # Of a URL. The braces stand for the name of its format.
+    meaning: str = ""
 
 
-_CROSS, _DASH, _TICK = "M2.5 2.5l7 7m0-7l-7 7", "M2.5 6h7", "M2 6.5l2.8 2.8L10 3"
+_CROSS, _DASH, _TICK, _MARK = "M2.5 2.5l7 7m0-7l-7 7", "M2.5 6h7", "M2 6.5l2.8 2.8L10 3", "M6 2v5m0 3v.1"
 _QUERY, _ARROW = "M3.8 4a2.2 2.2 0 1 1 3.3 1.9C6.4 6.3 6 6.6 6 7.4M6 10v.1", "M2 6h8M6.5 2.5L10 6l-3.5 3.5"
 # Worst first.
 _LOOKS: dict[BadgeLabel, _Look] = {
     "unreachable": _Look("unusable: unreachable", "#b3261e", _CROSS, "The data cannot be fetched."),
-    "invalid": _Look("unusable: invalid", "#a84300", "M6 2v5m0 3v.1", "The file is there, but is not valid RDF."),
+    "invalid": _Look("unusable: invalid", "#a84300", _MARK, "The file is there, but is not valid {}."),
     "changed": _Look("unknown: file changed", "#6650a4", _QUERY, "The file changed, and is not validated again yet."),
     "unchecked": _Look("unknown: not checked", "#5c6670", _QUERY, "It has not been checked yet."),
     "reachable": _Look("reachable", "#1c6391", _ARROW, "It answers. Its contents are not validated."),
-    "usable": _Look("usable", "#1e7145", _TICK, "The file can be fetched, and is valid RDF."),
+    "usable": _Look("usable", "#1e7145", _TICK, "The file can be fetched, and is valid {}."),
     "unmonitored": _Look("not monitored", "#5c6670", _DASH, "No monitored catalogue declares this URL."),
+    # Only for datasets.
+    "unusable": _Look("unusable", "#b3261e", _CROSS),
+    "partly": _Look("partly usable", "#8a5a00", _MARK),
+    "unknown": _Look("unknown", "#5c6670", _QUERY),
+}
+# While it fails within grace, nothing may say that it can be fetched.
+_WHEN_LAST_FETCHED = {
+    "invalid": "When it was last fetched, the file was not valid {}.",
+    "reachable": "It used to answer. Its contents are not validated.",
+    "usable": "When it was last fetched, the file was valid {}.",
 }
 _RANK = {label: rank for rank, label in enumerate(_LOOKS)}
 
 
 class Badge(Value, frozen=True, kw_only=True):
-    """The worst of the distributions at a URL, ready to show."""
+    """The worst of the distributions at a URL, or the health of a dataset, ready to show."""
 
-    url: str
+    url: str | None = None
+    dataset: str | None = None
     id: str | None = None
     state: State
     label: BadgeLabel
@@ -65,6 +79,7 @@ def badge_of(url: str, statuses: Sequence[Status]) -> Badge:
     worst = min(statuses, key=_badness, default=None)
     label: BadgeLabel = worst.label if worst else "unmonitored"
     look, shallow = _LOOKS[label], bool(worst and worst.usability.shallow)
+    probe = worst.reachability if worst else None
     return Badge(
         url=url,
         id=worst.id if worst else None,
@@ -74,8 +89,32 @@ def badge_of(url: str, statuses: Sequence[Status]) -> Badge:
         text=f"{look.text} (shallow)" if shallow else look.text,
         colour=look.colour,
         icon=look.icon,
-        explanation=" ".join([look.meaning, *(_particulars(worst) if worst else ())]),
-        checked_at=worst.reachability.checked_at if worst and worst.reachability else None,
+        explanation=" ".join(_explanation(worst, statuses)) if worst else look.meaning,
+        checked_at=probe.checked_at if probe and label != "unchecked" else None,
+    )
+
+
+def dataset_badge_of(iri: str, dataset: DatasetHealth | None) -> Badge:
+    label: BadgeLabel = dataset.health if dataset else "unmonitored"
+    look, explanation = _LOOKS[label], "No monitored catalogue declares a distribution of this dataset."
+    if dataset:
+        counts = {
+            "usable": dataset.usable,
+            "unusable": dataset.unusable,
+            "without a verdict": dataset.total - dataset.usable - dataset.unusable,
+        }
+        parts = ", ".join(f"{count:,} {words}" for words, count in counts.items() if count)
+        explanation = f"This dataset has {counted(dataset.total, 'distribution')}: {parts}."
+        if dataset.failing:
+            explanation += f" Recent checks of {dataset.failing:,} failed, which may pass."
+    return Badge(
+        dataset=iri,
+        state="usable" if label == "usable" else "unusable" if label == "unusable" else "unknown",
+        label=label,
+        text=look.text,
+        colour=look.colour,
+        icon=look.icon,
+        explanation=explanation,
     )
 
 
@@ -83,45 +122,33 @@ def shield_of(badge: Badge) -> Shield:
     return Shield(message=badge.text, color=badge.colour.removeprefix("#"))
 
 
-def svg_of(badge: Badge) -> bytes:
-    return _svg(badge.text, badge.colour, badge.icon)
-
-
 def _badness(status: Status) -> tuple[int, bool]:
-    # A fault found in the whole file is surer than one found in its start, and so is a clean bill.
+    # A fault found in the whole file is surer than one found in its start, and the same holds for finding none.
     return _RANK[status.label], status.usability.shallow != (status.label == "usable")
 
 
-def _particulars(status: Status) -> list[str]:
-    probe, sentences = status.reachability, []
+def _explanation(status: Status, at_url: Sequence[Status]) -> Iterator[str]:
+    probe, name = status.reachability, _format_of(status)
+    is_failing = bool(probe and probe.reachable and probe.failing_since)
+    if status.label == "unchecked" and probe:
+        yield f"The monitor could not check it. {probe.message or ''}".strip()
+        return
+    if status.problem == "content-type-mismatch":
+        yield "It does not serve what the catalogue declares."
+    elif is_failing and status.label in _WHEN_LAST_FETCHED:
+        yield _WHEN_LAST_FETCHED[status.label].format(name)
+    else:
+        yield _LOOKS[status.label].meaning.format(name)
     if status.usability.shallow:
-        sentences.append("This rests on a quick look at the start of the file.")
+        yield "This rests on a quick look at the start of the file."
     if status.message:
-        sentences.append(status.message)
-    if probe and probe.reachable and probe.failing_since:
-        sentences.append(f"Recent checks failed, which may pass: {probe.message}")
-    return sentences
+        yield status.message
+    if probe and is_failing:
+        yield f"Recent checks failed, which may pass: {probe.message}"
+    if len({one.label for one in at_url}) > 1:
+        declared = NAMES.get(status.media_type or "", status.media_type or "no type")
+        yield f"This URL is declared in {len(at_url)} ways. The badge shows the worst, with {declared}."
 
 
-@cache
-def _svg(text: str, colour: str, icon: str) -> bytes:
-    # textLength fits the words to these widths, whichever font the reader has.
-    caption_width, text_width = _width(CAPTION), _width(text)
-    split = caption_width + 12
-    width = split + text_width + 28
-    return (
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="20" viewBox="0 0 {width} 20" role="img" '
-        f'aria-label="{CAPTION}: {text}"><title>{CAPTION}: {text}</title>'
-        f'<rect width="{width}" height="20" rx="3" fill="{colour}"/>'
-        f'<path d="M3 0H{split}V20H3a3 3 0 0 1-3-3V3a3 3 0 0 1 3-3" fill="#39424c"/>'
-        f'<path transform="translate({split + 5} 4)" d="{icon}" fill="none" stroke="#fff" stroke-width="1.7" '
-        'stroke-linecap="round" stroke-linejoin="round"/>'
-        '<g fill="#fff" font-family="Verdana,DejaVu Sans,sans-serif" font-size="11">'
-        f'<text x="6" y="14" textLength="{caption_width}">{CAPTION}</text>'
-        f'<text x="{split + 21}" y="14" textLength="{text_width}">{text}</text></g></svg>'
-    ).encode()
-
-
-def _width(text: str) -> int:
-    """About what Verdana takes at 11 pixels."""
-    return round(sum(3.2 if one in "il" else 4.4 if one in " :()frt" else 9.8 if one in "mw" else 6.6 for one in text))
+def _format_of(status: Status) -> str:
+    return NAMES.get(status.format or status.media_type or "", "RDF" if status.kind == "rdf" else "data")

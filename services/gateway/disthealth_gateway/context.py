@@ -1,46 +1,57 @@
 """What the routes of one gateway share."""
 
 import asyncio
-import time
+from collections.abc import AsyncIterator, Sequence
+from typing import TypeVar
 
 import msgspec
 from msgspec.structs import replace
 
-from disthealth_core.bus.asking import ask, ask_json
+from disthealth.documents import Status
+from disthealth_core.bus import asking
 from disthealth_core.bus.change_feed import Feed
 from disthealth_core.bus.connection import Bus
+from disthealth_core.bus.health import HealthWatch
+from disthealth_core.bus.incidents import IncidentList
 from disthealth_core.bus.selection import Selector
 from disthealth_core.http.web import Web
-from disthealth_core.messages.jobs import Heartbeat
-from disthealth_core.messages.queries import Overview, Search, StatusPage, Summarise
+from disthealth_core.messages.queries import MeasurePeriod, Page, Paged, Query, TraceTrend
 from disthealth_gateway.admission import Admission
 from disthealth_gateway.capacity import Capacity, OpenStreams
-from disthealth_gateway.roster import Roster
 from disthealth_gateway.settings import Checker, GatewaySettings
 
 # Somebody is waiting, and a 503 tells them more than a silence does.
 PATIENCE_S = 1.5
+# For the queries that may have to go through every distribution.
+_LONG_PATIENCE_S = 6.0
 _LOG_READERS = 8
+
+T = TypeVar("T")
 
 
 class Gateway:
-    def __init__(self, bus: Bus, web: Web, settings: GatewaySettings, check: Checker) -> None:
-        self.bus, self.web, self.settings, self.check = bus, web, settings, check
-        self.feed, self.selector, self.admission = Feed(bus), Selector(bus), Admission()
-        self.roster = Roster(settings.expected_services, time.monotonic())
+    def __init__(self, bus: Bus, web: Web, settings: GatewaySettings, check: Checker, watch: HealthWatch) -> None:
+        self.bus, self.web, self.settings, self.check, self.watch = bus, web, settings, check, watch
+        self.feed, self.selector, self.incidents = Feed(bus), Selector(bus), IncidentList()
         self.capacity = Capacity.of_this_process()
-        self.streams = OpenStreams(self.capacity)
+        self.streams, self.admission = OpenStreams(self.capacity), Admission()
         # Each read of the log makes a consumer on the broker.
         self.log_readers = asyncio.Semaphore(_LOG_READERS)
 
-    def hear(self, heartbeat: Heartbeat) -> None:
-        self.roster.hear(heartbeat, time.monotonic())
+    async def ask_json(self, query: Query) -> bytes:
+        """The rollup's answer, which is never older than a change that a stream has just passed on."""
+        return await asking.ask_json(self.bus, replace(query, at_least=self.feed.horizon), _patience_s(query))
 
-    async def search_json(self, search: Search) -> bytes:
-        return await ask_json(self.bus, replace(search, at_least=self.feed.horizon), PATIENCE_S)
+    async def ask(self, query: Query, answer: type[T]) -> T:
+        return msgspec.json.decode(await self.ask_json(query), type=answer)
 
-    async def search(self, search: Search) -> StatusPage:
-        return msgspec.json.decode(await self.search_json(search), type=StatusPage)
+    def pages(self, query: Paged, page_type: type[Page[T]], limit: int) -> AsyncIterator[list[T]]:
+        query = replace(query, limit=limit, at_least=self.feed.horizon)
+        return asking.pages(self.bus, query, page_type, _patience_s(query))
 
-    async def overview(self) -> Overview:
-        return await ask(self.bus, Summarise(at_least=self.feed.horizon), Overview, PATIENCE_S)
+    async def at_urls(self, urls: Sequence[str]) -> list[list[Status]]:
+        return await asking.at_urls(self.bus, urls, self.feed.horizon, PATIENCE_S)
+
+
+def _patience_s(query: Query) -> float:
+    return _LONG_PATIENCE_S if query.q or isinstance(query, MeasurePeriod | TraceTrend) else PATIENCE_S

@@ -48,6 +48,11 @@ class GatewayRequest(Request[Any, Any, Any]):
         return self.client.host if self.client else ""
 
     @property
+    def page_url(self) -> str:
+        """Of the web page, for links in a feed or a report. It has no final slash."""
+        return (self.gateway.settings.public_url or str(self.base_url)).rstrip("/")
+
+    @property
     def token(self) -> TokenState:
         scheme, _, given = self.headers.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer" or not given.strip():
@@ -125,7 +130,7 @@ def visitable(url: str, web: Web) -> Source:
     if not target.is_url:
         raise ProblemError(422, "`url` must start with https:// or http://.")
     try:
-        host = web.visit(target.location).url.host
+        host = web.visit(target.location).url.host or ""
     except RequestFailedError as failure:
         raise ProblemError(422, str(failure)) from None
     if not web.settings.allow_private and _is_plainly_private(host):

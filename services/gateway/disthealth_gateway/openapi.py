@@ -1,7 +1,8 @@
 """The OpenAPI 3.1 document. Litestar derives it from the handlers; our query strings and refusals are added here.
 
 A handler says more through these options: `needs_bus` (true unless given), `refusals` (reasons by status, beyond
-those that follow from its signature), `stream_of` (the type of a stream's items) and `openapi` (keys of its operation).
+those that follow from its signature), `also_as` (further media types), `stream_of` (the type of a stream's items)
+and `openapi` (keys of its operation).
 """
 
 from collections.abc import Iterator, Mapping
@@ -58,6 +59,8 @@ def _complete(document: Json, app: Litestar) -> Json:
             operation["responses"].pop("400", None)
             for status, why in sorted(dict(_refusals(handler, route.path_format)).items()):
                 operation["responses"][str(status)] = {"description": why, "content": problem}
+            for media_type in handler.opt.get("also_as", ()):
+                operation["responses"]["200"]["content"][media_type] = {"schema": {"type": "string"}}
             if item := handler.opt.get("stream_of"):
                 # OpenAPI 3.1 has no word for a stream's items. This is the one that 3.2 adds, as an extension.
                 operation["responses"]["200"]["content"][handler.media_type]["schema"]["x-itemSchema"] = schema_of(item)

@@ -22,15 +22,10 @@ HEAD_S = 30.0
 # A client whose socket buffers stay full this long is dropped.
 STALLED_S = 10.0
 _STOP_S = 0.5
-_POLICY = (
-    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
-    "base-uri 'none'; form-action 'self'; frame-ancestors 'none'; require-trusted-types-for 'script'"
-)
 _ON_EVERY_ANSWER = [
     # No cookie or other ambient credential is ever used, so another origin can do nothing that curl cannot.
     ("Access-Control-Allow-Origin", "*"),
     ("Access-Control-Expose-Headers", "ETag, Retry-After"),
-    ("Content-Security-Policy", _POLICY),
     ("Referrer-Policy", "no-referrer"),
     ("X-Content-Type-Options", "nosniff"),
 ]

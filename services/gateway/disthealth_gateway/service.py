@@ -5,15 +5,13 @@ import errno
 import socket
 
 from disthealth.errors import DisthealthError
-from disthealth_core.bus import names
 from disthealth_core.bus.connection import Bus
-from disthealth_core.bus.heartbeat import beat, heartbeat_in, instance_name, listening
-from disthealth_core.bus.lease import Lease
+from disthealth_core.bus.health import HealthWatch
+from disthealth_core.bus.heartbeat import beat, instance_name
 from disthealth_core.http.web import Web
 from disthealth_core.messages.jobs import Heartbeat
 from disthealth_gateway.app import application
 from disthealth_gateway.context import Gateway
-from disthealth_gateway.delivery import WebhookSender
 from disthealth_gateway.server import BACKLOG, serve
 from disthealth_gateway.settings import Checker, GatewaySettings
 
@@ -35,15 +33,13 @@ def listen(host: str, port: int) -> socket.socket:
     return listener
 
 
-async def run(bus: Bus, web: Web, listener: socket.socket, settings: GatewaySettings, check: Checker) -> None:
+async def run(
+    bus: Bus, web: Web, listener: socket.socket, settings: GatewaySettings, check: Checker, watch: HealthWatch
+) -> None:
     """Serves until it is cancelled, and then closes the listener."""
-    gateway = Gateway(bus, web, settings, check)
-    lease = Lease(bus, "webhooks")
-    async with (
-        listening(bus, names.HEARTBEAT, lambda message: gateway.hear(heartbeat_in(message))),
-        asyncio.TaskGroup() as group,
-    ):
+    gateway = Gateway(bus, web, settings, check, watch)
+    async with asyncio.TaskGroup() as group:
         group.create_task(serve(application(gateway), listener, gateway.capacity.connections))
         group.create_task(gateway.feed.run())
-        group.create_task(lease.run(WebhookSender(gateway, lease).run))
+        group.create_task(watch.run())
         group.create_task(beat(bus, lambda: Heartbeat(service="gateway", instance=instance_name())))

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from disthealth.documents import Status
 from disthealth_core.messages.sources import Source
 
-# The strict path on a URL or a pasted description: first the number of distributions, then each Status.
-Checker = Callable[[Source | bytes], AsyncGenerator[int | Status, None]]
+# The strict path on a URL or a pasted description, deep or not: the number of distributions, then each Status.
+Checker = Callable[[Source | bytes, bool], AsyncGenerator[int | Status, None]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,5 +15,5 @@ class GatewaySettings:
     # With an empty token, nobody may write.
     token: str = field(repr=False)
     public_check: bool = False
-    # Health fails while one of these has no instance at work.
-    expected_services: tuple[str, ...] = ()
+    # Where others reach the web page. Without it, links use the address that the request came to.
+    public_url: str | None = None

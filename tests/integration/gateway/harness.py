@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 import httpx
 
 from disthealth_core.bus import asking, names
+from disthealth_core.bus.health import HealthWatch
 from disthealth_core.bus.log import append, last_position
 from disthealth_core.http.web import Web, WebSettings
 from disthealth_core.messages.queries import Search, StatusPage
@@ -28,12 +29,12 @@ def status_after(declared, *events):
     return status_of(ledger.records[declared.id])
 
 
-async def no_check(subject):
+async def no_check(subject, deep):
     yield 0
 
 
 @asynccontextmanager
-async def serving(bus, *, check=no_check, allow_private=True, port=0, **settings):
+async def serving(bus, *, check=no_check, allow_private=True, port=0, expected_services=(), **settings):
     """Gives a client for the gateway."""
     settings = service.GatewaySettings(**{"token": TOKEN, **settings})
     with service.listen("127.0.0.1", port) as listener:
@@ -42,7 +43,7 @@ async def serving(bus, *, check=no_check, allow_private=True, port=0, **settings
             Web(WebSettings(allow_private=allow_private)) as web,
             # The tests speak plain HTTP, and loading the certificates would take longer than most of them.
             httpx.AsyncClient(base_url=url, timeout=30, verify=False) as client,
-            running(service.run(bus, web, listener, settings, check)),
+            running(service.run(bus, web, listener, settings, check, HealthWatch(bus, expected_services))),
         ):
             await client.options("/")
             yield client

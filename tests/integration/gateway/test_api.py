@@ -1,25 +1,22 @@
 """Reading and writing over HTTP, and what bad requests get."""
 
 import asyncio
-import csv
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
 import msgspec
 import pytest
-from msgspec.structs import replace
 
 from disthealth.documents import Dataset, ImportOutcome
 from disthealth.errors import DisthealthError
 from disthealth_core.bus import names
 from disthealth_core.bus.log import entry_at
-from disthealth_core.bus.sources import SOURCES
+from disthealth_core.bus.sources import READINGS, SOURCES
 from disthealth_core.messages.jobs import Recheck
+from disthealth_core.messages.sources import Doubt, Reading
 from disthealth_gateway import service
-from disthealth_gateway.availability import availability
-from tests.integration.gateway.harness import BEARER, DUMP, flap, happen, refusal, serving
-from tests.support.events import declaration, probed, registered, withdrawn
+from tests.integration.gateway.harness import BEARER, DUMP, happen, refusal, serving
+from tests.support.events import declaration, probed, registered
 
-NOON = datetime(2026, 3, 30, 12, tzinfo=UTC)
 UNKNOWN_ID = "0" * 20
 
 
@@ -45,64 +42,35 @@ async def test_lists_filter_and_page(bus, client):
     assert await found(url="http://host0.example.org/2") == [2]
     summary = (await client.get("/api/summary")).json()
     assert summary["states"] == {"usable": 4, "unusable": 2, "unknown": 0}
-    assert summary["publishers"][0] == {"name": "Museum", "total": 4, "unusable": 2}
+    assert summary["publishers"][0] == {"name": "Museum", "total": 4, "unusable": 2, "usable": 2}
     assert (await client.get("/api/trend")).json()["items"][-1]["labels"] == {"usable": 4, "unreachable": 2}
 
 
-async def test_the_export_has_every_page_and_no_formula(bus, client):
-    declared = [declaration(f"http://127.0.0.1/{n:03}", datasets=(Dataset(title="=1+1, é"),)) for n in range(300)]
-    await happen(bus, *map(registered, declared), probed(declared[0]))
-    rows = list(
-        csv.DictReader(
-            (await client.get("/api/distributions.csv?label=unchecked")).content.decode("utf-8-sig").splitlines()
-        )
-    )
-    assert [(row["url"], row["dataset"]) for row in rows] == [(one.url, "'=1+1, é") for one in declared[1:]]
+async def test_every_filter_has_a_total_and_holds_for_the_summary_and_the_trend(bus, client):
+    await declare_six(bus)
+    await happen(bus, probed(declaration("http://host1.example.org/1"), "server-error"))
+    for query, total in {
+        "": 6,
+        "q=museum&host=host0.example.org": 2,
+        "failing=true": 1,
+        "publisher=Archive": 2,
+    }.items():
+        listed, summary = [(await client.get(f"/api/{name}?{query}")).json() for name in ("distributions", "summary")]
+        assert (listed["total"], summary["total"]) == (total, total)
+    assert (await client.get("/api/trend?publisher=Archive")).json()["items"][-1]["labels"] == {"usable": 2}
 
 
-async def test_history_outlives_a_withdrawal_and_pages_backwards(bus, client):
-    await happen(bus, registered(DUMP))
-    path = f"/api/distributions/{DUMP.id}"
-    assert (await client.get(path)).json()["label"] == "unchecked"
-    assert (await client.get(f"{path}/history")).json() == {"items": [], "earlier": 0}
-    await flap(bus, 3)
-    await flap(bus, 1, declared=declaration("http://127.0.0.1/other"))
-    await happen(bus, withdrawn(DUMP))
+async def test_publishers_hosts_datasets_and_news(bus, client):
+    async def listed(path, *keys):
+        return [tuple(one[key] for key in keys) for one in (await client.get(f"/api/{path}")).json()["items"]]
 
-    async def history(**parameters):
-        answer = (await client.get(f"{path}/history", params=parameters)).json()
-        return [change["data"]["sequence"] for change in answer["items"]], answer["earlier"]
-
-    assert refusal(await client.get(path)) == 404
-    assert await history() == ([1, 2, 3, 5], 0)
-    assert await history(limit=2) == ([3, 5], 2)
-    assert await history(limit=2, before=3) == ([1, 2], 0)
-
-
-@pytest.mark.parametrize(
-    ("hours_ago", "share", "today"),
-    [
-        ({}, None, None),
-        ({10: True}, 1, 1),
-        ({24: True, 6: False, 5: False, 4: False, 3: True}, 21 / 24, 9 / 12),
-        ({48: False, 12: True}, 12 / 48, 1),
-        ({2000: False, 12: True}, 12 / (29 * 24 + 12), 1),
-        ({4: True, -30: False}, 1, 1),
-    ],
-)
-def test_availability_is_a_share_of_time_not_of_probes(hours_ago, share, today):
-    found = availability([(NOON - timedelta(hours=hours), ok) for hours, ok in hours_ago.items()], NOON)
-    assert (found.share, found.days[-1].share) == pytest.approx((share, today), abs=1e-6)
-    assert (len(found.days), found.days[-1].date) == (30, NOON.date())
-
-
-async def test_a_probe_that_we_gave_up_does_not_count_against_availability(bus, client):
-    probes = {4: probed(DUMP), 3: probed(DUMP, "rate-limited"), 1: probed(DUMP, "server-error")}
-    now = datetime.now(UTC)
-    await happen(bus, registered(DUMP), *(replace(one, time=now - timedelta(days=n)) for n, one in probes.items()))
-    found = (await client.get(f"/api/distributions/{DUMP.id}/availability")).json()
-    assert found["share"] == pytest.approx(0.75, abs=0.01)
-    assert [sum(day[count] for day in found["days"]) for count in ("probes", "failures")] == [2, 1]
+    await declare_six(bus)
+    assert await listed("publishers", "name", "total", "unusable") == [("Museum", 4, 2), ("Archive", 2, 0)]
+    assert await listed("publishers?sort=name&limit=1", "name") == [("Archive",)]
+    assert await listed("hosts?q=host1&publisher=Museum", "name", "total") == [("host1.example.org", 2)]
+    assert await listed("datasets", "iri", "health") == [("urn:Archive", "usable"), ("urn:Museum", "partly")]
+    assert await listed("datasets?iri=urn:Museum", "total") == await listed("datasets?health=partly", "total") == [(4,)]
+    assert await listed("news?limit=1", "kind", "url") == [("broken", "http://host1.example.org/3")]
 
 
 async def test_bad_reads_get_a_problem(client):
@@ -112,7 +80,12 @@ async def test_bad_reads_get_a_problem(client):
         "/api/distributions?state=usable&state=unknown": 400,
         "/api/changes/stream?after=-1": 400,
         f"/api/changes?after={10**30}": 400,
+        **{f"/api/{name}?publisherr=x": 400 for name in ("summary", "trend", "datasets", "hosts", "news", "incidents")},
+        **{f"{path}?publisherr=x": 400 for path in ("/feed.atom", "/api/report", "/api/quality.ttl")},
+        **{f"/api/report?{query}": 400 for query in ("days=0", "days=nan", "days=9999", "format=pdf")},
         "/badge.svg": 400,
+        "/badge.svg?url=x&dataset=y": 400,
+        "/api/badges": 400,
         f"/badge.json?url={'x' * 9000}": 400,
         **{f"/api/distributions/{one}/history": 404 for one in (UNKNOWN_ID, "*", "%3E", "a%20b", f"{UNKNOWN_ID}%0A")},
         f"/api/distributions/{UNKNOWN_ID}/availability": 404,
@@ -194,6 +167,15 @@ async def test_a_source_is_a_public_url_and_its_password_is_not_shown(bus):
     assert [source.login for source in (await SOURCES.all(bus)).values()] == ["me:hunter2"]
     assert [source["location"] for source in listed.json()["items"]] == ["https://example.org/c"]
     assert "hunter2" not in added.text + listed.text
+
+
+async def test_a_source_in_doubt_is_shown_and_a_key_in_its_query_is_not(bus, client):
+    await client.post("/api/sources", json={"url": "https://example.org/c?api_key=hunter2"}, headers=BEARER)
+    ((key, source),) = (await SOURCES.all(bus)).items()
+    doubt = Doubt(since=datetime.now(UTC), missing=90, readings=1, readings_needed=3)
+    await READINGS.put(bus, key, Reading(location=source.location, in_doubt=doubt))
+    listed = await client.get("/api/sources")
+    assert (listed.json()["items"][0]["inDoubt"]["missing"], "hunter2" in listed.text) == (90, False)
 
 
 async def test_other_origins_may_read_and_pages_carry_a_policy(client):

@@ -4,6 +4,9 @@ import asyncio
 import json
 from contextlib import ExitStack
 
+from msgspec.structs import replace
+
+from disthealth.documents import Notice
 from disthealth.errors import SourceError
 from disthealth_core.messages.sources import Source
 from disthealth_gateway.admission import AT_ONCE, IN_ALL, PER_CLIENT, Admission
@@ -22,8 +25,9 @@ class Checker:
     def __init__(self, total=2):
         self.total, self.given, self.closed, self.go_on = total, [], 0, asyncio.Event()
 
-    async def __call__(self, subject):
+    async def __call__(self, subject, deep):
         self.given.append(subject)
+        self.deep = deep
         try:
             if subject == b"nonsense":
                 raise SourceError("The description has a syntax error on line 1.")
@@ -60,7 +64,44 @@ async def test_a_url_is_a_source_and_any_other_json_a_description(bus, site):
         assert refusal(await client.post("/api/check", content=b" \n")) == 422
         assert checker.given == [Source(location=site.url), description]
         unreadable = await client.post("/api/check", content=b"nonsense")
-        assert (refusal(unreadable), "line 1" in unreadable.json()["detail"]) == (422, True)
+        assert (refusal(unreadable), unreadable.json()["line"]) == (422, 1)
+
+
+async def test_the_last_line_counts_what_was_skipped_warned_of_or_seen_in_part(bus):
+    async def check(subject, deep):
+        warned = replace(GOOD, warnings=(Notice(code="untidy", message="Rows are ragged."),))
+        for result in (4, GOOD, warned, GONE, status_after(DUMP, probed(DUMP, "rate-limited"))):
+            yield result
+
+    async with serving(bus, check=check) as client:
+        last = json.loads((await client.post("/api/check", content=b"x", headers=BEARER)).text.splitlines()[-1])
+    assert (last["skipped"], last["warnings"], last["shallow"]) == (1, 1, 2)
+
+
+async def test_whole_files_are_checked_only_for_the_token_and_a_wrong_token_is_told_from_none(bus):
+    checker, found = Checker(), []
+    checker.go_on.set()
+    async with serving(bus, check=checker, public_check=True) as client:
+        for headers in ({}, {"Authorization": "Bearer mistyped"}, BEARER):
+            about = (await client.get("/api/about", headers=headers)).json()
+            answers = [await client.post(f"/api/check?deep={deep}", content=b"x", headers=headers) for deep in (0, 1)]
+            found.append((about["token"], about["check"]["deep"], *(answer.status_code for answer in answers)))
+    assert found == [("none", False, 200, 401), ("wrong", False, 401, 401), ("valid", True, 200, 200)]
+    assert (about["publicCheck"], checker.deep) == (True, True)
+
+
+async def test_a_slow_check_shows_that_it_is_alive_when_asked_to(bus, monkeypatch):
+    monkeypatch.setattr(route, "HEARTBEAT_S", 0.02)
+    checker, seen = Checker(), []
+    async with (
+        serving(bus, check=checker) as client,
+        client.stream("POST", "/api/check?heartbeat=true", content=b"x", headers=BEARER) as answer,
+    ):
+        async for line in answer.aiter_lines():
+            seen.append(json.loads(line)["type"])
+            if seen[-1] == "waiting":
+                checker.go_on.set()
+    assert [kind for kind in seen if kind != "waiting"] == ["started", "result", "result", "finished"]
 
 
 async def test_the_work_stops_when_the_client_leaves(bus):
@@ -72,7 +113,7 @@ async def test_the_work_stops_when_the_client_leaves(bus):
 
 
 async def test_a_check_that_takes_too_long_says_so_in_its_last_line(bus, monkeypatch):
-    monkeypatch.setattr(route, "PUBLIC", route.PUBLIC._replace(seconds=0.1))
+    monkeypatch.setattr(route, "PUBLIC", replace(route.PUBLIC, seconds=0.1))
     async with serving(bus, check=Checker(), public_check=True) as client:
         lines = (await client.post("/api/check", content=b"x")).text.splitlines()
     assert [json.loads(line)["type"] for line in lines] == ["started", "result", "stopped"]

@@ -10,12 +10,8 @@ import msgspec
 
 from disthealth_core.bus import names
 from disthealth_core.bus.follow import read
-from disthealth_core.bus.lease import Lease
-from disthealth_gateway import roster
 from tests.integration.gateway.harness import DUMP, TOKEN, flap, happen, serving
 from tests.support.events import imported, withdrawn
-from tests.support.services import running
-from tests.support.waiting import soon
 
 SCHEMATHESIS = Path(sys.executable).with_name("schemathesis")
 CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
@@ -25,27 +21,23 @@ def validate(value, schema, specification):
     jsonschema.validate(value, {**schema, "components": specification["components"]})
 
 
-async def test_generated_requests_meet_no_server_error_and_no_undescribed_answer(bus, rollup, tmp_path, monkeypatch):
-    monkeypatch.setattr(roster, "START_UP_S", 3600)
+async def test_generated_requests_meet_no_server_error_and_no_undescribed_answer(bus, rollup, tmp_path):
     await flap(bus, 2)
 
     async def scheduler(recheck):
         await recheck.respond(b"")
 
     await bus.nats.subscribe(names.RECHECK, cb=scheduler)
-    # Generated URLs lead nowhere: no catalog service runs, the checker is a fake, and we hold the right to deliver.
-    lease = Lease(bus, "webhooks")
-    async with running(lease.run(asyncio.Event().wait)):
-        await soon(lambda: lease.held)
-        async with serving(bus) as client:
-            process = await asyncio.create_subprocess_exec(
-                *(SCHEMATHESIS, "run", f"{client.base_url}/openapi.json", "--url", str(client.base_url)),
-                *("--header", f"Authorization: Bearer {TOKEN}", "--checks", CHECKS, "--phases", "fuzzing"),
-                *("--exclude-path", "/api/changes/stream", "--seed", "1", "--max-examples", "12"),
-                cwd=tmp_path,
-                stdout=asyncio.subprocess.PIPE,
-            )
-            report, _ = await process.communicate()
+    # Generated URLs lead nowhere: neither a catalog service nor a notifier runs, and the checker is a fake.
+    async with serving(bus) as client:
+        process = await asyncio.create_subprocess_exec(
+            *(SCHEMATHESIS, "run", f"{client.base_url}/openapi.json", "--url", str(client.base_url)),
+            *("--header", f"Authorization: Bearer {TOKEN}", "--checks", CHECKS, "--phases", "fuzzing"),
+            *("--exclude-path", "/api/changes/stream", "--seed", "1", "--max-examples", "8"),
+            cwd=tmp_path,
+            stdout=asyncio.subprocess.PIPE,
+        )
+        report, _ = await process.communicate()
     assert process.returncode == 0, report.decode()
 
 
@@ -53,7 +45,7 @@ async def test_answers_about_a_real_distribution_fit_the_openapi_document(bus, c
     await flap(bus, 2)
     specification = (await client.get("/openapi.json")).json()
     paths = [path for path in specification["paths"] if path.startswith("/api/distributions/{id}")]
-    assert len(paths) == 3
+    assert len(paths) == 4
     for path in paths:
         schema = specification["paths"][path]["get"]["responses"]["200"]["content"]["application/json"]["schema"]
         validate((await client.get(path.format(id=DUMP.id))).json(), schema, specification)

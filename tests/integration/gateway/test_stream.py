@@ -52,6 +52,23 @@ async def test_a_client_that_heard_no_change_still_knows_where_to_resume(bus, cl
         assert await anext(stream.response.aiter_raw()) == b"retry: 1000\nid: 3\n\n"
 
 
+async def test_a_heartbeat_comes_only_when_asked_for_and_while_changes_would_be_heard(broker, bus, monkeypatch):
+    monkeypatch.setattr(feed, "NUDGE_S", 0.05)
+    beat = b'event: heartbeat\ndata: {"sequence":0}\n\n'
+    async with serving(bus) as client, streaming(client, heartbeat=True) as asked, streaming(client) as plain:
+        chunks, plain_chunks = asked.response.aiter_raw(), plain.response.aiter_raw()
+        assert (await anext(chunks)).startswith(b"retry: 1000\nid: 0\n" + beat)
+        while beat not in await anext(chunks):
+            assert b"data" not in await anext(plain_chunks)
+        monkeypatch.setattr(feed, "_CURRENT_S", 0.1)
+        broker.stop()
+        while beat in await anext(chunks):
+            assert b"data" not in await anext(plain_chunks)
+        await chunks.aclose()
+        await plain_chunks.aclose()
+        broker.start()
+
+
 async def test_a_client_far_behind_is_served_from_the_log_while_more_arrives(bus, monkeypatch):
     monkeypatch.setattr(feed, "KEPT", 5)
     monkeypatch.setattr(feed, "PAGE", 7)

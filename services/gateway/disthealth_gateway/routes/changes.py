@@ -1,8 +1,7 @@
-"""Changes over HTTP: as a stream of server-sent events, as pages, and as one distribution's history."""
+"""Changes over HTTP: as a stream of server-sent events, and as pages."""
 
 import re
 import time
-from collections import deque
 from collections.abc import AsyncGenerator
 from typing import Annotated
 
@@ -13,20 +12,17 @@ from disthealth.documents import Change
 from disthealth.rule import Value
 from disthealth_core.bus import names
 from disthealth_core.bus.change_feed import NUDGE_S
-from disthealth_core.bus.follow import read
-from disthealth_core.bus.log import Entry, last_position
+from disthealth_core.bus.log import last_position
 from disthealth_core.bus.selection import Selection
-from disthealth_core.messages.events import decode_change, encode
-from disthealth_core.messages.queries import MAX_PAGE
-from disthealth_gateway.inputs import GatewayRequest, Id, QueryString
+from disthealth_core.messages.events import encode
+from disthealth_core.messages.queries import Limit
+from disthealth_gateway.inputs import GatewayRequest, QueryString
 from disthealth_gateway.problems import ProblemError
 from disthealth_gateway.responses import encoded, streamed
-from disthealth_gateway.routes.distributions import status_by_id
 
 EVENT_STREAM = "text/event-stream"
 
 Sequence = Annotated[int, Meta(ge=0, le=2**53)]
-Limit = Annotated[int, Meta(ge=1, le=MAX_PAGE)]
 
 
 class Subscription(Selection, frozen=True, kw_only=True):
@@ -39,21 +35,10 @@ class ChangeRange(Value, frozen=True, kw_only=True, forbid_unknown_fields=True):
     limit: Limit = 100
 
 
-class Past(Value, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    before: Annotated[Sequence | None, Meta(description="Only changes before this sequence.")] = None
-    limit: Limit = MAX_PAGE
-
-
 class Changes(Value, frozen=True, kw_only=True):
     """Oldest first."""
 
     items: list[Change]
-
-
-class History(Changes, frozen=True, kw_only=True):
-    """The latest changes, oldest first. `earlier` counts those left out."""
-
-    earlier: int
 
 
 @get(
@@ -78,24 +63,6 @@ async def list_changes(request: GatewayRequest, query_string: QueryString[Change
     after = max(end - query_string.limit, 0) if query_string.after is None else query_string.after
     items = await request.gateway.feed.stored(after, min(after + query_string.limit, end))
     return encoded(encode({"items": [Raw(item.json) for item in items]}))
-
-
-@get("/api/distributions/{id:str}/history")
-async def get_history(request: GatewayRequest, id: Id, query_string: QueryString[Past]) -> History:
-    """The changes of one distribution, also after it was withdrawn."""
-    distribution, found = id, 0
-    until = None if query_string.before is None else query_string.before - 1
-    latest: deque[Entry] = deque(maxlen=query_string.limit)
-    async with request.gateway.log_readers:
-        async for batch in read(
-            request.gateway.bus, names.CHANGES, until=until, subject=f"{names.USABILITY}.*.{distribution}"
-        ):
-            latest += batch
-            found += len(batch)
-    if not found and query_string.before is None:
-        await status_by_id(request.gateway, distribution)
-    changes = [change for entry in latest if (change := decode_change(entry.payload))]
-    return History(items=changes, earlier=found - len(latest))
 
 
 async def _relay(
@@ -133,4 +100,4 @@ def _last_event_id(request: GatewayRequest, otherwise: int | None) -> int | None
     return int(given)
 
 
-ROUTES = (stream_changes, list_changes, get_history)
+ROUTES = (stream_changes, list_changes)

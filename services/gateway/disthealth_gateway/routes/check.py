@@ -1,13 +1,15 @@
 """The strict path on a posted description, with each result sent as it comes."""
 
 import asyncio
+import re
 import time
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable, Coroutine
 from contextlib import aclosing, nullcontext, suppress
-from typing import NamedTuple
+from typing import Annotated
 
 import msgspec
 from litestar import Response, post
+from msgspec import Meta
 
 from disthealth.documents import Status, Summary
 from disthealth.errors import DisthealthError
@@ -16,7 +18,7 @@ from disthealth_core.exports.summary import Counts, Traits
 from disthealth_core.messages.events import DECODING_ERRORS, encode
 from disthealth_core.messages.sources import Source
 from disthealth_gateway.context import Gateway
-from disthealth_gateway.inputs import GatewayRequest, visitable
+from disthealth_gateway.inputs import GatewayRequest, QueryString, visitable
 from disthealth_gateway.problems import Problem, ProblemError
 from disthealth_gateway.responses import streamed
 from disthealth_gateway.routes.commands import Target
@@ -24,15 +26,18 @@ from disthealth_gateway.routes.commands import Target
 JSON_LINES = "application/x-ndjson"
 
 
-class Allowance(NamedTuple):
+HEARTBEAT_S = 5.0
+
+
+class Allowance(Value, frozen=True, kw_only=True):
     body_bytes: int
     distributions: int
     seconds: float
+    deep: Annotated[bool, Meta(description="Whether whole files may be checked.")]
 
 
-PUBLIC = Allowance(body_bytes=1_000_000, distributions=100, seconds=120)
-WITH_TOKEN = Allowance(body_bytes=10_000_000, distributions=20_000, seconds=3600)
-
+PUBLIC = Allowance(body_bytes=1_000_000, distributions=100, seconds=120, deep=False)
+WITH_TOKEN = Allowance(body_bytes=10_000_000, distributions=20_000, seconds=3600, deep=True)
 
 _REQUEST_BODY = {
     "required": True,
@@ -46,25 +51,38 @@ _REFUSALS = {
     401: "The token is wrong, or is missing where it is needed.",
     408: "The body came too slowly.",
     413: "The body, or what it declares, is too large.",
-    422: "The description cannot be read.",
+    422: "The description cannot be read. The member `line` tells where, if that is known.",
     429: "Too many checks without the token. See `Retry-After`.",
 }
+
+
+class CheckOptions(Value, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    deep: Annotated[bool, Meta(description="Download and parse whole files. This needs the token.")] = False
+    heartbeat: Annotated[bool, Meta(description="Send a line of type `waiting` after each 5 s of silence.")] = False
 
 
 class CheckStarted(Value, frozen=True, kw_only=True, tag="started"):
     """The first line: how many distributions the description declares."""
 
     total: int
+    deep: bool = False
 
 
 class CheckResult(Value, frozen=True, kw_only=True, tag="result"):
     status: Status
 
 
+class CheckWaiting(Value, frozen=True, kw_only=True, tag="waiting"):
+    """The check goes on."""
+
+
 class CheckFinished(Value, frozen=True, kw_only=True, tag="finished"):
     """The last line of a check that ran to its end."""
 
     summary: Summary
+    skipped: Annotated[int, Meta(description="How many could not be checked. The result of each says why.")]
+    warnings: Annotated[int, Meta(description="How many of the others have a warning.")]
+    shallow: Annotated[int, Meta(description="How many verdicts rest on the start of a file alone.")]
 
 
 class CheckStopped(Value, frozen=True, kw_only=True, tag="stopped"):
@@ -73,31 +91,36 @@ class CheckStopped(Value, frozen=True, kw_only=True, tag="stopped"):
     problem: Problem
 
 
+CheckLine = CheckStarted | CheckResult | CheckWaiting | CheckFinished | CheckStopped
+
+
 @post(
     "/api/check",
     status_code=200,
     media_type=JSON_LINES,
-    stream_of=CheckStarted | CheckResult | CheckFinished | CheckStopped,
+    stream_of=CheckLine,
     needs_bus=False,
     security=[{}, {"token": []}],
     openapi={"requestBody": _REQUEST_BODY},
     refusals=_REFUSALS,
 )
-async def check_description(request: GatewayRequest) -> Response[str]:
+async def check_description(request: GatewayRequest, query_string: QueryString[CheckOptions]) -> Response[str]:
     """Check a description in any supported syntax, or the one at `{"url": …}`. Gives one JSON value a line."""
-    if request.token == "wrong" or not request.gateway.settings.public_check:
+    gateway, allowance, deep = request.gateway, allowance_of(request), query_string.deep
+    if request.token == "wrong" or (deep and not allowance.deep) or not gateway.settings.public_check:
         await request.require_token()
-    is_trusted = request.token == "valid"
-    allowance = WITH_TOKEN if is_trusted else PUBLIC
-    subject = _subject_of(await request.body_within(allowance.body_bytes), request.gateway)
+    subject = _subject_of(await request.body_within(allowance.body_bytes), gateway)
 
-    async def lines() -> AsyncGenerator[bytes, None]:
-        with nullcontext() if is_trusted else request.gateway.admission.of(request.address, time.monotonic()):
-            async with aclosing(request.gateway.check(subject)) as results:
-                async for line in _report(results, allowance):
-                    yield line
+    async def check(tell: Callable[[CheckLine], None]) -> None:
+        with nullcontext() if request.token == "valid" else gateway.admission.of(request.address, time.monotonic()):
+            async with aclosing(gateway.check(subject, deep)) as results:
+                await _report(results, allowance, deep, tell)
 
-    return await streamed(request, lines(), JSON_LINES)
+    return await streamed(request, _lines(check, HEARTBEAT_S if query_string.heartbeat else None), JSON_LINES)
+
+
+def allowance_of(request: GatewayRequest) -> Allowance:
+    return WITH_TOKEN if request.token == "valid" else PUBLIC
 
 
 def _subject_of(body: bytes, gateway: Gateway) -> Source | bytes:
@@ -108,8 +131,32 @@ def _subject_of(body: bytes, gateway: Gateway) -> Source | bytes:
     return body
 
 
-async def _report(results: AsyncGenerator[int | Status, None], allowance: Allowance) -> AsyncGenerator[bytes, None]:
-    deadline, counts = asyncio.get_running_loop().time() + allowance.seconds, Counts()
+async def _lines(
+    check: Callable[[Callable[[CheckLine], None]], Coroutine[None, None, None]], heartbeat_s: float | None
+) -> AsyncGenerator[bytes, None]:
+    """The check has a task of its own. Litestar cancels a stream again at each await, so it could not clean up."""
+    lines: asyncio.Queue[CheckLine | None] = asyncio.Queue()
+    task = asyncio.create_task(check(lines.put_nowait))
+    task.add_done_callback(lambda _: lines.put_nowait(None))
+    try:
+        # No heartbeat comes before the first line, since an unreadable description must still get its status.
+        line = await lines.get()
+        while line is not None:
+            yield encode(line) + b"\n"
+            try:
+                async with asyncio.timeout(heartbeat_s):
+                    line = await lines.get()
+            except TimeoutError:
+                line = CheckWaiting()
+        await task
+    finally:
+        task.cancel()
+
+
+async def _report(
+    results: AsyncGenerator[int | Status, None], allowance: Allowance, deep: bool, tell: Callable[[CheckLine], None]
+) -> None:
+    deadline = asyncio.get_running_loop().time() + allowance.seconds
 
     async def next_result() -> int | Status | None:
         try:
@@ -118,26 +165,27 @@ async def _report(results: AsyncGenerator[int | Status, None], allowance: Allowa
         except TimeoutError:
             raise ProblemError(422, f"The check was stopped at its limit of {allowance.seconds:g} s.") from None
         except DisthealthError as error:
-            raise ProblemError(422, str(error)) from None
+            line = re.search(r"\bline (\d{1,9})\b", str(error), re.IGNORECASE)
+            raise ProblemError(422, str(error), members=line and {"line": int(line[1])}) from None
 
     total = await next_result()
     assert isinstance(total, int)
     if total > allowance.distributions:
         limit = f"the limit here is {allowance.distributions:,}. `disthealth check` has none"
         raise ProblemError(413, f"The description declares {total:,} distributions, and {limit}.")
-    yield _line(CheckStarted(total=total))
+    tell(CheckStarted(total=total, deep=deep))
+    counts, skipped, warnings, shallow = Counts(), 0, 0, 0
     try:
         while isinstance(status := await next_result(), Status):
             counts.add(Traits.of(status))
-            yield _line(CheckResult(status=status))
+            skipped += status.label == "unchecked"
+            warnings += status.label != "unchecked" and bool(status.warnings)
+            shallow += status.usability.shallow
+            tell(CheckResult(status=status))
     except ProblemError as error:
-        yield _line(CheckStopped(problem=error.problem))
+        tell(CheckStopped(problem=error.problem))
     else:
-        yield _line(CheckFinished(summary=counts.summary()))
-
-
-def _line(progress: Value) -> bytes:
-    return encode(progress) + b"\n"
+        tell(CheckFinished(summary=counts.summary(), skipped=skipped, warnings=warnings, shallow=shallow))
 
 
 ROUTES = (check_description,)

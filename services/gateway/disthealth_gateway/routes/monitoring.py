@@ -1,75 +1,117 @@
-"""The health route and the metrics."""
+"""About the monitor itself: its health, its metrics, and what a caller may do here."""
 
 import asyncio
-import time
 from collections.abc import Awaitable, Callable
-from typing import TypeVar
+from datetime import UTC, datetime
+from importlib.metadata import version
+from typing import Annotated, TypeVar
 
-from litestar import Response, get
+from litestar import get
+from msgspec import Meta, to_builtins
 from prometheus_client import generate_latest
 
+from disthealth.documents import Time
 from disthealth.rule import Value
 from disthealth_core.bus import names
 from disthealth_core.bus.connection import BUS_ERRORS, Bus
 from disthealth_core.bus.log import call, last_position
 from disthealth_core.bus.sources import readings
 from disthealth_core.bus.streams import QUEUES
+from disthealth_core.bus.undelivered import undelivered
 from disthealth_core.bus.webhooks import hooks_with_progress
-from disthealth_gateway.inputs import GatewayRequest
+from disthealth_core.messages.health import ServiceHealth
+from disthealth_core.messages.queries import Overview, Summarise
+from disthealth_gateway.inputs import GatewayRequest, TokenState
 from disthealth_gateway.metrics import Measurements
 from disthealth_gateway.problems import unavailable
-from disthealth_gateway.roster import ServiceHealth
+from disthealth_gateway.routes.check import Allowance, allowance_of
 
 PROMETHEUS_TEXT = "text/plain; version=0.0.4"
 _MEASURE_S = 3.0
+_VERSION = version("disthealth")
 
 T = TypeVar("T")
 
 
-class Health(Value, frozen=True, kw_only=True):
-    services: list[ServiceHealth]
+class HealthAnswer(Value, frozen=True, kw_only=True, omit_defaults=False):
+    services: tuple[ServiceHealth, ...]
+    warnings: Annotated[list[str], Meta(description="What will stop the work unless somebody acts.")]
+    now: Annotated[Time, Meta(description="The gateway's clock, to compare the other times with.")]
+    current_at: Annotated[
+        Time | None, Meta(description="Now, while work is being done. Otherwise, when the last event was logged.")
+    ]
+    failing_since: Time | None
 
 
-@get("/healthz")
-async def get_health(request: GatewayRequest) -> Health:
-    """200 while the broker is reached and each service has an instance at work. Else 503, saying which has not."""
-    services = request.gateway.roster.report(time.monotonic())
-    if failing := [f"{one.service}: {one.trouble}" for one in services if one.state == "failing"]:
-        raise unavailable(" ".join(failing))
-    return Health(services=services)
+class About(Value, frozen=True, kw_only=True, omit_defaults=False):
+    version: str
+    public_check: Annotated[bool, Meta(description="Whether the validator can be used without the token.")]
+    token: Annotated[TokenState, Meta(description="Of the Authorization header of this request.")]
+    check: Annotated[Allowance, Meta(description="The validator's limits for this caller, where it may be used.")]
+
+
+@get("/healthz", needs_bus=False, refusals={503: "Work is not being done. It also has the members of a 200."})
+async def get_health(request: GatewayRequest) -> HealthAnswer:
+    """200 while the work that is due gets done. Otherwise 503, with the cause in `detail`."""
+    health, now = request.gateway.watch.health(), datetime.now(UTC)
+    answer = HealthAnswer(
+        services=health.services,
+        warnings=[warning.message for warning in health.warnings],
+        now=now,
+        current_at=now if health.is_working else health.last_event_at,
+        failing_since=health.failing_since,
+    )
+    if not health.is_working:
+        raise unavailable(health.cause, to_builtins(answer))
+    return answer
+
+
+@get("/api/about", needs_bus=False, security=[{}, {"token": []}])
+async def get_about(request: GatewayRequest) -> About:
+    """The release, whether the token that was sent is right, and what the validator allows."""
+    public_check = request.gateway.settings.public_check
+    return About(version=_VERSION, public_check=public_check, token=request.token, check=allowance_of(request))
 
 
 @get("/metrics", media_type=PROMETHEUS_TEXT, needs_bus=False)
-async def get_metrics(request: GatewayRequest) -> Response[str]:
+async def get_metrics(request: GatewayRequest) -> str:
     """Prometheus metrics. It answers while the broker is down too, with what it still knows."""
-    bus = request.gateway.bus
+    gateway, bus = request.gateway, request.gateway.bus
 
     async def measured(measure: Callable[[], Awaitable[T]]) -> T | None:
         try:
-            async with asyncio.timeout(_MEASURE_S), request.gateway.log_readers:
+            async with asyncio.timeout(_MEASURE_S), gateway.log_readers:
                 return await measure() if bus.nats.is_connected else None
         except BUS_ERRORS:
             return None
 
-    events, overview, queues, failing_sources, failing_webhooks = await asyncio.gather(
-        measured(lambda: last_position(bus, names.EVENTS)),
-        measured(request.gateway.overview),
-        measured(lambda: _queue_depths(bus)),
-        measured(lambda: _failing_sources(bus)),
-        measured(lambda: _failing_webhooks(bus)),
+    (events, overview, queues, sources), (hooks, incidents, waiting) = await asyncio.gather(
+        asyncio.gather(
+            measured(lambda: last_position(bus, names.EVENTS)),
+            measured(lambda: gateway.ask(Summarise(), Overview)),
+            measured(lambda: _queue_depths(bus)),
+            measured(lambda: readings(bus)),
+        ),
+        asyncio.gather(
+            measured(lambda: hooks_with_progress(bus)),
+            measured(lambda: gateway.incidents.newest(bus)),
+            measured(lambda: undelivered(bus)),
+        ),
     )
     measurements = Measurements(
         connected=bus.nats.is_connected,
-        services=request.gateway.roster.report(time.monotonic()),
-        heartbeats=request.gateway.roster.heartbeats(time.monotonic()),
-        open_streams=request.gateway.streams.count,
+        health=gateway.watch.health(),
+        open_streams=gateway.streams.count,
+        most_streams=gateway.capacity.streams,
         overview=overview,
         events=events,
         queues=queues,
-        failing_sources=failing_sources,
-        failing_webhooks=failing_webhooks,
+        sources=sources,
+        undelivered=waiting,
+        deliveries=None if hooks is None else [progress for _, _, progress in hooks],
+        incidents=None if incidents is None else incidents.items,
     )
-    return Response(generate_latest(measurements).decode(), media_type=PROMETHEUS_TEXT)
+    return generate_latest(measurements).decode()
 
 
 async def _queue_depths(bus: Bus) -> dict[str, int]:
@@ -80,12 +122,4 @@ async def _queue_depths(bus: Bus) -> dict[str, int]:
     return depths
 
 
-async def _failing_sources(bus: Bus) -> int:
-    return sum(reading.error is not None for reading in await readings(bus))
-
-
-async def _failing_webhooks(bus: Bus) -> int:
-    return sum(progress.failures > 0 for _, _, progress in await hooks_with_progress(bus))
-
-
-ROUTES = (get_health, get_metrics)
+ROUTES = (get_health, get_about, get_metrics)

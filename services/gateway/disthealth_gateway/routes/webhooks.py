@@ -78,7 +78,7 @@ async def add_webhook(request: GatewayRequest, data: JSONBody[WebhookRequest]) -
 
 @get("/api/webhooks", guards=[token_guard])
 async def list_webhooks(request: GatewayRequest) -> Webhooks:
-    """The webhooks, and how delivery to each goes."""
+    """The webhooks, and how delivery to each goes. One with `delivery.disabledAt` gets nothing more."""
     return Webhooks(items=[_shown(*found) for found in await hooks_with_progress(request.gateway.bus)])
 
 

@@ -1,0 +1,76 @@
+"""The notifier's side of the API: its incidents, and the way out of its mail."""
+
+from typing import Annotated
+
+from litestar import get, post
+from litestar.params import PathParameter
+from msgspec import Meta
+
+from disthealth.rule import Value
+from disthealth_core.bus import unsubscribing
+from disthealth_core.messages.incidents import IncidentKind, Incidents
+from disthealth_core.messages.queries import Limit, Text
+from disthealth_gateway.inputs import GatewayRequest, QueryString
+from disthealth_gateway.problems import ProblemError
+from disthealth_gateway.responses import HTML, plain_page
+
+MailToken = Annotated[str, PathParameter(description="From the link in a mail.")]
+_UNSUBSCRIBE = f"{unsubscribing.UNSUBSCRIBE_PATH}/{{token:str}}"
+_UNKNOWN = "No mail carried this link. Check that all of it was copied."
+
+
+class IncidentListing(Value, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    open: Annotated[bool | None, Meta(description="Only those that last, or only those that are over.")] = None
+    kind: IncidentKind | None = None
+    host: Annotated[Text | None, Meta(description="A host, as named in the summary.")] = None
+    limit: Limit = 100
+    cursor: Annotated[
+        Annotated[int, Meta(ge=0, le=2**53)] | None, Meta(description="The `next` of the page before.")
+    ] = None
+
+
+class Choice(Value, frozen=True, kw_only=True):
+    """Other parameters are let through: mail services add their own."""
+
+    undo: Annotated[bool, Meta(description="Get the mail again.")] = False
+
+
+@get("/api/incidents")
+async def list_incidents(request: GatewayRequest, query_string: QueryString[IncidentListing]) -> Incidents:
+    """Hosts that are down, sources that fail, and the monitor's own troubles, newest first."""
+    return await request.gateway.incidents.newest(
+        request.gateway.bus,
+        is_open=query_string.open,
+        kind=query_string.kind,
+        host=query_string.host,
+        limit=query_string.limit,
+        before=query_string.cursor,
+    )
+
+
+@get(_UNSUBSCRIBE, media_type=HTML, refusals={404: _UNKNOWN})
+async def offer_to_unsubscribe(request: GatewayRequest, token: MailToken) -> str:
+    """A page with a button. It changes nothing, since mail scanners open every link."""
+    if not await unsubscribing.is_known_token(request.gateway.bus, token):
+        raise ProblemError(404, _UNKNOWN)
+    return plain_page("Unsubscribe", "Stop the mail about the health of your data?", _button("Unsubscribe", undo=False))
+
+
+@post(_UNSUBSCRIBE, status_code=200, media_type=HTML, refusals={404: _UNKNOWN})
+async def unsubscribe(request: GatewayRequest, token: MailToken, query_string: QueryString[Choice]) -> str:
+    """Stop the mail to the address that got this link, in one click (RFC 8058). The body is not looked at."""
+    act = unsubscribing.resubscribe if query_string.undo else unsubscribing.unsubscribe
+    if not await act(request.gateway.bus, token):
+        raise ProblemError(404, _UNKNOWN)
+    if query_string.undo:
+        return plain_page("You are subscribed again", "You will get a mail when there is news about your data.")
+    return plain_page(
+        "You are unsubscribed", "No more mail will be sent to you.", _button("Subscribe again", undo=True)
+    )
+
+
+def _button(label: str, *, undo: bool) -> str:
+    return f'<form method="post" action="?undo={str(undo).lower()}"><button>{label}</button></form>'
+
+
+ROUTES = (list_incidents, offer_to_unsubscribe, unsubscribe)
