@@ -8,6 +8,7 @@ from itertools import pairwise
 
 import pytest
 
+from disthealth_core.http import robots
 from disthealth_core.http.failures import RequestFailedError
 from disthealth_core.http.samples import sampling
 from disthealth_core.http.web import Web, WebSettings
@@ -71,6 +72,14 @@ async def test_check_waits_out_a_brief_503_and_the_other_files_are_checked(site,
     assert ([asked.path for asked in site.asked], gaps(site)[0] >= 1) == (["/0", "/1", "/2", "/0"], True)
 
 
+async def test_check_goes_on_with_a_host_that_only_redirects_to_a_busy_one(site, tmp_path):
+    site.pages["*"] = Page(status=429, headers={"Retry-After": "600"})
+    with Site({"/2": GOOD, "*": redirect(site.url)}) as front:
+        (tmp_path / "c.ttl").write_text(description(*((f"{front.url}/{n}", NT) for n in range(3))))
+        statuses = await checked(tmp_path / "c.ttl", per_host=1)
+    assert (list(map(gist, statuses)), len(site.asked)) == (["unchecked rate-limited"] * 2 + ["usable"], 1)
+
+
 async def test_a_source_waits_out_a_brief_429(site):
     async with Web(settings()) as web:
         site.pages["*"] = lambda _: Page(status=429, headers={"Retry-After": "1"}) if len(site.asked) == 1 else GOOD
@@ -108,8 +117,8 @@ async def test_processes_share_slots_and_pauses_and_a_dead_one_holds_no_slot(sit
 
 
 async def test_robots_txt_is_read_once_and_obeyed_behind_a_redirect_too(site):
-    robots = b"User-agent: *\nDisallow: /\n\nUser-agent: disthealth\nDisallow: /closed\nCrawl-delay: 0.1\n"
-    site.pages |= {"/robots.txt": Page(robots), "*": GOOD}
+    text = b"User-agent: *\nDisallow: /\n\nUser-agent: disthealth\nDisallow: /closed\nCrawl-delay: 0.1\n"
+    site.pages |= {"/robots.txt": Page(text), "*": GOOD}
     with Site({"/away": redirect(f"{site.url}/closed")}) as front:
         urls = [f"{site.url}/a", f"{site.url}/b", f"{site.url}/closed", f"{front.url}/away"]
         async with sampling(settings(obeys_robots=True)) as sampler:
@@ -125,6 +134,17 @@ async def test_a_robots_txt_that_fails_hides_no_outage(site):
     site.pages["*"] = Page(status=503, headers={"Retry-After": "600"})
     async with Web(settings(obeys_robots=True)) as web:
         assert await outcome(web, f"{site.url}/a") == "server-error"
+
+
+async def test_what_was_closed_stays_closed_while_robots_txt_fails_and_opens_when_it_is_gone(site, monkeypatch):
+    monkeypatch.setattr(robots, "_FRESH_S", 0)
+    monkeypatch.setattr(robots, "_UNKNOWN_FRESH_S", 0)
+    site.pages["/a"], outcomes = GOOD, []
+    async with Web(settings(obeys_robots=True)) as web:
+        for page in (Page(b"User-agent: disthealth\nDisallow: /"), Page(status=500), Page(status=404)):
+            site.pages["/robots.txt"] = page
+            outcomes.append(await outcome(web, f"{site.url}/a"))
+    assert outcomes == ["robots", "robots", "ok"]
 
 
 async def test_a_worker_does_not_sit_out_a_long_crawl_delay(site):

@@ -76,10 +76,12 @@ class StrictCheck:
         async with aclosing(in_turns(probes, self._settings.concurrency, self._probe)) as probed:
             async for host, one, result in probed:
                 if pauses_host(result.observation):
-                    if refusal := self._patience.pause(probes, host, result.observation):
-                        for other in probes.drop(host):
+                    # A host that only redirects, as doi.org does, has not asked for a pause.
+                    busy = host_of(result.observation.final_url or one.declaration.url)
+                    if refusal := self._patience.pause(probes, busy, result.observation):
+                        for other in probes.drop(busy):
                             yield other, status_of(self._failed(unprobed(other.declaration), refusal))
-                    elif self._patience.asks_again(probes, host, one, result.observation):
+                    elif self._patience.asks_again(probes, busy, one, result.observation):
                         continue
                 record = _with(unprobed(one.declaration), result.report())
                 if self._settings.deep and result.observation.syntax:

@@ -14,6 +14,8 @@ from disthealth_core.messages.observations import pause_after_429
 
 # Another process cannot wake us when it frees a slot.
 _POLL_S = 0.01
+# One that is frozen frees none, and must not stop the others for longer than this.
+_WAIT_FOR_OTHERS_S = 15.0
 _ALWAYS_OBEYED_S = 3600.0
 _FORGET_ABOVE = 1000
 
@@ -71,13 +73,15 @@ class HostLimits:
             self._extend(host, Waits(next_at=time.monotonic() + pace_s))
 
     async def _when_allowed(self, host: str, pace_s: float, max_pause_s: float, max_pace_s: float) -> HostSlot:
+        polls = 0
         while True:
             if self._sockets:
                 await self._sockets.acquire()
             waits, now = self._waits_of(host), time.monotonic()
             if (wait_s := max(waits) - now) <= 0:
                 shared = self._shared.claim(host, self._per_host) if self._shared else None
-                if shared is not None or not self._shared:
+                polls += 1
+                if shared is not None or not self._shared or polls * _POLL_S > _WAIT_FOR_OTHERS_S:
                     self.keep_pace(host, pace_s)
                     return HostSlot(host, shared)
             if self._sockets:

@@ -51,15 +51,14 @@ class Trail:
     def __init__(self, credentials: Credentials) -> None:
         self._credentials = credentials
         self.steps: list[Step] = []
+        # Where the latest redirect points, whether or not that was then requested.
+        self.destination: str | None = None
         # Of the last answer's body.
         self.start = b""
 
     @property
     def final_url(self) -> str | None:
-        """Where the redirects ended, if there were any."""
-        if len(self.steps) < 2 or self.steps[-1].status in (301, 302, 303, 307, 308):
-            return None
-        return self._shown(self.steps[-1].url, URL_CHARS)
+        return self.destination and self._shown(self.destination, URL_CHARS)
 
     def warnings(self) -> tuple[Notice, ...]:
         found = []

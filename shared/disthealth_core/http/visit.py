@@ -130,6 +130,7 @@ class Visit:
             finally:
                 web.hosts.leave(slot)
             self._redirect(request, response)
+        trail.destination = None
         message = f"The redirects form a loop: no end after {MAX_REDIRECTS}."
         raise RequestFailedError("http-error", message, status=response.status)
 
@@ -140,7 +141,7 @@ class Visit:
         pace_s, what = terms.pace_s, "it" if url is self.url else "the URL that it redirects to"
         if terms.skip and self._purpose == "distribution":
             raise skipped(what)
-        robots = await self._web.robots_of(url) if self._purpose == "distribution" else None
+        robots = await self._web.robots.rules_for(url) if self._web.robots and self._purpose == "distribution" else None
         if robots:
             pace_s = max(pace_s, robots.delay_s)
         if url is self.url:
@@ -189,7 +190,9 @@ class Visit:
 
     def _redirect(self, request: _Request, response: Response) -> None:
         location = next(iter(response.values_of("location")), "")
+        self.trail.destination = None
         request.url, login = redirected(request.url, response.status, location)
+        self.trail.destination = str(request.url)
         if login:
             self.credentials.add_login(request.url, login)
         if response.status == 303 and request.method == "POST":
