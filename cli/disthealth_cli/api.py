@@ -8,8 +8,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Literal, TypedDict, Unpack
 
-from disthealth.documents import Status, Summary
-from disthealth_catalog.reader import SourceLimits
+from disthealth.documents import Notice, Status, Summary
+from disthealth_catalog.limits import SourceLimits
 from disthealth_cli.check import whole
 from disthealth_cli.check.strict import StrictSettings
 from disthealth_cli.check.targets import sources_named
@@ -44,6 +44,8 @@ class CheckOptions(TypedDict, total=False):
 @dataclass(frozen=True)
 class Report:
     distributions: tuple[Status, ...]
+    # About a source as a whole, such as one that declares nothing to check.
+    warnings: tuple[Notice, ...] = ()
 
     @property
     def errors(self) -> tuple[Status, ...]:
@@ -92,8 +94,9 @@ async def check_async(*sources: _Place, **options: Unpack[CheckOptions]) -> Repo
         raise ValueError("Name a source, a url, a sparql endpoint or a file to check.")
     if min(web.timeout_s, settings.concurrency, settings.per_host) <= 0 or settings.max_per_dataset < 0:
         raise ValueError("timeout, concurrency and per_host must be above 0, and max_per_dataset at least 0.")
-    checked = await whole.check(targets, web, SourceLimits(), settings, quiet=True)
-    return Report(tuple(status for _, status in checked))
+    warnings: list[Notice] = []
+    checked = await whole.check(targets, web, SourceLimits(), settings, quiet=True, on_warning=warnings.append)
+    return Report(tuple(status for _, status in checked), tuple(warnings))
 
 
 def check(*sources: _Place, **options: Unpack[CheckOptions]) -> Report:
