@@ -3,11 +3,12 @@
 from collections.abc import AsyncGenerator, Callable
 from dataclasses import dataclass, field
 
-from disthealth.documents import Status
+from disthealth.documents import Notice, Status
 from disthealth_core.messages.sources import Source
 
-# The strict path on a URL or a pasted description, deep or not: the number of distributions, then each Status.
-Checker = Callable[[Source | bytes, bool], AsyncGenerator[int | Status, None]]
+# The strict path on a URL or a pasted description, deep or not. It gives the number of distributions, and then
+# each Status and each Notice about the description as a whole.
+Checker = Callable[[Source | bytes, bool], AsyncGenerator[int | Status | Notice, None]]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -70,12 +70,13 @@ async def test_a_url_is_a_source_and_any_other_json_a_description(bus, site):
 async def test_the_last_line_counts_what_was_skipped_warned_of_or_seen_in_part(bus):
     async def check(subject, deep):
         warned = replace(GOOD, warnings=(Notice(code="untidy", message="Rows are ragged."),))
-        for result in (4, GOOD, warned, GONE, status_after(DUMP, probed(DUMP, "rate-limited"))):
+        for result in (4, GOOD, warned, GONE, status_after(DUMP, probed(DUMP, "rate-limited")), *warned.warnings):
             yield result
 
     async with serving(bus, check=check) as client:
         last = json.loads((await client.post("/api/check", content=b"x", headers=BEARER)).text.splitlines()[-1])
     assert (last["skipped"], last["warnings"], last["shallow"]) == (1, 1, 2)
+    assert last["notices"] == [{"code": "untidy", "message": "Rows are ragged."}]
 
 
 async def test_whole_files_are_checked_only_for_the_token_and_a_wrong_token_is_told_from_none(bus):

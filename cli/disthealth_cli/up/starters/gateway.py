@@ -3,8 +3,8 @@
 from collections.abc import AsyncGenerator
 from dataclasses import replace
 
-from disthealth.documents import Status
-from disthealth_catalog.reader import SourceLimits
+from disthealth.documents import Notice, Status
+from disthealth_catalog.limits import SourceLimits
 from disthealth_cli.check.strict import StrictSettings
 from disthealth_cli.check.whole import check_description
 from disthealth_cli.options.notices import page_url
@@ -30,7 +30,7 @@ async def serve(wiring: Wiring) -> None:
         public_url=options.notices.public_url and page_url(options.notices.public_url, options.gateway),
     )
 
-    def validate(description: Source | bytes, deep: bool) -> AsyncGenerator[int | Status, None]:
+    def validate(description: Source | bytes, deep: bool) -> AsyncGenerator[int | Status | Notice, None]:
         strict = StrictSettings(
             deep=deep,
             judge=options.importing.judge,

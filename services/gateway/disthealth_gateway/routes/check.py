@@ -11,7 +11,7 @@ import msgspec
 from litestar import Response, post
 from msgspec import Meta
 
-from disthealth.documents import Status, Summary
+from disthealth.documents import Notice, Status, Summary
 from disthealth.errors import DisthealthError
 from disthealth.rule import Value
 from disthealth_core.exports.summary import Counts, Traits
@@ -83,6 +83,7 @@ class CheckFinished(Value, frozen=True, kw_only=True, tag="finished"):
     skipped: Annotated[int, Meta(description="How many could not be checked. The result of each says why.")]
     warnings: Annotated[int, Meta(description="How many of the others have a warning.")]
     shallow: Annotated[int, Meta(description="How many verdicts rest on the start of a file alone.")]
+    notices: Annotated[list[Notice], Meta(description="Warnings about the description as a whole.")]
 
 
 class CheckStopped(Value, frozen=True, kw_only=True, tag="stopped"):
@@ -154,11 +155,14 @@ async def _lines(
 
 
 async def _report(
-    results: AsyncGenerator[int | Status, None], allowance: Allowance, deep: bool, tell: Callable[[CheckLine], None]
+    results: AsyncGenerator[int | Status | Notice, None],
+    allowance: Allowance,
+    deep: bool,
+    tell: Callable[[CheckLine], None],
 ) -> None:
     deadline = asyncio.get_running_loop().time() + allowance.seconds
 
-    async def next_result() -> int | Status | None:
+    async def next_result() -> int | Status | Notice | None:
         try:
             async with asyncio.timeout_at(deadline):
                 return await anext(results, None)
@@ -174,18 +178,30 @@ async def _report(
         limit = f"the limit here is {allowance.distributions:,}. `disthealth check` has none"
         raise ProblemError(413, f"The description declares {total:,} distributions, and {limit}.")
     tell(CheckStarted(total=total, deep=deep))
-    counts, skipped, warnings, shallow = Counts(), 0, 0, 0
+    found: list[Status | Notice] = []
     try:
-        while isinstance(status := await next_result(), Status):
-            counts.add(Traits.of(status))
-            skipped += status.label == "unchecked"
-            warnings += status.label != "unchecked" and bool(status.warnings)
-            shallow += status.usability.shallow
-            tell(CheckResult(status=status))
+        while isinstance(result := await next_result(), Status | Notice):
+            found.append(result)
+            if isinstance(result, Status):
+                tell(CheckResult(status=result))
     except ProblemError as error:
         tell(CheckStopped(problem=error.problem))
     else:
-        tell(CheckFinished(summary=counts.summary(), skipped=skipped, warnings=warnings, shallow=shallow))
+        tell(_finished(found))
+
+
+def _finished(found: list[Status | Notice]) -> CheckFinished:
+    statuses, counts = [one for one in found if isinstance(one, Status)], Counts()
+    for status in statuses:
+        counts.add(Traits.of(status))
+    checked = [status for status in statuses if status.label != "unchecked"]
+    return CheckFinished(
+        summary=counts.summary(),
+        skipped=len(statuses) - len(checked),
+        warnings=sum(bool(status.warnings) for status in checked),
+        shallow=sum(status.usability.shallow for status in checked),
+        notices=[one for one in found if isinstance(one, Notice)],
+    )
 
 
 ROUTES = (check_description,)
