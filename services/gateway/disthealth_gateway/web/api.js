@@ -1,23 +1,39 @@
 // Asking the gateway. Paths are relative, so the page also works behind a proxy under a prefix.
 
+// A gateway that is frozen takes a connection and never answers.
+const PATIENCE_MS = 10_000;
+const LARGEST_PAGE = 1000;
+
 export class Refusal extends Error {
-  constructor(status, detail) {
-    super(detail);
-    this.status = status;
+  constructor(status, problem) {
+    super(problem.detail ?? `The gateway answered ${status}.`);
+    Object.assign(this, { status, problem });
   }
 }
 
 export async function request(path, options) {
   const response = await fetch(path, options).catch((error) => {
-    throw error.name === "AbortError" ? error : new Refusal(0, "The gateway cannot be reached.");
+    throw error.name === "AbortError" ? error : new Refusal(0, { detail: "The gateway does not answer." });
   });
   if (response.ok) return response;
-  const problem = await response.json().catch(() => ({}));
-  throw new Refusal(response.status, problem.detail ?? `The gateway answered ${response.status}.`);
+  throw new Refusal(response.status, await response.json().catch(() => ({})));
 }
 
-export async function get(path, signal) {
-  return (await request(path, { signal })).json();
+export async function get(path, signal, headers) {
+  const signals = [signal, AbortSignal.timeout(PATIENCE_MS)].filter(Boolean);
+  return (await request(path, { signal: AbortSignal.any(signals), headers })).json();
+}
+
+/** The first `count` items of a list, from as many pages as that takes. */
+export async function getItems(path, filters, count, signal) {
+  const items = [];
+  for (let cursor = null; ; ) {
+    const limit = Math.min(count - items.length, LARGEST_PAGE);
+    const page = await get(`${path}?${query({ ...filters, cursor, limit })}`, signal);
+    items.push(...page.items);
+    if (!page.next || items.length >= count) return { ...page, items };
+    cursor = page.next;
+  }
 }
 
 /** Each value of an answer in JSON Lines, as it arrives. */

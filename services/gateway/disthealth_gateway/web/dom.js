@@ -19,14 +19,23 @@ export function fill(element, ...children) {
   return element;
 }
 
-/** As `fill`, for parts that change by themselves: equal content is left alone, and the keyboard keeps its place. */
+/**
+ * As `fill`, for parts that change by themselves. Elements that are still there are kept, with their listeners,
+ * so the focus and a selection stay on them. Give `data-key` to siblings that come, go or move.
+ */
 export function refill(element, ...children) {
-  const fresh = fill(element.cloneNode(false), children);
-  if (fresh.isEqualNode(element)) return;
-  const stops = () => [...element.querySelectorAll("a, button")];
-  const place = stops().indexOf(document.activeElement);
-  fill(element, [...fresh.childNodes]);
-  stops()[place]?.focus({ preventScroll: true });
+  const focused = element.contains(document.activeElement) && document.activeElement;
+  const around = focused && (focused.closest("section, table") ?? element);
+  mergeChildren(element, fill(document.createElement("div"), children));
+  if (!focused || focused === document.activeElement) return;
+  // When its link has gone, the focus stays close by, and never passes to another link.
+  const heir = [focused, around, element].find((one) => one.isConnected);
+  if (heir !== focused) heir.tabIndex = -1;
+  heir.focus({ preventScroll: true });
+}
+
+export function setTitle(text) {
+  document.title = `${text} · disthealth`;
 }
 
 export function icon(path) {
@@ -47,4 +56,33 @@ export function outsideLink(url, text = url) {
 
 function isShown(part) {
   return part !== null && part !== undefined && part !== false;
+}
+
+function mergeChildren(element, fresh) {
+  const candidates = Map.groupBy(element.childNodes, identityOf);
+  const wanted = [...fresh.childNodes].map((node) => merge(candidates.get(identityOf(node))?.shift(), node));
+  for (const unused of [...candidates.values()].flat()) unused.remove();
+  let next = element.firstChild;
+  for (const node of wanted) {
+    if (node === next) next = next.nextSibling;
+    else element.insertBefore(node, next);
+  }
+}
+
+function merge(old, fresh) {
+  if (!old || old.isEqualNode(fresh)) return old ?? fresh;
+  if (old instanceof Text) return fresh;
+  for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
+    const value = fresh.getAttribute(name);
+    if (value === old.getAttribute(name) || name === "tabindex") continue;
+    if (name === "style") old.style.cssText = value ?? "";
+    else if (value === null) old.removeAttribute(name);
+    else old.setAttribute(name, value);
+  }
+  mergeChildren(old, fresh);
+  return old;
+}
+
+function identityOf(node) {
+  return node instanceof Text ? "" : `${node.localName} ${node.dataset.key ?? node.getAttribute("href") ?? node.classList[0]}`;
 }

@@ -1,13 +1,22 @@
 // The page's one stream of changes, and keeping a view up to date with it.
 
+import { h, refill } from "./dom.js";
+import { notice } from "./parts/pieces.js";
+import { restorePlace } from "./place.js";
+
 const RECONNECT_MS = 2000;
+// The gateway sends a heartbeat every five seconds.
+const SILENT_MS = 12_000;
 // A burst of changes redraws a view no more often than this.
 const CALM_MS = 1500;
 // Probes that change nothing, and new registrations, are not announced.
-const UNANNOUNCED_MS = 15_000;
+const UNANNOUNCED_MS = 10_000;
 
 const news = new EventTarget();
+// It stays in sight however far the page is scrolled.
+const trouble = document.querySelector("#trouble");
 let stream = null;
+let timer = null;
 let isPaused = false;
 let showState = () => {};
 
@@ -23,45 +32,63 @@ export function togglePause() {
   connect();
 }
 
-/** Runs `draw` now, and again after each change that `matters`, until the signal aborts. */
+/**
+ * Runs a view's `draw(signal)` now, after each change that `matters`, and after a failure, until the view is left.
+ * Gives a function that draws again at once.
+ */
 export function keepFresh(signal, draw, matters = () => true) {
-  let isBusy = false;
-  let isDue = false;
+  let [drawing, next, isResting, isDue] = [null, null, false, false];
 
   async function redraw() {
-    isDue = true;
-    if (isBusy) return;
-    isBusy = true;
-    while (isDue && !signal.aborted) {
-      isDue = false;
-      // `draw` shows its own trouble, and answers false to be run again soon.
-      if ((await draw()) === false) isDue = true;
-      await new Promise((resolve) => setTimeout(resolve, CALM_MS));
-    }
-    isBusy = false;
+    drawing?.abort();
+    clearTimeout(next);
+    const own = AbortSignal.any([signal, (drawing = new AbortController()).signal]);
+    [isResting, isDue] = [false, false];
+    const failure = await draw(own).then(() => null, (error) => error);
+    if (own.aborted) return;
+    const outlook = "What is shown may be out of date. The page keeps trying.";
+    refill(trouble, failure && notice("bad", "This could not be loaded", h("p", `${failure.message} ${outlook}`)));
+    if (!failure) restorePlace();
+    next = setTimeout(() => (failure || isDue ? redraw() : (isResting = true)), CALM_MS);
   }
 
-  news.addEventListener("change", ({ detail }) => (!detail || matters(detail)) && redraw(), { signal });
-  const timer = setInterval(() => isPaused || document.hidden || redraw(), UNANNOUNCED_MS);
-  signal.addEventListener("abort", () => clearInterval(timer));
+  const soon = () => (isResting ? redraw() : (isDue = true));
+  news.addEventListener("change", ({ detail }) => (!detail || matters(detail)) && soon(), { signal });
+  const polling = setInterval(() => isPaused || document.hidden || soon(), UNANNOUNCED_MS);
+  signal.addEventListener("abort", () => {
+    clearInterval(polling);
+    clearTimeout(next);
+    refill(trouble);
+  });
   redraw();
+  return redraw;
 }
 
 function connect() {
   stream?.close();
-  stream = null;
+  clearTimeout(timer);
   if (isPaused || document.hidden) return showState("paused");
-  const own = (stream = new EventSource("api/changes/stream"));
+  stream = new EventSource("api/changes/stream?heartbeat=true");
   const tell = (detail) => news.dispatchEvent(new CustomEvent("change", { detail }));
-  own.onmessage = (event) => tell(JSON.parse(event.data));
-  own.onopen = () => {
+  stream.addEventListener("open", () => {
     showState("live");
     tell(null); // anything may have changed meanwhile
-  };
+  });
+  stream.addEventListener("message", (event) => tell(JSON.parse(event.data)));
+  stream.addEventListener("heartbeat", expectMore);
   // EventSource gives up for good on a 503, so reconnecting is done here.
-  own.onerror = () => {
-    own.close();
-    showState("offline");
-    setTimeout(() => stream === own && connect(), RECONNECT_MS);
-  };
+  stream.addEventListener("error", reconnect);
+  expectMore();
+}
+
+function expectMore() {
+  clearTimeout(timer);
+  timer = setTimeout(reconnect, SILENT_MS);
+}
+
+function reconnect() {
+  stream.close();
+  clearTimeout(timer);
+  showState("offline");
+  timer = setTimeout(connect, RECONNECT_MS);
 }

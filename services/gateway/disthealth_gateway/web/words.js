@@ -3,14 +3,22 @@
 const QUERY_MARK = "M3.8 4a2.2 2.2 0 1 1 3.3 1.9C6.4 6.3 6 6.6 6 7.4M6 10v.1";
 
 export const LABELS = {
-  usable: { name: "Usable", hint: "Fetched, and valid RDF", icon: "M2 6.5l2.8 2.8L10 3" },
+  usable: { name: "Usable", hint: "Fetched, and it parses", icon: "M2 6.5l2.8 2.8L10 3" },
   reachable: { name: "Reachable", hint: "Answers; contents not validated", icon: "M2 6h8M6.5 2.5L10 6l-3.5 3.5" },
-  invalid: { name: "Invalid", hint: "Unusable: broken or empty RDF", icon: "M6 2v5m0 3v.1" },
+  invalid: { name: "Invalid", hint: "Unusable: broken or empty", icon: "M6 2v5m0 3v.1" },
   unreachable: { name: "Unreachable", hint: "Unusable: cannot be fetched", icon: "M2.5 2.5l7 7m0-7l-7 7" },
   changed: { name: "Changed", hint: "A new version, not validated yet", icon: QUERY_MARK },
-  unchecked: { name: "Not checked", hint: "Waiting for a first check", icon: QUERY_MARK },
+  unchecked: { name: "Not checked", hint: "Waiting, skipped or refused to us", icon: QUERY_MARK },
 };
-export const WITHDRAWN = { name: "Withdrawn", icon: "M2.5 6h7" };
+// What else a pill or a tile can say.
+export const MARKS = {
+  ...LABELS,
+  withdrawn: { name: "Withdrawn", icon: "M2.5 6h7" },
+  failing: { name: "Failing", hint: "Still within grace", icon: "M6 2v4l3 2" },
+  partly: { name: "Partly usable", icon: LABELS.invalid.icon },
+  unusable: { name: "Unusable", icon: LABELS.unreachable.icon },
+  unknown: { name: "Unknown", icon: QUERY_MARK },
+};
 
 export const PROBLEMS = {
   "not-found": "Not found",
@@ -22,27 +30,27 @@ export const PROBLEMS = {
   "sparql-failed": "SPARQL query failed",
   "invalid-url": "Not a valid URL",
   blocked: "Not a public address",
-  "parse-error": "Syntax error",
-  empty: "No triples",
+  "parse-error": "Does not parse",
+  empty: "No data",
 };
 
-const LABEL_BY_CAUSE = { "no-verdict": "reachable", "stale-verdict": "changed" };
 const UNITS = [["day", 86_400], ["hour", 3600], ["minute", 60], ["second", 1]];
 const LOCALE = "en-GB";
-
-/** The label of a change's `previous` or `current`. */
-export function labelOf(usability) {
-  if (!usability) return "withdrawn";
-  return LABEL_BY_CAUSE[usability.cause] ?? usability.cause ?? "usable";
-}
 
 export function titleOf(status) {
   return status.datasets.find((dataset) => dataset.title)?.title ?? "Untitled dataset";
 }
 
+/** Each publisher once. A publisher is its IRI, where it has one. */
+export function publishersOf(datasets) {
+  const named = datasets.filter(({ publisher, publisherIri }) => publisher || publisherIri);
+  const byKey = new Map(named.map(({ publisher: name, publisherIri: iri }) => [iri ?? name, { name: name ?? iri, iri }]));
+  return [...byKey.values()];
+}
+
 export function formatOf(status) {
   if (status.kind === "sparql") return "SPARQL endpoint";
-  return [status.mediaType ?? "No declared format", status.compression].filter(Boolean).join(", ");
+  return [status.format ?? status.mediaType ?? "No declared format", status.compression].filter(Boolean).join(", ");
 }
 
 export function number(count) {

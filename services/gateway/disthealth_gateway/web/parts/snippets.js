@@ -1,19 +1,21 @@
-// A distribution's badge, in forms to copy.
+// A badge, in forms to copy.
 
-import { fill, h } from "./dom.js";
+import { fill, h } from "../dom.js";
+import { card } from "./pieces.js";
 
-export function badgeAddress(url) {
-  return new URL(`badge.svg?${new URLSearchParams({ url })}`, location.href).href;
-}
-
-export function snippets({ id, url }) {
+/** `about` is `{ url }` or `{ dataset }`. Another `version` makes the browser ask for the picture anew. */
+export function badgeCard(about, version, remark) {
   const at = (path) => new URL(path, location.href).href;
-  const element = `<disthealth-badge url="${escaped(url)}"></disthealth-badge>`;
-  return [
+  const [[name, value]] = Object.entries(about);
+  const picture = at(`badge.svg?${new URLSearchParams(about)}`);
+  const element = `<disthealth-badge ${name}="${escaped(value)}"></disthealth-badge>`;
+  return card("Badge", [
+    h("p", h("img", { src: `${picture}&change=${encodeURIComponent(version)}`, alt: "The badge as it is now", height: 20 })),
+    remark && h("p.quiet", remark),
     snippet("Live badge", `<script src="${escaped(at("badge.js"))}" defer></script>\n${element}`),
-    snippet("Image", `<img src="${escaped(badgeAddress(url))}" alt="Data status">`),
-    snippet("Markdown", `[![Data status](${badgeAddress(url)})](${at(`#/distributions/${id}`)})`),
-  ];
+    snippet("Image", `<img src="${escaped(picture)}" alt="Data status">`),
+    snippet("Markdown", `[![Data status](${picture})](${location.href.replace(/[()]/g, (one) => `%${one.charCodeAt(0).toString(16)}`)})`),
+  ]);
 }
 
 function snippet(name, text) {

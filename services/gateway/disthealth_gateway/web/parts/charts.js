@@ -1,12 +1,12 @@
 // Charts of plain elements, so that they fit any width and their text stays readable.
 
-import { h } from "./dom.js";
-import { LABELS, counted, day, moment, number, percent } from "./words.js";
+import { h } from "../dom.js";
+import { LABELS, MARKS, counted, day, moment, number, percent } from "../words.js";
 
 const HOUR_MS = 3_600_000;
 const DAY_MS = 24 * HOUR_MS;
 const TREND_COLUMNS = 30;
-const UNUSABLE = ["unreachable", "invalid"];
+const TROUBLES = ["unreachable", "invalid", "failing"];
 
 export function shares(labels) {
   const present = Object.keys(LABELS).filter((label) => labels[label]);
@@ -14,17 +14,40 @@ export function shares(labels) {
   return h("div.shares", { "aria-hidden": "true" }, parts);
 }
 
-/** Each row has a `name`, `href`, `value` and `label`, and may have a `note`. */
+/** Each row has a `name`, `href`, `value` and `label`. */
 export function bars(rows) {
   const most = Math.max(...rows.map((row) => row.value));
-  const bar = ({ name, href, value, label, note }) =>
+  const bar = ({ name, href, value, label }) =>
     h(
       "li",
+      { "data-key": href },
       h("a", { href, title: name }, name),
-      h("span.figure", number(value), note && h("span.quiet", ` ${note}`)),
+      h("span.figure", number(value)),
       h("span.track", h(`span.${label}`, { style: { width: `${(100 * value) / most}%` } })),
     );
   return h("ol.bars", rows.map(bar));
+}
+
+/** A tally's distributions by their health. Those that fail within grace are mostly among the usable, and are taken from them. */
+export function shareBar({ total, unusable, usable = 0, failing = 0 }) {
+  const sound = Math.max(Math.min(usable, total - unusable - failing), 0);
+  const parts = { unusable, failing, usable: sound, unknown: total - unusable - failing - sound };
+  const shown = Object.entries(parts).filter(([, count]) => count > 0);
+  return h("div.shares", { "aria-hidden": "true" }, shown.map(([mark, count]) => h(`span.${mark}`, { style: { flexGrow: count } })));
+}
+
+/** Each row has a `tally`, an `href` and a `figure`. */
+export function shareBars(rows) {
+  const bar = ({ tally, href, figure }) =>
+    h(
+      "li",
+      { "data-key": href },
+      h("a", { href, title: tally.name }, tally.name),
+      h("span.figure", figure, h("span.quiet", ` of ${number(tally.total)}`)),
+      h("span.track", shareBar(tally)),
+    );
+  const legend = ["unusable", "failing", "usable", "unknown"].map((mark) => key(mark, MARKS[mark].name));
+  return [h("ol.bars", rows.map(bar)), axis("", legend, "")];
 }
 
 export function trendChart(points, now) {
@@ -32,18 +55,18 @@ export function trendChart(points, now) {
   const samples = sample(points, now, isDaily ? DAY_MS : HOUR_MS);
   const name = (start) => (isDaily ? day(start, "UTC") : moment(start));
   const count = (labels, label) => labels?.[label] ?? 0;
-  const top = roundUp(Math.max(...samples.map(({ labels }) => count(labels, "unreachable") + count(labels, "invalid"))));
+  const top = roundUp(Math.max(...samples.map(({ labels }) => troubledIn(labels))));
   const column = ({ start, labels }) => {
     if (!labels) return h("li", { "aria-hidden": "true" });
-    const text = `${name(start)}: ${UNUSABLE.map((label) => `${number(count(labels, label))} ${label}`).join(", ")}`;
+    const text = `${name(start)}, at worst: ${TROUBLES.map((label) => `${number(count(labels, label))} ${label}`).join(", ")}`;
     const part = (label) => h(`span.${label}`, { style: { height: `${(100 * count(labels, label)) / top}%` } });
-    return h("li", { title: text }, h("span.unseen", text), UNUSABLE.map(part));
+    return h("li", { title: text }, h("span.unseen", text), TROUBLES.map(part));
   };
   return h(
     "div.trend",
     h("div.scale", { "aria-hidden": "true" }, [top, top / 2, 0].map((value) => h("span", number(value)))),
     h("ol.columns", samples.map(column)),
-    axis(name(samples[0].start), UNUSABLE.map((label) => key(label, LABELS[label].name)), "Now"),
+    axis(name(samples[0].start), TROUBLES.map((label) => key(label, MARKS[label].name)), "Now"),
   );
 }
 
@@ -58,13 +81,20 @@ export function availabilityChart(days) {
   return [h("ol.days", days.map(cell)), axis(day(days[0].date, "UTC"), legend, "Today")];
 }
 
-/** The counts at the end of each of the last steps. A point holds until the next one. */
+/** The counts at the worst moment of each of the last steps. A point's `labels` hold until the next one. */
 function sample(points, now, step) {
   const last = Math.floor(now / step) * step;
   return Array.from({ length: TREND_COLUMNS }, (_, column) => {
     const start = last - (TREND_COLUMNS - 1 - column) * step;
-    return { start, labels: points.findLast((point) => new Date(point.time) < start + step)?.labels };
+    const within = points.filter(({ time }) => new Date(time) >= start && new Date(time) < start + step);
+    const before = points.findLast(({ time }) => new Date(time) < start);
+    const moments = [before && { ...before.labels, failing: before.failing }, ...within.map(({ peak }) => peak)];
+    return { start, labels: moments.filter(Boolean).sort((a, b) => troubledIn(b) - troubledIn(a))[0] };
   });
+}
+
+function troubledIn(labels) {
+  return TROUBLES.reduce((sum, label) => sum + (labels?.[label] ?? 0), 0);
 }
 
 /** To a number whose half is round too. */

@@ -1,0 +1,151 @@
+"""The overview, and the views of hosts, publishers, datasets and incidents, in a real browser."""
+
+from datetime import UTC, datetime, timedelta
+
+from playwright.async_api import expect
+
+from disthealth.documents import Dataset
+from disthealth_core.bus import names
+from disthealth_core.bus.heartbeat import send_heartbeat
+from disthealth_core.bus.log import store
+from disthealth_core.bus.sources import READINGS, add_source
+from disthealth_core.messages.events import encode
+from disthealth_core.messages.incidents import Incident, IncidentEvent
+from disthealth_core.messages.jobs import Heartbeat
+from disthealth_core.messages.sources import Reading, Source
+from tests.integration.gateway.harness import happen, serving
+from tests.integration.gateway.web.register import PHONE, dump, focused, usable
+from tests.support.browser import MARKUP
+from tests.support.events import declaration, imported, probed, registered
+
+NOW = datetime.now(UTC)
+
+
+def section(page, title):
+    return page.locator("section").filter(has=page.get_by_role("heading", name=title))
+
+
+async def announce(bus, **fields):
+    incident = Incident(**{"id": "1", "kind": "host", "message": "Down.", "opened_at": NOW, **fields})
+    event = IncidentEvent(id="1", subject="1", time=NOW, type="disthealth.incident.opened.v1", data=incident)
+    await store(bus, f"{names.INCIDENT}.opened.1", encode(event))
+
+
+async def test_a_host_that_fails_within_grace_is_named_with_its_count_and_a_link(bus, client, page):
+    down, rest = [dump(n, "down.test") for n in range(30)], [dump(n) for n in range(30, 38)]
+    await usable(bus, *down, *rest)
+    await happen(bus, *(probed(one, "network-error") for one in down), *map(imported, rest))
+    await announce(bus, host="down.test", outcome="network-error", affected=30)
+    await page.goto(str(client.base_url))
+    await expect(page.locator("main section").first).to_contain_text("down.test: no connection for 30 distributions.")
+    await expect(page.locator(".lead")).to_have_text("Of 38 distributions, 30 are failing, still within grace.")
+    await expect(section(page, "Hosts that fail most").get_by_role("listitem")).to_have_text(["down.test30 of 30"])
+    await expect(page.locator("main")).not_to_contain_text("Nothing fails")
+    await expect(section(page, "Latest changes")).not_to_contain_text("Usable")
+
+    await page.get_by_role("region", name="Counts").get_by_role("link", name="Failing 30").click()
+    await expect(page.locator("tbody tr")).to_have_count(30)
+    await expect(page.get_by_label("State")).to_have_value("failing")
+
+
+async def test_a_small_host_that_is_wholly_down_is_among_the_worst_and_all_can_be_sorted(bus, client, page):
+    large = [dump(10 * host + n, f"large-{host}.test") for host in range(7) for n in range(10)]
+    small = dump(99, "small.test")
+    await usable(bus, *large, small)
+    await happen(bus, *(probed(one, "not-found", grace_s=0) for one in [*large[::2], small]))
+    await page.goto(str(client.base_url))
+    await expect(section(page, "Hosts that fail most")).to_contain_text("small.test1 of 1")
+
+    await page.get_by_role("link", name="Show all hosts").press("Enter")
+    links = page.locator("tbody a")
+    await expect(links).to_have_count(8)
+    await expect(links.last).to_have_text("small.test")
+    await page.get_by_label("Sort by").select_option("Largest share that fails")
+    await expect(links.first).to_have_text("small.test")
+    await page.get_by_label("Search").fill("LARGE-3")
+    await expect(links).to_have_text(["large-3.test"])
+
+
+async def test_a_live_update_leaves_the_focus_on_its_link_and_the_trend_keeps_a_short_outage(bus, client, page):
+    first, *others = declared = [dump(n) for n in range(10)]
+    await usable(bus, *declared)
+    await happen(bus, probed(first, "not-found", grace_s=0))
+    await page.goto(str(client.base_url))
+    await page.get_by_role("link", name=first.url).focus()
+    await happen(bus, *(probed(one, "not-found", grace_s=0) for one in others[:2]))
+    await expect(section(page, "Latest changes").get_by_role("link")).to_have_count(3)
+    await expect(focused(page)).to_have_text(first.url)
+
+    await happen(bus, *(probed(one, "not-found", grace_s=0) for one in others[2:]), *map(probed, declared[::-1][:9]))
+    await expect(page.get_by_role("link", name=first.url)).to_have_count(0)
+    assert await page.evaluate("document.activeElement.localName") == "section"
+    await expect(section(page, "Failures over time")).to_contain_text("at worst: 10 unreachable")
+
+
+async def test_a_catalogue_that_fails_at_first_start_gives_one_story(bus, client, page):
+    await page.goto(str(client.base_url))
+    await expect(page.locator("main")).to_contain_text("Nothing is monitored yet")
+    source = Source(location="/catalog.ttl")
+    await add_source(bus, source)
+    await READINGS.put(bus, source.key, Reading(location=source.location, read_at=NOW, error="Cannot read it."))
+    await page.reload()
+    await expect(page.locator(".lead")).to_have_text("No distribution is known until a catalogue can be read.")
+    await expect(page.locator("main")).not_to_contain_text("still monitored")
+
+
+async def test_a_silent_gateway_is_not_live(client, page):
+    await page.clock.install()
+    await page.goto(str(client.base_url))
+    await expect(page.locator("#connection")).to_have_text("Live")
+    # A frozen gateway takes requests and answers none.
+    await page.route("**/api/**", lambda route: None)
+    await page.clock.fast_forward(13_000)
+    await expect(page.locator("#connection")).to_have_text("Reconnecting")
+
+
+async def test_every_view_says_when_the_monitor_is_not_at_work(bus, rollup, page):
+    async with serving(bus, expected_services=("probe",)) as client:
+        for trouble in (None, "The store is full."):
+            await send_heartbeat(bus, Heartbeat(service="probe", instance="one", trouble=trouble))
+        await page.goto(f"{client.base_url}/#/hosts")
+        await expect(page.locator("#health")).to_contain_text("The store is full.")
+
+
+async def test_a_publisher_reaches_its_report_feed_and_datasets_by_keyboard(bus, client, page):
+    ours = [dump(1, publisher="City Archive", iri="urn:org:city")]
+    ours.append(declaration("http://127.0.0.1/dead", datasets=ours[0].datasets))
+    await usable(bus, *ours, dump(2, publisher="City Archive", iri="urn:org:town"))
+    await happen(bus, probed(ours[1], "not-found", grace_s=0))
+    await page.goto(f"{client.base_url}/#/publishers")
+    await expect(page.locator("tbody a")).to_have_text(["City Archive"] * 2)
+    await page.get_by_label("Sort by").focus()
+    await page.keyboard.press("Tab")
+    await page.keyboard.press("Enter")
+
+    await expect(page.locator(".lead")).to_have_text("Of 2 distributions, 1 cannot be used (50%).")
+    await expect(page).to_have_title("City Archive · disthealth")
+    for name in ("Report, to read", "Atom feed"):
+        document = await client.get("/" + await page.get_by_role("link", name=name).get_attribute("href"))
+        assert (document.status_code, "/dead" in document.text) == (200, True)
+
+    await page.get_by_role("link", name="Maps 001").press("Enter")
+    await expect(section(page, "Health")).to_contain_text("Partly usable")
+    await expect(page.locator("tbody tr")).to_have_count(2)
+    await expect(section(page, "Badge")).to_contain_text('<disthealth-badge dataset="urn:set:1">')
+
+
+async def test_every_view_fits_a_phone_and_strangers_text_stays_text(bus, client, page):
+    long = MARKUP + "w" * 150
+    dataset = Dataset(iri="javascript:alert(1)", title=long, publisher=long, publisher_iri="javascript:alert(2)")
+    hostile = declaration("javascript:alert('\"><b>')", datasets=(dataset,), source="javascript:alert(3)")
+    await usable(bus, dump(1, "w" * 60 + ".test"))
+    await happen(bus, registered(hostile), probed(hostile, "invalid-url", message=long, note=long))
+    await announce(bus, kind="source", message=long, closed_at=NOW + timedelta(hours=2))
+    await page.set_viewport_size(PHONE)
+    views = ["", "distributions", f"distributions/{hostile.id}", "publishers", "publishers/javascript%3Aalert(2)"]
+    views += ["datasets/javascript%3Aalert(1)", "incidents"]
+    for view, sign in {**dict.fromkeys(views, MARKUP), "hosts": "www.test", "validator": "Access token"}.items():
+        await page.goto(f"{client.base_url}/#/{view}")
+        await expect(page.locator("main")).to_contain_text(sign)
+        assert await page.locator("main :is(b, img[onerror], a[href^=javascript])").count() == 0
+        assert (view, await page.evaluate("document.documentElement.scrollWidth")) == (view, PHONE["width"])
