@@ -66,7 +66,7 @@ function timeline({ items, earlier }) {
   function step({ time, what, label, shallow, outcome, reachable, message }) {
     const inGrace = what !== "withdrawn" && reachable && outcome in PROBLEMS;
     const marks = h("p.verdict", pill(what === "withdrawn" ? what : label, shallow), inGrace && pill("failing"));
-    return h("li", when(time, moment(time)), h("div", marks, h("p.quiet", what === "registered" ? "Declared by a catalogue." : message)));
+    return h("li", when(time, moment(time)), h("div", marks, h("p.quiet", message)));
   }
 
   const steps = items.length ? h("ol.timeline", items.toReversed().map(step)) : nothing("No changes yet.");
