@@ -5,7 +5,6 @@ from base64 import b64encode
 from collections.abc import Iterable, Iterator
 from urllib.parse import quote, unquote, unquote_to_bytes
 
-import httpx
 from yarl import URL
 
 HIDDEN = "***"
@@ -68,6 +67,8 @@ class Credentials:
         return without_keys(text)
 
     def _cookie_header(self, url: URL) -> str | None:
+        import httpx
+
         jar, request = httpx.Cookies(), httpx.Request("GET", str(url))
         for setter, values in self._cookies_set:
             headers = [(b"set-cookie", value.encode("latin-1")) for value in values]

@@ -4,9 +4,8 @@ import re
 import socket
 from contextlib import suppress
 from functools import lru_cache
-from urllib.parse import quote
+from urllib.parse import quote, urljoin
 
-import httpx
 from yarl import URL
 
 from disthealth_core.http.failures import RequestFailedError, not_checked
@@ -36,7 +35,7 @@ def requestable(url: str) -> URL:
     try:
         target = URL(url if _PLAIN.fullmatch(url) and "xn--" not in url else _escaped(url), encoded=True)
         address = _respelt_address(target.raw_host or "")
-    except (httpx.InvalidURL, ValueError) as error:
+    except ValueError as error:
         raise RequestFailedError("invalid-url", f"This is not a valid URL ({str(error).rstrip('.')}).") from None
     return target.with_host(address) if address else target
 
@@ -47,8 +46,8 @@ def redirected(url: URL, status: int, location: str) -> tuple[URL, str | None]:
         raise RequestFailedError("http-error", f"The redirect ({status}) names no location.", status=status)
     target, login = split_login(quote(location.encode("latin-1").strip(), URL_CHARACTERS))
     try:
-        return requestable(str(httpx.URL(str(url)).join(target))), login
-    except (httpx.InvalidURL, ValueError, RequestFailedError) as error:
+        return requestable(urljoin(str(url), target)), login
+    except (ValueError, RequestFailedError) as error:
         if isinstance(error, RequestFailedError) and error.outcome == "not-checked":
             raise
         message = f"The redirect leads nowhere: {target.partition('?')[0]}"
@@ -57,9 +56,14 @@ def redirected(url: URL, status: int, location: str) -> tuple[URL, str | None]:
 
 def _escaped(url: str) -> str:
     """httpx escapes only what it must, where yarl would also respell what a signed URL needs unchanged."""
-    parsed = httpx.URL(url)
+    import httpx
+
+    try:
+        parsed = httpx.URL(url)
+    except httpx.InvalidURL as error:
+        raise ValueError(error) from None
     if not parsed.host or "%" in parsed.host or not 0 < (parsed.port or 80) < 65536:
-        raise httpx.InvalidURL("it has no proper host and port")
+        raise ValueError("it has no proper host and port")
     return str(parsed)
 
 

@@ -69,18 +69,13 @@ class Visit:
         body: bytes | None = None,
         query: str | None = None,
         timeout_s: float | None = None,
-        follow_redirects: bool = True,
-        retries: int = RETRIES,
     ) -> T:
         """Give the answer to `use`, which runs anew when the connection breaks.
 
         The timeout spans all tries, but not the wait for a host's turn. The method, body and query survive
         every redirect but a 303. `use` holds one of the host's slots, so it must start no other request.
         """
-        if not follow_redirects:  # for the gateway's webhooks, until they use Web.post
-            login = self.credentials.headers_for(self.url, ())
-            return await self._web.post(str(self.url), None, {**headers, **login}, body or b"", timeout_s or 5)  # type: ignore[func-returns-value,return-value]
-        clock, timeout_s = self._web.deadlines, timeout_s or self.timeout_s
+        clock, timeout_s, retries = self._web.deadlines, timeout_s or self.timeout_s, RETRIES
         deadline = clock.now() + timeout_s
         while True:
             request = _Request(method, self.url, headers, body, query, timeout_s, deadline)

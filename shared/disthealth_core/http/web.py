@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import quote
-
-import httpx
 
 from disthealth_core.http.answer import Answer
 from disthealth_core.http.credentials import basic_authorization
@@ -16,11 +15,13 @@ from disthealth_core.http.failures import failed_status, retry_after_s, timed_ou
 from disthealth_core.http.host_limits import HostLimits
 from disthealth_core.http.hosts_file import hosts_file_at
 from disthealth_core.http.policy_file import PolicyFile
-from disthealth_core.http.posting import guarded_client
 from disthealth_core.http.requestable import URL_CHARACTERS, requestable
 from disthealth_core.http.robots import Robots
 from disthealth_core.http.transport import Transport
 from disthealth_core.http.visit import Visit
+
+if TYPE_CHECKING:
+    import httpx
 
 __all__ = ["Answer", "Visit", "Web", "WebSettings"]
 
@@ -90,5 +91,8 @@ class Web:
             raise failure
 
     @cached_property
-    def _client(self) -> httpx.AsyncClient:
+    def _client(self) -> "httpx.AsyncClient":
+        # Loading httpx loads its command line too, which a check of a few URLs would notice.
+        from disthealth_core.http.posting import guarded_client
+
         return guarded_client(self.transport, self.user_agent)
