@@ -8,7 +8,7 @@ from disthealth_core.http.credentials import without_keys
 from disthealth_core.http.failures import RequestFailedError
 from disthealth_core.http.framing import mended
 from disthealth_core.http.headers import charset_of, link_of
-from disthealth_core.http.requestable import requestable
+from disthealth_core.http.requestable import redirected, requestable
 from disthealth_core.http.robots import rules_in
 from disthealth_core.http.walls import wall_in_headers, wall_in_page
 
@@ -120,3 +120,25 @@ def test_the_short_cut_for_plain_urls_changes_no_request(path, host):
     url = f"http://{host}/{path}"
     # A fragment is never sent, and takes the URL off the short cut.
     assert sent(url) == sent(f"{url}#")
+
+
+@pytest.mark.parametrize(
+    ("location", "wanted"),
+    [
+        ("../c//d?x=%2F%7e", "http://h/a/c//d?x=%2F%7e"),
+        ("?page=2", "http://h/a/b%20b/f?page=2"),
+        ("//Other:8080/x/../y#z", "http://other:8080/y"),
+        (" /caf\xc3\xa9 1.csv ", "http://h/caf%C3%A9%201.csv"),
+        ("HTTPS://me:secret@h/a;v=1", "https://h/a;v=1"),
+        ("http://[", "http-error"),
+        ("http://h:99999/", "http-error"),
+        ("mailto:a@b", "http-error"),
+        ("ftp://h/a", "not-checked"),
+    ],
+)
+def test_a_location_is_resolved_without_being_respelt(location, wanted):
+    try:
+        found = str(redirected(requestable("http://h/a/b%20b/f?q=1"), 302, location)[0])
+    except RequestFailedError as failure:
+        found = failure.outcome
+    assert found == wanted

@@ -4,7 +4,7 @@ import re
 import socket
 from contextlib import suppress
 from functools import lru_cache
-from urllib.parse import quote, urljoin
+from urllib.parse import quote
 
 from yarl import URL
 
@@ -46,7 +46,7 @@ def redirected(url: URL, status: int, location: str) -> tuple[URL, str | None]:
         raise RequestFailedError("http-error", f"The redirect ({status}) names no location.", status=status)
     target, login = split_login(quote(location.encode("latin-1").strip(), URL_CHARACTERS))
     try:
-        return requestable(urljoin(str(url), target)), login
+        return requestable(str(url.join(URL(target, encoded=True)))), login
     except (ValueError, RequestFailedError) as error:
         if isinstance(error, RequestFailedError) and error.outcome == "not-checked":
             raise

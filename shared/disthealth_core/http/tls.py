@@ -1,5 +1,6 @@
 """The two kinds of TLS that we offer. Both verify certificates, and neither goes below TLS 1.2."""
 
+import os
 import ssl
 from functools import cache
 from pathlib import Path
@@ -13,6 +14,8 @@ _OLD = "@SECLEVEL=2:HIGH:!aNULL:!eNULL:!aDSS:!PSK:!SRP"
 
 @cache
 def tls_context(ca_bundle: Path | None, *, old: bool) -> ssl.SSLContext:
+    # Without a descriptor, OpenSSL would load no certificates and say nothing. This raises the reason.
+    os.close(os.open(os.devnull, os.O_RDONLY))
     context = ssl.create_default_context()
     context.set_ciphers(_OLD if old else _CURRENT)
     # Python 3.13 turns this on, and then refuses certificates that browsers accept.

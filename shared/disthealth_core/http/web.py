@@ -37,7 +37,7 @@ class WebSettings:
     ca_bundle: Path | None = None
     per_host: int = 4
     policy: Path | None = None
-    # A stranger's description must not make us use the operator's keys.
+    # A stranger's description must not make us use the operator's keys, or request what the policy skips.
     sends_policy_headers: bool = True
     obeys_robots: bool = False
     # Caps a host's pause, though a Retry-After of up to an hour is always obeyed.
@@ -72,7 +72,7 @@ class Web:
 
         `is_named` is for a source that the user named, and its pages. The policy's `skip` does not stop those.
         """
-        return Visit(self, url, login, "source" if is_named else "distribution")
+        return Visit(self, url, login, "source" if is_named and self.settings.sends_policy_headers else "distribution")
 
     async def post(
         self, url: str, login: str | None, headers: Mapping[str, str], body: bytes, timeout_s: float
