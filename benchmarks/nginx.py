@@ -25,6 +25,7 @@ http {{
     types {{ {types} application/gzip gz; }}
     server {{
         {listen}
+        location = /robots.txt {{ return 404; }}
         location ~ ^/d/\\d+/(.+)$ {{ alias {files}/$1; }}
         location ~ ^/slow/(.+)$ {{ echo_sleep 0.1; echo_exec /d/$1; }}
     }}

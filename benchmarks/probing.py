@@ -3,6 +3,7 @@
 import asyncio
 import json
 import subprocess
+import sys
 import tempfile
 import time
 from functools import partial
@@ -10,7 +11,7 @@ from pathlib import Path
 
 from benchmarks import corpus, nginx
 from benchmarks.measure import Run, Scales, alternating, show, timed
-from benchmarks.tools import DISTHEALTH, node_peer
+from benchmarks.tools import DISTHEALTH, HERE, node_peer
 from disthealth_core.bus import asking, names
 from disthealth_core.bus.connection import Address, connected, persistently
 from disthealth_core.bus.log import last_position
@@ -28,10 +29,12 @@ def shallow(runs: int) -> None:
         for size in (REGISTER, REGISTER // 10):
             dcat, bare = corpus.catalogue(size, port)
             contenders = {"check": partial(_check, dcat, size), "up": partial(_up, dcat, size)}
-            found[size] = alternating(contenders | {"original": partial(_original, bare, size)}, runs)
+            peers = {"original": partial(_original, bare, size), "aiohttp": partial(_fetch_only, bare, size)}
+            found[size] = alternating(contenders | peers, runs)
     full, tenth = found.values()
     for name in ("check", "up"):
         show(f"{name} of {REGISTER:,}", *_compared(full[name], full["original"]), _growth(full[name], tenth[name]))
+    show(f"bare aiohttp on {REGISTER:,}", *_compared(full["aiohttp"], full["original"]))
 
 
 def latency(runs: int) -> None:
@@ -67,6 +70,11 @@ def _check(dcat: Path, size: int) -> Run:
 
 def _original(bare: Path, size: int) -> Run:
     return timed([*node_peer("probe.mjs"), str(bare), CONCURRENCY], lambda output: int(output) == size)
+
+
+def _fetch_only(bare: Path, size: int) -> Run:
+    """The ceiling for any probe that is built on aiohttp."""
+    return timed([sys.executable, str(HERE / "peers/fetch.py"), str(bare), CONCURRENCY], lambda out: int(out) == size)
 
 
 def _up(dcat: Path, size: int) -> Run:

@@ -43,6 +43,7 @@ def written(tmp_path):
         ("*.csv", URL, URL),
         ("https://example.org", "https://example.org/", ""),
         ("https://example.org/café/*", "https://example.org/caf%C3%A9/a%20b", "a b"),
+        ("https://muse\u0301e.example/*", "https://xn--muse-dpa.example/a", "a"),
         ("https://example.org/get?id=*", "https://example.org/get?id=7", "7"),
         ("http://[::1]:8080/*", "http://[::1]:8080/a", "a"),
         ("https://example.org/Data/*", URL, None),

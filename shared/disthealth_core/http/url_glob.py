@@ -5,9 +5,12 @@ A glob's scheme and host are matched apart from its path. Otherwise `https://*.e
 """
 
 import re
+from contextlib import suppress
+from unicodedata import normalize
 from urllib.parse import unquote
 
 _PARTS = re.compile(r"([^/?#]*://[^/?#]*)(.*)", re.DOTALL)
+_PUNYCODE = re.compile(r"(?<=[./])xn--[a-z0-9-]+")
 _DEFAULT_PORT = re.compile(r"^(http://.*):80$|^(https://.*):443$")
 
 
@@ -38,9 +41,19 @@ def split_origin(url: str) -> tuple[str, str]:
     """The origin, and the path with its query, each in one spelling."""
     parts = _PARTS.match(url)
     if parts is None:
-        return "", unquote(url)
-    origin = _DEFAULT_PORT.sub(r"\1\2", parts[1].lower())
-    return origin, unquote(parts[2] if parts[2].startswith("/") else f"/{parts[2]}")
+        return "", _decoded(url)
+    origin = _PUNYCODE.sub(_in_unicode, _DEFAULT_PORT.sub(r"\1\2", parts[1].lower()))
+    return normalize("NFC", origin), _decoded(parts[2] if parts[2].startswith("/") else f"/{parts[2]}")
+
+
+def _decoded(text: str) -> str:
+    return normalize("NFC", unquote(text))
+
+
+def _in_unicode(label: re.Match[str]) -> str:
+    with suppress(UnicodeError):
+        return label[0].encode().decode("idna")
+    return label[0]
 
 
 def _compiled(glob: str) -> re.Pattern[str]:
