@@ -1,4 +1,8 @@
-"""What the changes should be, worked out from the raw JSON of the log. It imports nothing from the product."""
+"""What the changes should be, worked out from the raw JSON of a log in format 1 or 2.
+
+It imports nothing from the product, and follows docs/log-format.md. Unlike the product, it takes any
+message with the keys of an event to be well-formed.
+"""
 
 import json
 from collections import Counter
@@ -7,7 +11,9 @@ from datetime import datetime
 from typing import NamedTuple
 
 TRANSIENT = {"network-error", "server-error", "not-found", "auth-required", "http-error", "sparql-failed"}
-OURS = {"rate-limited", "not-checked"}
+INCONCLUSIVE = {"rate-limited", "not-checked"}
+OFF_LIMITS = {"bot-wall", "restricted", "robots", "skipped", "url-too-long"}
+ONLY_IN_2 = {"excused", "startDigest", "size"}
 KEPT_VERDICTS = 6
 NO_VERDICT = ("unknown", "no-verdict", False)
 
@@ -24,24 +30,80 @@ class Step(NamedTuple):
 @dataclass
 class Distribution:
     sources: set = field(default_factory=set)
-    reachable: bool | None = None
-    failing_since: datetime | None = None
-    fingerprint: str | None = None
+    checked: bool = False
+    excused: bool = False
+    reachable: bool = False
+    # On the clock that stands still while the monitor is not watching.
+    failing_since: float | None = None
+    # The last observation that was ok, with the digest and size of the last read of that version.
+    version: dict | None = None
     # Whether it is valid, by fingerprint and depth, oldest first.
     verdicts: dict = field(default_factory=dict)
+    # Whether the bytes are valid by their last deep verdict, and what has been changing without the other.
+    bytes_are_valid: bool | None = None
+    drifting: set = field(default_factory=set)
 
-    def probed(self, time, report):
-        outcome = report["observation"]["outcome"]
-        if outcome == "ok":
-            self.reachable, self.failing_since = True, None
-            self.fingerprint = report["observation"].get("fingerprint")
-            self.judged(report.get("verdict"))
-        elif outcome not in OURS:
-            self.failing_since = self.failing_since or time
-            forgiven = outcome in TRANSIENT and (time - self.failing_since).total_seconds() < report["graceS"]
+    @property
+    def fingerprint(self):
+        return self.version and self.version.get("fingerprint")
+
+    def probed(self, logformat, watched_s, report):
+        seen, verdict = report["observation"], report.get("verdict")
+        self.excused, codes = seen.get("excused", False), {warning["code"] for warning in seen.get("warnings", ())}
+        if seen["outcome"] == "ok":
+            self.checked, self.reachable, self.failing_since = True, True, None
+            before, self.version = self.version, seen
+            if logformat == 2 and before:
+                compare = (
+                    self.same_fingerprint if before.get("fingerprint") == self.fingerprint else self.new_fingerprint
+                )
+                compare(before, seen, verdict)
+            self.keep(verdict)
+        elif seen["outcome"] not in INCONCLUSIVE:
+            self.checked = True
+            self.failing_since = watched_s if self.failing_since is None else self.failing_since
+            forgiven = seen["outcome"] in TRANSIENT and watched_s - self.failing_since < report["graceS"]
             self.reachable = bool(self.reachable and forgiven and report["graceS"])
+        elif logformat == 2 and seen["outcome"] == "not-checked" and OFF_LIMITS & codes:
+            self.checked, self.failing_since = False, None
 
-    def judged(self, verdict):
+    def new_fingerprint(self, before, seen, _):
+        self.drifting.discard("start")
+        if not seen.get("startDigest") or any(
+            before.get(key) != seen.get(key) for key in ("startDigest", "size", "syntax")
+        ):
+            self.bytes_are_valid, self.drifting = None, set()
+        elif "fingerprint" not in self.drifting:
+            self.drifting.add("fingerprint")
+        elif self.bytes_are_valid is not None and self.fingerprint:
+            self.keep({"validatedFingerprint": self.fingerprint, "depth": "deep", "valid": self.bytes_are_valid})
+
+    def same_fingerprint(self, before, seen, verdict):
+        if not seen.get("startDigest"):
+            if before.get("startDigest"):
+                self.version = seen | {"startDigest": before["startDigest"], "size": before.get("size")}
+            return
+        flipped = (
+            bool(verdict) and self.verdicts.get((self.fingerprint, "shallow"), verdict["valid"]) != verdict["valid"]
+        )
+        other_start = seen["startDigest"] != before["startDigest"] if before.get("startDigest") else flipped
+        other_syntax = before.get("syntax") not in (None, seen.get("syntax"))
+        if not (other_start or other_syntax):
+            self.drifting.discard("start")
+        elif other_syntax or flipped or not verdict or "start" not in self.drifting:
+            self.verdicts = {key: valid for key, valid in self.verdicts.items() if key[0] != self.fingerprint}
+            self.bytes_are_valid, self.drifting = None, {"start"}
+
+    def imported(self, logformat, report):
+        verdict = report.get("verdict")
+        if verdict and logformat == 2:
+            if report.get("job") and "fingerprint" in self.drifting and self.fingerprint:
+                verdict = verdict | {"validatedFingerprint": self.fingerprint}
+            if report.get("job") or verdict.get("validatedFingerprint") == self.fingerprint:
+                self.bytes_are_valid = verdict["valid"]
+        self.keep(verdict)
+
+    def keep(self, verdict):
         if verdict:
             key = verdict.get("validatedFingerprint"), verdict["depth"]
             self.verdicts.pop(key, None)
@@ -50,8 +112,10 @@ class Distribution:
                 del self.verdicts[next(old for old in self.verdicts if old[0] != self.fingerprint)]
 
     def usability(self):
-        if self.reachable is None:
-            return None
+        found = self.by_the_rule() if self.checked else None
+        return None if found and found[0] == "unusable" and self.excused else found
+
+    def by_the_rule(self):
         if not self.reachable:
             return "unusable", "unreachable", False
         for depth in ("deep", "shallow"):
@@ -62,7 +126,7 @@ class Distribution:
 
 def expected_steps(events, stored):
     """`stored` matters only at a repair, which goes on from what subscribers heard."""
-    known, heard, steps = {}, {}, []
+    known, heard, steps, logformat, unwatched_s = {}, {}, [], 1, 0.0
 
     def announce(position, subject, current):
         if current != heard.get(subject):
@@ -73,10 +137,15 @@ def expected_steps(events, stored):
         try:
             event = json.loads(payload)
             kind, subject, data = event["type"].split(".")[2], event["subject"], event["data"]
-            time = datetime.fromisoformat(event["time"])
+            time = datetime.fromisoformat(event["time"]).timestamp()
         except (ValueError, KeyError, TypeError):
             continue
-        if kind == "registered":
+        logformat = max(logformat, event.get("logformat", 1))
+        if kind == "observed" and event.get("logformat", 1) == 1:
+            data["observation"] = {key: value for key, value in data["observation"].items() if key not in ONLY_IN_2}
+        if kind == "resumed":
+            unwatched_s += time - datetime.fromisoformat(data["since"]).timestamp()
+        elif kind == "registered":
             known.setdefault(subject, Distribution()).sources.add(data["source"])
         elif kind == "repaired":
             steps[data["firstChange"] - 1 :] = stored[data["firstChange"] - 1 : data["lastChange"]]
@@ -94,11 +163,10 @@ def expected_steps(events, stored):
                 announce(position, subject, None)
         else:
             if kind == "observed":
-                known[subject].probed(time, data)
+                known[subject].probed(logformat, time - unwatched_s, data)
             else:
-                known[subject].judged(data.get("verdict"))
-            if current := known[subject].usability():
-                announce(position, subject, current)
+                known[subject].imported(logformat, data)
+            announce(position, subject, known[subject].usability() or (heard.get(subject) and NO_VERDICT))
     return steps
 
 

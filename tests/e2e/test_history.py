@@ -265,7 +265,7 @@ def with_line(number, *replacements):
         ("twice.jsonl", b"".join(LINES * 2), "line 49: it goes on after its last line"),
         ("empty.jsonl", b"", "line 1: it does not start as an export"),
         ("foreign.jsonl", b'{"level": "info"}\n', "line 1: it does not start as an export"),
-        ("newer.jsonl", b'{"archive": "disthealth-log", "logformat": 2}\n', "format 2, .* Upgrade disthealth"),
+        ("newer.jsonl", b'{"archive": "disthealth-log", "logformat": 3}\n', "format 3, .* Upgrade disthealth"),
     ],
     ids=lambda value: value if isinstance(value, str) and " " not in value else "",
 )
@@ -287,6 +287,6 @@ def test_an_edit_is_a_finding_for_audit_and_a_refusal_for_replay(tmp_path):
 
 async def test_a_log_in_a_newer_format_is_refused(broker, bus):
     config = (await bus.jetstream.stream_info(names.EVENTS)).config
-    await bus.jetstream.update_stream(config, description="disthealth log, format 2")
+    await bus.jetstream.update_stream(config, description="disthealth log, format 3")
     export = await command(broker, "export")
     assert (export.returncode, export.stdout, "Upgrade disthealth" in export.stderr) == (2, "", True)

@@ -23,7 +23,8 @@ PAGES = {
     "not-found": (20, Page(status=404)),
     "empty": (30, Page(b"", TURTLE)),
     "table": (9000, Page(b"id\n" * 4000, "text/csv")),
-    "dump": (8435, Page(b"<urn:s> <urn:p> 1 .", TURTLE)),
+    # Without a delay each answer is sent before the next request arrives, and no limit is ever reached.
+    "dump": (8435, Page(b"<urn:s> <urn:p> 1 .", TURTLE, delay_s=0.02)),
 }
 COUNTS = {name: round(count * SCALE) for name, (count, _) in PAGES.items()}
 PROBLEMS = {name: count for name, count in COUNTS.items() if name not in ("table", "dump")}
@@ -63,7 +64,7 @@ def test_an_operator_gets_exact_counts_and_keeps_them(tmp_path):
             changes = system.changes()
         rows = list(csv.DictReader(table.removeprefix("\ufeff").splitlines()))
         assert ({row["url"] for row in rows}, {row["dataset"][:2] for row in rows}) == (broken, {"'="})
-        assert max(site.most_at_once for site in sites) <= 4
+        assert max(site.most_at_once for site in sites) == 4
 
         backup = tmp_path / "backup.jsonl.gz"
         assert disthealth("export", "--data-dir", system.data, "--output", backup).returncode == 0

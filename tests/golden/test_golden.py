@@ -47,6 +47,8 @@ def test_it_audits_clean_with_the_same_digest():
             "pending": 0,
             "malformedEvents": 1,
             "gaps": [{"firstChange": 13, "lastChange": 14, "start": 26}],
+            "logformat": 1,
+            "formatSince": 1,
             "difference": None,
             "digest": FORMAT_1_DIGEST,
             "until": 28,

@@ -2,19 +2,32 @@
 
 from datetime import timedelta
 
+import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from disthealth.documents import Dataset
+from disthealth.documents import Dataset, Evidence, Notice
+from disthealth.rule import NO_VERDICT
 from disthealth_cli.reports.table import in_words
 from disthealth_core.messages.events import decode_event, encode
-from disthealth_rollup.fold.format2 import after_probe
-from disthealth_rollup.fold.ledger import Ledger
-from disthealth_rollup.fold.record import confirms
-from disthealth_rollup.views.status import status_of
-from tests.support.events import DAY_S, START, declaration, imported, probed, registered, withdrawn
+from disthealth_rollup.fold.format2 import after_probe, confirms
+from disthealth_rollup.fold.ledger import Head, Ledger
+from disthealth_rollup.fold.record import Record
+from disthealth_rollup.views.status import counts_against, is_failing, status_of
+from tests.chaos import model
+from tests.support.events import (
+    DAY_S,
+    START,
+    declaration,
+    imported,
+    not_checked,
+    probed,
+    registered,
+    resumed,
+    withdrawn,
+)
 
 DUMP = declaration()
 OTHER_SOURCE = declaration(source="/other.ttl", datasets=(Dataset(iri="urn:other"),), modified=START)
@@ -29,6 +42,14 @@ def fold(*events, ledger=None):
 
 def failing(day, outcome="server-error"):
     return probed(DUMP, outcome, at_s=day * DAY_S)
+
+
+def read(fingerprint, start="x", valid=True, **more):
+    return probed(DUMP, fingerprint=fingerprint, start_digest=start, valid=valid, **{"size": 9} | more)
+
+
+def in_format_1(event):
+    return replace(event, logformat=1)
 
 
 STORIES = {
@@ -73,6 +94,78 @@ STORIES = {
     "the last source withdraws it": ([FINE, withdrawn(DUMP), FINE], ["usable (shallow)", "withdrawn"]),
     "another source keeps it": ([FINE, registered(OTHER_SOURCE), withdrawn(DUMP)], ["usable (shallow)"]),
     "what nobody heard of leaves in silence": ([withdrawn(DUMP)], []),
+    "time in which we were stopped is not grace": (
+        [FINE, failing(1), resumed("stopped", 2 * DAY_S, 30 * DAY_S), failing(35.9)],
+        ["usable (shallow)"],
+    ),
+    "and the rest of grace then runs out": (
+        [FINE, failing(1), resumed("offline", 2 * DAY_S, 30 * DAY_S), failing(36)],
+        ["usable (shallow)", "unreachable"],
+    ),
+    "a stop before the first failure lengthens nothing": (
+        [FINE, resumed("stopped", 0, 30 * DAY_S), failing(31), failing(38)],
+        ["usable (shallow)", "unreachable"],
+    ),
+    "a clock that jumps ahead and back neither ends grace nor lengthens it": (
+        [
+            FINE,
+            failing(1),
+            resumed("clock", DAY_S, 9 * DAY_S),
+            failing(9),
+            resumed("clock", 9 * DAY_S, DAY_S),
+            failing(8),
+        ],
+        ["usable (shallow)", "unreachable"],
+    ),
+    "another start under the same fingerprint sheds the deep verdict, either way": (
+        [read("v1"), imported(DUMP), read("v1", "y", False), imported(DUMP, valid=False), read("v1", "x")],
+        ["usable (shallow)", "usable", "invalid (shallow)", "invalid", "usable (shallow)"],
+    ),
+    "a HEAD between two reads hides no change": (
+        [read("v1"), imported(DUMP), probed(DUMP), read("v1", "y", False)],
+        ["usable (shallow)", "usable", "invalid (shallow)"],
+    ),
+    "a start that differs at every read settles": (
+        [event for start in "abcde" for event in (read("v1", start), imported(DUMP, valid=False))],
+        ["usable (shallow)", "invalid", "usable (shallow)", "invalid"],
+    ),
+    "one new date may be a mend further down": (
+        [read("v1"), imported(DUMP, valid=False), read("v2")],
+        ["usable (shallow)", "invalid", "usable (shallow)"],
+    ),
+    "a date that trails the clock settles": (
+        [e for n in range(9) for e in (read(f"t{n}"), imported(DUMP, fingerprint=f"t{n}.5", valid=False, job="j"))],
+        ["usable (shallow)", "invalid"],
+    ),
+    "so do several servers with their own dates": (
+        [read("a"), imported(DUMP, fingerprint="a", valid=False, job="j"), *map(read, "bcdeabbbcadeb")],
+        ["usable (shallow)", "invalid", "usable (shallow)", "invalid"],
+    ),
+    "until the size changes": (
+        [read("a"), read("b"), imported(DUMP, fingerprint="?", valid=False, job="j"), read("c"), read("d", size=10)],
+        ["usable (shallow)", "invalid", "usable (shallow)"],
+    ),
+    "or a later parse finds it mended": (
+        [
+            read("a"),
+            read("b"),
+            *(e for ok in (False, True) for e in (imported(DUMP, valid=ok, job="j"), read(f"{ok}"))),
+        ],
+        ["usable (shallow)", "invalid", "usable"],
+    ),
+    "an accusation is withdrawn when we may no longer look": (
+        [failing(0), not_checked(DUMP, "skipped"), not_checked(DUMP, "own-trouble"), FINE],
+        ["unreachable", "reachable", "usable (shallow)"],
+    ),
+    "a 202 leaves standing what was known": ([FINE, not_checked(DUMP, "not-ready")], ["usable (shallow)"]),
+    "an excuse lasts as long as the probes carry it": (
+        [failing(0), probed(DUMP, "not-found", excused=True), failing(2)],
+        ["unreachable", "reachable", "unreachable"],
+    ),
+    "and covers a deep verdict": (
+        [probed(DUMP, valid=True, excused=True), imported(DUMP, valid=False)],
+        ["usable (shallow)", "reachable"],
+    ),
 }
 
 
@@ -92,6 +185,72 @@ def test_a_failure_in_grace_shows_beside_the_state_that_it_keeps():
     assert [warning.code for warning in status.warnings] == ["rate-limited"]
 
 
+@pytest.mark.parametrize(
+    ("last", "code"),
+    [(not_checked(DUMP, code), code) for code in ("skipped", "robots", "bot-wall", "restricted")]
+    + [(probed(DUMP, "not-found", grace_s=0, excused=True), "excused")]
+    + [(probed(DUMP, fingerprint="v2", valid=False, excused=True), "excused")],
+)
+@pytest.mark.parametrize("before", [[], [FINE], [failing(0)], [FINE, imported(DUMP, valid=False)], [FINE, failing(1)]])
+def test_what_we_may_not_judge_is_not_checked_whatever_it_was_and_says_why(before, last, code):
+    record = fold(registered(DUMP), *before, last)[0].records[DUMP.id]
+    status = status_of(record)
+    assert (status.usability.state, status.label, status.reachability.outcome) == (
+        "unknown",
+        "unchecked",
+        "not-checked",
+    )
+    assert (status.problem, status.message, is_failing(record)) == (None, None, False)
+    assert [(warning.code, counts_against(warning)) for warning in status.warnings] == [(code, False)]
+
+
+def test_an_excused_fault_is_still_shown_with_its_note_and_evidence():
+    evidence = Evidence(body="Gone fishing")
+    gone = probed(
+        DUMP, "not-found", status_code=404, excused=True, note="Moving", evidence=evidence, final_url="http://b/"
+    )
+    status = status_of(fold(registered(DUMP), gone)[0].records[DUMP.id])
+    probe = status.reachability
+    assert (probe.status_code, probe.message, probe.evidence) == (404, "It ended in not-found.", evidence)
+    assert (status.note, status.final_url, bool(status.remedy)) == ("Moving", "http://b/", True)
+
+
+def test_a_table_has_its_format_count_and_one_warning_of_each_code():
+    table = declaration(kind="other", media_type=None, iris=("urn:table",))
+    shallow, deep = (Notice(code="ragged-rows", message=message) for message in ("Row 2.", "40 rows."))
+    seen = probed(table, syntax="text/csv", valid=True, warnings=(shallow,))
+    ledger, _ = fold(registered(table), seen, imported(table, record_count=40, warnings=(deep,)))
+    status = status_of(ledger.records[table.id])
+    assert (status.kind, status.format, status.record_count) == ("other", "text/csv", 40)
+    assert (status.iris, status.warnings) == (("urn:table",), (deep,))
+
+
+@pytest.mark.parametrize(("syntax", "holds"), [("text/turtle", "no triples"), ("text/csv", "no data")])
+def test_an_empty_file_is_told_in_the_words_of_its_format(syntax, holds):
+    seen = probed(DUMP, syntax=syntax, valid=False)
+    empty = replace(seen.data, verdict=replace(seen.data.verdict, reason="empty", message=None))
+    assert fold(registered(DUMP), replace(seen, data=empty))[1][0].data.message == f"The file holds {holds}."
+
+
+def test_the_end_of_grace_moves_by_the_time_that_we_were_not_watching():
+    ledger, _ = fold(registered(DUMP), FINE, failing(1), resumed("stopped", DAY_S, 4 * DAY_S), failing(5))
+    assert status_of(ledger.records[DUMP.id]).reachability.grace_ends_at == START + timedelta(days=11)
+
+
+def test_a_log_goes_on_under_format_2_from_its_first_event_of_that_format():
+    old = [in_format_1(event) for event in (registered(DUMP), FINE, not_checked(DUMP, "skipped"))]
+    ledger, changes = fold(*old)
+    assert (ledger.head.logformat, len(changes)) == (1, 1)
+    _, changes = fold(resumed("stopped", 0, 1), old[-1], ledger=ledger)
+    assert (ledger.head.logformat, ledger.head.format_since, [one.data.caused_by for one in changes]) == (2, 4, [5])
+
+
+def test_a_deep_verdict_from_format_1_goes_when_the_first_read_contradicts_its_shallow_one():
+    old = [in_format_1(event) for event in (registered(DUMP), probed(DUMP, valid=False), imported(DUMP, valid=False))]
+    assert fold(*old, read("v1", valid=False))[0].records[DUMP.id].usability.shallow is False
+    assert fold(*old, read("v1", valid=True))[0].records[DUMP.id].usability.state == "usable"
+
+
 def test_several_sources_give_one_status_with_all_datasets():
     ledger, _ = fold(registered(declaration(datasets=(Dataset(iri="urn:first"),))), registered(OTHER_SOURCE))
     (record,) = ledger.records.values()
@@ -107,11 +266,15 @@ def test_another_grace_asks_what_if():
 _DECLARED = st.sampled_from([DUMP, OTHER_SOURCE, declaration("http://127.0.0.1/other")])
 _TIMES, _VERSIONS, _VALID = st.integers(0, 20 * DAY_S), st.sampled_from("abcde"), st.sampled_from([None, True, False])
 _OUTCOMES = st.sampled_from(["ok", "ok", "not-found", "blocked", "rate-limited"])
+_STARTS, _JOBS = st.sampled_from([None, "x", "x", "y"]), st.sampled_from([None, "ours"])
+_SEEN = {"fingerprint": _VERSIONS, "valid": _VALID, "at_s": _TIMES, "start_digest": _STARTS}
 EVENTS = st.lists(
     st.builds(registered, _DECLARED, _TIMES)
     | st.builds(withdrawn, _DECLARED, _TIMES)
-    | st.builds(probed, _DECLARED, _OUTCOMES, fingerprint=_VERSIONS, valid=_VALID, at_s=_TIMES)
-    | st.builds(imported, _DECLARED, fingerprint=_VERSIONS, valid=_VALID, at_s=_TIMES),
+    | st.builds(probed, _DECLARED, _OUTCOMES, excused=st.booleans(), **_SEEN)
+    | st.builds(probed, st.just(DUMP), **_SEEN)
+    | st.builds(not_checked, _DECLARED, st.sampled_from(["robots", "not-ready"]), at_s=_TIMES)
+    | st.builds(imported, _DECLARED, fingerprint=_VERSIONS, valid=_VALID, at_s=_TIMES, job=_JOBS),
     min_size=10,
     max_size=40,
 ).map(lambda events: [registered(DUMP, 0), *events])
@@ -125,21 +288,42 @@ def test_changes_form_an_unbroken_chain_that_ends_in_the_state(events):
         assert (change.data.sequence, change.data.previous) == (number, last.get(change.subject))
         assert change.data.current != change.data.previous
         last[change.subject] = change.data.current
-    published = {key: record.usability for key, record in ledger.records.items() if record.usability}
-    assert {key: state for key, state in last.items() if state} == published
+    for key, record in ledger.records.items():
+        assert last.pop(key, None) == (record.usability or (record.published and NO_VERDICT))
+    assert not any(last.values())
 
 
 @given(EVENTS)
-def test_hearing_every_event_twice_changes_nothing(events):
+def test_hearing_every_event_twice_gives_the_same_changes_when_no_start_was_read(events):
+    events = [event for event in events if event.kind != "reachability" or not event.data.observation.start_digest]
     once, changes = fold(*events)
     twice, repeated = fold(*(event for event in events for _ in range(2)))
     assert once.records == twice.records
     assert [change.data.current for change in changes] == [change.data.current for change in repeated]
 
 
-@given(EVENTS)
-def test_the_short_cut_for_a_confirming_probe_gives_what_the_long_way_does(events):
-    again = probed(DUMP, fingerprint="a", at_s=30 * DAY_S)
-    for record in fold(*events, probed(DUMP, fingerprint="a"), *events[-2:])[0].records.values():
-        if confirms(record, again.data):
-            assert after_probe(record, again.time, again.data, DAY_S) == replace(record, checked_at=again.time)
+@given(EVENTS, _STARTS)
+def test_the_short_cut_for_a_confirming_probe_gives_what_the_long_way_does(events, start):
+    again = probed(DUMP, fingerprint="a", at_s=30 * DAY_S, start_digest=start)
+    record = fold(*events, registered(DUMP), again, again)[0].records[DUMP.id]
+    later = START + timedelta(days=31)
+    assert confirms(record, again.data)
+    assert after_probe(record, later, again.data, DAY_S) == replace(record, checked_at=later)
+
+
+@given(EVENTS, st.integers(1, 10))
+def test_stored_records_and_a_head_carry_on_as_if_there_had_been_no_restart(events, cut):
+    events.insert(cut // 2, resumed("stopped", 0, DAY_S))
+    before, first = fold(*events[:cut])
+    stored = msgspec.msgpack.encode((before.records, before.head))
+    after, second = fold(
+        *events[cut:], ledger=Ledger(*msgspec.msgpack.decode(stored, type=tuple[dict[str, Record], Head]))
+    )
+    whole, changes = fold(*events)
+    assert (after.records, after.head, encode(first + second)) == (whole.records, whole.head, encode(changes))
+
+
+@given(EVENTS, st.integers(0, 40), _TIMES, _TIMES)
+def test_the_independent_model_gives_the_same_changes(events, cut, since_s, at_s):
+    events.insert(cut, resumed("clock", since_s, at_s))
+    assert list(model.differences(list(map(encode, events)), list(map(encode, fold(*events)[1])))) == []

@@ -80,7 +80,7 @@ def replay(
     from disthealth_cli.reports import report_in
     from disthealth_cli.reports.history import show_evidence
     from disthealth_cli.reports.table import when
-    from disthealth_core.urls import normal_url
+    from disthealth_core.urls import normal_url, url_key
     from disthealth_rollup.history.replay import Replay
     from disthealth_rollup.views.status import status_of
 
@@ -99,7 +99,7 @@ def replay(
         if grace is not None:
             terminal.note(f"What if the grace had been {grace:g} s (--grace): this is not what was published.")
         report = report_in("details" if wanted and output == "table" else output, show_all=show_all)
-        chosen = (record for record in records if not wanted or record.declarations[0].url == wanted)
+        chosen = (one for one in records if not wanted or url_key(one.declarations[0].url) == url_key(wanted))
         for record in sorted(chosen, key=lambda record: (record.declarations[0].url, record.id)):
             report.add(status_of(record))
         report.finish(

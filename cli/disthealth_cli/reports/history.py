@@ -23,6 +23,8 @@ def show_findings(findings: Findings, edit: str | None, *, as_json: bool) -> Non
         echo(style(f"✓ {which} follow from the {findings.events:,} events.", fg="green"))
     for gap in findings.gaps:
         echo(style(f"! {gap_in_words(gap)}", fg="yellow"))
+    if findings.format_since > 1:
+        echo(f"The log goes on under format {findings.logformat} from position {findings.format_since}.")
     if findings.pending:
         echo(f"Pending: {counted(findings.pending, 'change')} that the rollup has not stored yet.")
     if findings.malformed_events:

@@ -21,8 +21,11 @@ class Interruptions:
         self.last_watched, self._last_tick = wall, now
         if since is None:
             return None
-        if last_tick is None or now - last_tick > _GAP_S:
-            return Interruption(cause="stopped", since=since)
+        stop = Interruption(cause="stopped", since=since)
+        if last_tick is None:
+            return stop if abs((wall - since).total_seconds()) > _GAP_S else None
+        if now - last_tick > _GAP_S:
+            return stop
         # A machine that was asleep shows here too, since its monotonic clock stood still.
         expected = since + timedelta(seconds=now - last_tick)
         return Interruption(cause="clock", since=expected) if abs((wall - expected).total_seconds()) > _JUMP_S else None

@@ -105,7 +105,8 @@ class Leader:
 
     def _account_for(self, now: float) -> None:
         wall, failures = datetime.now(UTC), self.connectivity.decide(now)
-        is_watching = bool(failures) or self._agenda.is_probing(now)
+        # A system with nothing to watch keeps its log empty, so that an export can still be restored into it.
+        is_watching = bool(failures) or (bool(self._agenda.projection.hosts) and self._agenda.is_probing(now))
         interruption = self._interruptions.tick(wall, now) if is_watching else None
         # An outage is recorded as one span of the wall clock, which covers any stop or jump within it.
         if interruption and self._offline_since is None:
@@ -131,7 +132,7 @@ class Leader:
         self._has_mail.set()
 
     async def _empty_outbox(self) -> None:
-        noted_at = self._clock.now()
+        noted, noted_at = self._interruptions.last_watched, self._clock.now()
         while True:
             with suppress(TimeoutError):
                 async with asyncio.timeout(_NOTE_WATCHED_EVERY_S):
@@ -142,10 +143,10 @@ class Leader:
             for _, group in groupby(events, lambda event: None if isinstance(event, Probed) else event.id):
                 await asyncio.gather(*(append(self._bus, event) for event in group))
             has_resumed = any(isinstance(event, Resumed) for event in events)
-            if watched and (has_resumed or self._clock.now() - noted_at >= _NOTE_WATCHED_EVERY_S):
+            if watched and watched != noted and (has_resumed or self._clock.now() - noted_at >= _NOTE_WATCHED_EVERY_S):
                 with suppress(*BUS_ERRORS):
                     await _LAST_WATCHED.put(self._bus, _KEY, watched)
-                    noted_at = self._clock.now()
+                    noted, noted_at = watched, self._clock.now()
 
     async def _send(self, jobs: Jobs) -> None:
         with suppress(*BUS_ERRORS):

@@ -1,7 +1,5 @@
 """Starts the scheduler."""
 
-from contextlib import suppress
-
 from disthealth_cli.up.wiring import Wiring
 from disthealth_core.http.policy_file import PolicyFile
 from disthealth_scheduler import service
@@ -18,8 +16,5 @@ async def serve(wiring: Wiring) -> None:
         deep_cooldown_s=monitor.deep_cooldown,
         deep_budget_bytes=monitor.deep_budget,
     )
-    snapshot = wiring.folder.snapshot("scheduler")
-    # Release 1.0.0 kept its cache under this name.
-    with suppress(OSError):
-        snapshot.unlink()
-    await service.run(wiring.bus, schedule, snapshot.with_suffix(".sqlite"), PolicyFile(options.web.policy))
+    cache = wiring.folder.caches / "scheduler.sqlite"
+    await service.run(wiring.bus, schedule, cache, PolicyFile(options.web.policy))

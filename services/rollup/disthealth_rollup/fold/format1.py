@@ -47,6 +47,12 @@ def after_probe(record: Record, time: datetime, report: ProbeReport, grace_s: fl
     )
 
 
+def confirms(record: Record, report: ProbeReport) -> bool:
+    """True when a probe only moves the time on. It comes before `after_probe`, and is part of the format."""
+    is_healthy = record.reachable and not (record.failures or record.deferred or record.redeclared)
+    return is_healthy and report.verdict is None and report.observation == record.last_ok
+
+
 def after_import(record: Record, time: datetime, report: ImportReport) -> Record:
     if report.verdict is None:
         return replace(record, imported_at=time, aborted=report)

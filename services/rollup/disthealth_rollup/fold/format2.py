@@ -33,6 +33,12 @@ def after_probe(
     return replace(record, redeclared=False, deferred=seen, deferred_at=time)
 
 
+def confirms(record: Record, report: ProbeReport) -> bool:
+    """True when `after_probe` would only move the time on, as it would for most events of a log."""
+    is_settled = not (record.failing_since or record.deferred or record.redeclared or record.start_drifts)
+    return is_settled and report.verdict is None and report.observation == record.latest
+
+
 def after_import(record: Record, time: datetime, report: ImportReport) -> Record:
     if report.verdict is None:
         return replace(record, imported_at=time, aborted=report)
@@ -80,7 +86,8 @@ def _after_failure(record: Record, time: datetime, seen: Observation, grace_s: f
         checked_at=time,
         reachable=has_grace and (time - failing_since).total_seconds() < ends_after_s,
         failing_since=failing_since,
-        failures=record.failures + (time != record.checked_at),
+        # The same event heard twice is one failure.
+        failures=max(record.failures + (time != record.checked_at), 1),
         grace_s=ends_after_s,
         unwatched_before_s=unwatched_before_s,
         deferred=None,

@@ -5,7 +5,6 @@ its first event of format 2, and by those of format 2 from there on. What the fo
 released format is fixed for good; tests/golden holds it to that.
 """
 
-from collections import Counter
 from collections.abc import Callable, MutableMapping, Sequence
 from datetime import datetime
 from typing import NamedTuple
@@ -30,9 +29,8 @@ from disthealth_core.messages.events import (
     Withdrawn,
 )
 from disthealth_rollup.fold import format1, format2
-from disthealth_rollup.fold.record import Record, after_registration, after_withdrawal, compact, confirms
+from disthealth_rollup.fold.record import Record, after_registration, after_withdrawal, compact
 
-TREND_HOURS = 24 * 90
 _LABELS: dict[str | None, Label] = {
     None: "usable",
     "no-verdict": "reachable",
@@ -42,20 +40,21 @@ _LABELS: dict[str | None, Label] = {
 }
 
 
-def label_of(published: Usability | None) -> Label:
-    """A usability is published only after a probe, so a published no-verdict means reachable."""
-    return "unchecked" if published is None else _LABELS[published.cause]
+def label_of(usability: Usability | None) -> Label:
+    """Only what was probed has a usability, so no-verdict means reachable."""
+    return "unchecked" if usability is None else _LABELS[usability.cause]
 
 
 class _Rules(NamedTuple):
+    confirms: Callable[[Record, ProbeReport], bool]
     after_probe: Callable[[Record, datetime, ProbeReport, float, float], Record]
     after_import: Callable[[Record, datetime, ImportReport], Record]
     complaint: Callable[[Record], str | None]
 
 
 _RULES = {
-    1: _Rules(format1.after_probe, format1.after_import, format1.complaint),
-    2: _Rules(format2.after_probe, format2.after_import, format2.complaint),
+    1: _Rules(format1.confirms, format1.after_probe, format1.after_import, format1.complaint),
+    2: _Rules(format2.confirms, format2.after_probe, format2.after_import, format2.complaint),
 }
 
 
@@ -89,8 +88,6 @@ class Ledger:
         self.position, self.sequence, self.last_change = head.position, head.sequence, head.last_change
         self._logformat, self._format_since, self._unwatched_s = head.logformat, head.format_since, head.unwatched_s
         self._rules, self._grace_s = _RULES[head.logformat], grace_s
-        # Distributions by published label at the end of each hour (since the epoch) that had a change.
-        self.trend: dict[int, Counter[Label]] = {}
 
     @property
     def head(self) -> Head:
@@ -114,7 +111,7 @@ class Ledger:
             self._logformat, self._format_since, self._rules = event.logformat, position, _RULES[event.logformat]
         if isinstance(event, Probed):
             record = self.records.get(event.subject)
-            if record and confirms(record, event.data):
+            if record and self._rules.confirms(record, event.data):
                 self.records[record.id] = replace(record, checked_at=event.time)
             elif record:
                 grace_s = event.data.grace_s if self._grace_s is None else self._grace_s
@@ -134,9 +131,6 @@ class Ledger:
         elif isinstance(event, Resumed):
             self._unwatched_s += event.unwatched_s
         return ()
-
-    def shared(self, declaration: Declaration) -> Declaration:
-        return compact(declaration)
 
     def _withdraw(self, event: Withdrawn) -> Sequence[Change]:
         record = self.records.get(event.subject)
@@ -172,18 +166,9 @@ class Ledger:
                 changes.append(self._change(stand_in, current, event.time))
             if record:
                 self.records[heard.id] = replace(record, published=current, since=event.time)
-        if isinstance(self.records, dict):
-            counts = self._counts_at(event.time)
-            counts.clear()
-            counts.update(label_of(record.published) for record in self.records.values() if record.published)
         return changes
 
     def _change(self, record: Record, current: Usability | None, time: datetime) -> Change:
-        counts = self._counts_at(time)
-        if record.published:
-            counts[label_of(record.published)] -= 1
-        if current:
-            counts[label_of(current)] += 1
         self.sequence += 1
         declaration = record.declarations[0]
         data = ChangeData(
@@ -199,15 +184,6 @@ class Ledger:
         )
         self.last_change = Change(id=str(self.sequence), subject=record.id, time=time, data=data)
         return self.last_change
-
-    def _counts_at(self, time: datetime) -> Counter[Label]:
-        hour, latest = int(time.timestamp()) // 3600, next(reversed(self.trend), None)
-        if latest is not None and hour <= latest:
-            return self.trend[latest]
-        self.trend[hour] = Counter() if latest is None else self.trend[latest].copy()
-        if len(self.trend) > TREND_HOURS:
-            del self.trend[next(iter(self.trend))]
-        return self.trend[hour]
 
 
 def _unregistered(heard: Announced) -> Record:

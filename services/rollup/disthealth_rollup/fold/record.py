@@ -11,7 +11,7 @@ from disthealth.documents import Dataset, Kind, Notice, Verdict
 from disthealth.rule import Reachability, Usability, ValidityVerdict, deciding_verdict, usability
 from disthealth.verdicts import RDF_TYPES
 from disthealth_core.messages.declarations import Declaration, merged
-from disthealth_core.messages.events import ImportReport, ProbeReport
+from disthealth_core.messages.events import ImportReport
 from disthealth_core.messages.observations import Observation
 
 
@@ -103,16 +103,6 @@ def after_withdrawal(record: Record, source: str) -> Record | None:
     """None when that was its last source."""
     remaining = tuple(one for one in record.declarations if one.source != source)
     return _redeclared(record, remaining) if remaining else None
-
-
-def confirms(record: Record, report: ProbeReport) -> bool:
-    """True when a probe only moves the time on, in any format. That holds for nearly every event of a log."""
-    return (
-        report.verdict is None
-        and report.observation == record.latest
-        and record.reachable
-        and not (record.failures or record.deferred or record.redeclared or record.start_drifts)
-    )
 
 
 def compact(declaration: Declaration) -> Declaration:

@@ -54,7 +54,7 @@ _MESSAGE, _ANY_JSON = msgspec.json.Decoder(_Message), msgspec.json.Decoder(Raw)
 
 async def write(log: Log, output: IO[bytes], advance: Callable[[int], None]) -> None:
     chain = _Chain()
-    output.write(chain.sealed(_Header("disthealth-log", LOG_FORMAT, log.extent)))
+    output.write(chain.sealed(_Header("disthealth-log", log.logformat, log.extent)))
     async for lines in log.lines():
         output.write(b"".join(chain.sealed(_message(*line)) for line in lines))
         advance(len(lines))
@@ -82,8 +82,9 @@ class Archive:
         self._chain, self._number = _Chain(), 0
         line = self._next_line().removeprefix(b"\xef\xbb\xbf")
         try:
-            if (version := msgspec.json.decode(line, type=_Version).logformat) > LOG_FORMAT:
-                raise NewerFormatError(version)
+            self.logformat = msgspec.json.decode(line, type=_Version).logformat
+            if self.logformat > LOG_FORMAT:
+                raise NewerFormatError(self.logformat)
             self.extent = msgspec.json.decode(line, type=_Header).extent
         except DECODING_ERRORS:
             raise self._error("it does not start as an export of disthealth does") from None

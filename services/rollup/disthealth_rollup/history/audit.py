@@ -26,6 +26,9 @@ class Findings(Value, frozen=True, kw_only=True, omit_defaults=False):
     pending: int
     malformed_events: int
     gaps: tuple[Span, ...]
+    # The format whose rules hold at the end of the log, and the position from which they do.
+    logformat: int
+    format_since: int
     difference: Difference | None
     # Of the events up to `until`, with their positions and the times at which they were stored.
     digest: str
@@ -70,6 +73,8 @@ class Auditor:
             pending=self._pending,
             malformed_events=self._malformed,
             gaps=self._extent.gaps,
+            logformat=self.ledger.head.logformat,
+            format_since=self.ledger.head.format_since,
             difference=self._difference,
             digest=f"sha256:{self._digest.hexdigest()}",
             until=self._until,

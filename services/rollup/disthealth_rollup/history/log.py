@@ -10,8 +10,8 @@ from disthealth.rule import Value
 from disthealth_core.bus import names
 from disthealth_core.bus.connection import Bus
 from disthealth_core.bus.follow import read
-from disthealth_core.bus.log import Entry, last_position
-from disthealth_core.messages.events import Gap, Repaired, decode_change, decode_event
+from disthealth_core.bus.log import Entry, entry_at, last_entry, last_position
+from disthealth_core.messages.events import Gap, Repaired, Undecodable, decode_change, decode_event
 
 Stream = Literal["events", "changes"]
 Line = tuple[Stream, Entry]
@@ -41,6 +41,9 @@ class Log(Protocol):
     @property
     def extent(self) -> Extent: ...
 
+    @property
+    def logformat(self) -> int: ...
+
     def lines(self) -> AsyncIterator[list[Line]]: ...
 
     def events(self) -> AsyncIterator[list[Entry]]: ...
@@ -52,6 +55,8 @@ class LiveLog:
 
     bus: Bus
     extent: Extent
+    # A log that no later release has written to is still one that 1.0.0 can read, and its export says so.
+    logformat: int
 
     @classmethod
     async def open(cls, bus: Bus) -> "LiveLog":
@@ -60,7 +65,11 @@ class LiveLog:
         repairs = read(bus, names.EVENTS, until=events, subject=names.GAP)
         found = [decode_event(entry.payload) async for batch in repairs for entry in batch]
         gaps = tuple(Span.of(event.data) for event in found if isinstance(event, Repaired) and event.data.final)
-        return cls(bus, Extent(events=events, changes=changes, gaps=gaps))
+        # While services are upgraded one by one, the last event may be older in format than the monitor's own.
+        latest = await entry_at(bus, names.EVENTS, events), await last_entry(bus, names.EVENTS, names.MONITOR)
+        decoded = (decode_event(entry.payload) for entry in latest if entry)
+        logformat = max((event.logformat for event in decoded if not isinstance(event, Undecodable)), default=1)
+        return cls(bus, Extent(events=events, changes=changes, gaps=gaps), logformat)
 
     def events(self) -> AsyncIterator[list[Entry]]:
         return read(self.bus, names.EVENTS, until=self.extent.events)

@@ -6,8 +6,9 @@ from disthealth.errors import DisthealthError
 from disthealth_core.bus import names
 from disthealth_core.bus.connection import Bus
 from disthealth_core.bus.follow import read
-from disthealth_core.bus.log import Entry, append_at, last_entry, stamp
+from disthealth_core.bus.log import Entry, append_at, stamp
 from disthealth_core.messages.events import WHOLE_LOG, Announced, Gap, Repaired, decode_change, decode_event, encode
+from disthealth_rollup.changes import last_gap
 from disthealth_rollup.fold.ledger import Ledger
 from disthealth_rollup.history.audit import Auditor
 from disthealth_rollup.history.log import LiveLog, Span
@@ -26,7 +27,8 @@ async def repair(bus: Bus, log: LiveLog, advance: Callable[[int], None]) -> tupl
                 heard.take(entry)
         advance(len(lines))
     difference, ledger = auditor.findings().difference, auditor.ledger
-    if difference is None and not await _was_interrupted(bus):
+    earlier = await last_gap(bus)
+    if difference is None and (earlier is None or earlier.final):
         return None
     # The gap must stand right after the last event that it takes into account, and probes go on meanwhile.
     for _ in range(_ATTEMPTS):
@@ -95,9 +97,3 @@ async def _record(bus: Bus, ledger: Ledger, span: Span, parts: list[tuple[Announ
             return False
         ledger.apply(ledger.position + 1, event)
     return True
-
-
-async def _was_interrupted(bus: Bus) -> bool:
-    entry = await last_entry(bus, names.EVENTS, names.GAP)
-    event = decode_event(entry.payload) if entry else None
-    return isinstance(event, Repaired) and not event.data.final

@@ -1,15 +1,32 @@
 """The state at a past moment, recomputed from the log, and the events that explain it."""
 
 from collections.abc import Callable
-from datetime import datetime
+from datetime import UTC, datetime
 
 from disthealth.documents import Time, Verdict
 from disthealth.rule import ValidityVerdict, Value
 from disthealth_core.bus.log import Entry, moment, nanoseconds
 from disthealth_core.formats import Format
-from disthealth_core.messages.events import Event, Imported, Probed, Registered, Undecodable, Withdrawn, decode_event
+from disthealth_core.messages.events import (
+    Event,
+    Imported,
+    Probed,
+    Registered,
+    Resumed,
+    Undecodable,
+    Withdrawn,
+    decode_event,
+)
+from disthealth_core.urls import url_key
 from disthealth_rollup.fold.ledger import Ledger
 from disthealth_rollup.history.log import Log
+
+_LATEST_PROBE, _FIRST_FAILURE = "the latest probe", "the first failure in a row"
+_INTERRUPTIONS = {
+    "offline": "The monitor was offline",
+    "stopped": "The monitor was stopped",
+    "clock": "The clock jumped",
+}
 
 
 class Evidence(Value, frozen=True, kw_only=True):
@@ -25,10 +42,11 @@ class Replay:
     """With `url`, it keeps the events about that URL."""
 
     def __init__(self, at: datetime | None, grace_s: float | None, url: str | None) -> None:
-        self.ledger, self._url = Ledger(grace_s=grace_s), url
+        self.ledger, self._url = Ledger(grace_s=grace_s), url and url_key(url)
         self._until_ns = None if at is None else nanoseconds(at) + 999
         self._events: dict[str, list[tuple[Entry, Event]]] = {}
         self._last_cause: dict[str, int] = {}
+        self._interruptions: list[tuple[Entry, Event]] = []
 
     async def read(self, log: Log, advance: Callable[[int], None], *, to_its_end: bool) -> None:
         """An archive is read to its end even past the moment, to know that it is whole."""
@@ -51,12 +69,14 @@ class Replay:
             event = decode_event(entry.payload)
             changes = apply(entry.position, event)
             if self._url and not isinstance(event, Undecodable):
+                if isinstance(event, Resumed):
+                    self._interruptions.append((entry, event))
                 if not (changes or event.subject in self._events or isinstance(event, Registered)):
                     continue
-                if isinstance(event, Registered) and event.data.url == self._url:
+                if isinstance(event, Registered) and url_key(event.data.url) == self._url:
                     self._events.setdefault(event.subject, [])
                 for change in changes:
-                    if change.data.url == self._url:
+                    if url_key(change.data.url) == self._url:
                         self._last_cause[change.subject] = entry.position
                 for distribution in {event.subject, *(change.subject for change in changes)} & self._events.keys():
                     self._events[distribution].append((entry, event))
@@ -70,9 +90,9 @@ class Replay:
             if isinstance(event, Registered | Withdrawn):
                 latest[f"the last word of {event.data.source}"] = entry.position
             elif isinstance(event, Probed):
-                latest["the latest probe"] = entry.position
+                latest[_LATEST_PROBE] = entry.position
                 if record and event.time == record.failing_since:
-                    latest["the first failure in a row"] = entry.position
+                    latest[_FIRST_FAILURE] = entry.position
             if (
                 isinstance(event, Probed | Imported)
                 and isinstance(verdict, Verdict)
@@ -81,18 +101,26 @@ class Replay:
                 latest["the verdict that counts"] = entry.position
         if distribution in self._last_cause:
             latest["the cause of the last change"] = self._last_cause[distribution]
-        return [
-            Evidence(
-                position=entry.position, stored_at=moment(entry.stored_ns), says=_says(event), roles=roles, event=event
-            )
+        found = [
+            _evidence(entry, event, roles)
             for entry, event in events
             if (roles := tuple(role for role, position in latest.items() if position == entry.position))
         ]
+        if first_failure := latest.get(_FIRST_FAILURE):
+            since = (pair for pair in self._interruptions if first_failure < pair[0].position < latest[_LATEST_PROBE])
+            found += (_evidence(entry, event, ("not counted as grace",)) for entry, event in since)
+        return found
+
+
+def _evidence(entry: Entry, event: Event, roles: tuple[str, ...]) -> Evidence:
+    return Evidence(
+        position=entry.position, stored_at=moment(entry.stored_ns), says=_says(event), roles=roles, event=event
+    )
 
 
 def _says(event: Event) -> str:
     if isinstance(event, Registered):
-        return f"Declared as {str(Format(event.data.media_type, event.data.compression)) or event.data.kind}."
+        return f"Declared as {str(Format(event.data.declared_type, event.data.compression)) or event.data.kind}."
     if isinstance(event, Withdrawn):
         return "Withdrawn."
     if isinstance(event, Probed):
@@ -100,6 +128,8 @@ def _says(event: Event) -> str:
         return f"Probed: {seen.outcome}. {seen.message or ''}{_verdict_words(event.data.verdict)}".strip()
     if isinstance(event, Imported):
         return _verdict_words(event.data.verdict) or f"The deep parse was aborted. {event.data.aborted}"
+    if isinstance(event, Resumed):
+        return f"{_INTERRUPTIONS[event.data.cause]} from {event.data.since.astimezone(UTC):%Y-%m-%d %H:%M:%S}Z."
     return "The log was repaired."
 
 
