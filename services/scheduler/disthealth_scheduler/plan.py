@@ -51,7 +51,7 @@ class Plan(Struct, frozen=True, kw_only=True, gc=False, array_like=True):
 
 def registered(plan: Plan | None, distribution: str, declared: Declaration) -> Plan:
     warnings = tuple(warning for warning in declared.warnings if warning.code in _URL_WARNINGS)
-    needed = replace(declared, datasets=(), iris=(), warnings=warnings)
+    needed = replace(declared, datasets=(), iris=(), described_at=(), warnings=warnings)
     record = after_registration(plan.record if plan else None, distribution, needed)
     return replace(plan, record=record) if plan else Plan(record=record, host=host_of(declared.url))
 

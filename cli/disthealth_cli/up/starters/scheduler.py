@@ -1,5 +1,8 @@
 """Starts the scheduler."""
 
+from pathlib import Path
+
+from disthealth.errors import DisthealthError
 from disthealth_cli.up.wiring import Wiring
 from disthealth_core.http.policy_file import PolicyFile
 from disthealth_scheduler import service
@@ -17,4 +20,12 @@ async def serve(wiring: Wiring) -> None:
         deep_budget_bytes=monitor.deep_budget,
     )
     cache = wiring.folder.caches / "scheduler.sqlite"
-    await service.run(wiring.bus, schedule, cache, PolicyFile(options.web.policy))
+    await service.run(wiring.bus, schedule, cache, _policy(options.web.policy))
+
+
+def _policy(path: Path | None) -> PolicyFile:
+    """A changed header is a reason to probe again. A scheduler that runs apart need not be given the secrets."""
+    try:
+        return PolicyFile(path, with_headers=True)
+    except DisthealthError:
+        return PolicyFile(path)

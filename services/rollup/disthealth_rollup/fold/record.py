@@ -127,4 +127,4 @@ def _redeclared(record: Record, declarations: tuple[Declaration, ...]) -> Record
 
 
 def _as_probed(declaration: Declaration) -> Declaration:
-    return replace(declaration, source="", datasets=(), warnings=(), iris=())
+    return replace(declaration, source="", datasets=(), warnings=(), iris=(), described_at=())

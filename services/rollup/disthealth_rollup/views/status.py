@@ -17,7 +17,8 @@ from disthealth_rollup.fold.ledger import label_of
 from disthealth_rollup.fold.record import Record
 from disthealth_rollup.views.remedies import remedy_for
 
-_BLAMELESS_CODES = frozenset({*INCONCLUSIVE_OUTCOMES, *OFF_LIMITS_CODES, NOT_READY, OWN_TROUBLE, EXCUSED})
+_NOT_JUDGED = "not-judged"
+_BLAMELESS_CODES = frozenset({*INCONCLUSIVE_OUTCOMES, *OFF_LIMITS_CODES, NOT_READY, OWN_TROUBLE, EXCUSED, _NOT_JUDGED})
 
 
 def status_of(record: Record) -> Status:
@@ -128,7 +129,7 @@ def _warnings(record: Record) -> tuple[Notice, ...]:
     if record.latest:
         deep = record.deep_warnings if verdict and verdict.depth == "deep" else ()
         # The deep parse saw more: it may have judged what the shallow one could not, and counted what that noticed.
-        superseded = {warning.code for warning in deep} | ({"not-judged"} if verdict else set())
+        superseded = {warning.code for warning in deep} | ({_NOT_JUDGED} if verdict else set())
         warnings += [one for one in record.latest.warnings if one.code not in superseded]
         warnings += deep
     if deferred := record.deferred:
