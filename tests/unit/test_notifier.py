@@ -204,6 +204,15 @@ def test_a_long_list_is_cut_short_and_says_its_remedy_once():
     assert (text.count("http://h/"), text.count("Restart it."), "14,960 more links" in text) == (40, 1, True)
 
 
+@pytest.mark.parametrize(
+    "given", [["json://a/", "json://b/"], ["json://a/, json://b/"], ["json://a/,", " json://b/\n", ""]]
+)
+def test_several_targets_may_be_written_as_apprise_takes_them(given):
+    assert [one.key for one in targets_at(given)] == [
+        one.key for url in ("json://a/", "json://b/") for one in targets_at([url])
+    ]
+
+
 async def test_strangers_text_stays_text_at_a_service_that_takes_html(site):
     site.pages["*"] = Page()
     (target,) = targets_at([f"json://127.0.0.1:{site.server_port}/?format=html"] * 2)

@@ -22,7 +22,7 @@ from tests.support.events import DAY_S, declaration, probed, registered
 from tests.support.services import running
 from tests.support.site import Page, Site
 
-QUICK = Timing(interval_s=1.0, grace_s=7 * DAY_S, least_gap_s=0.1, answer_s=5.0)
+QUICK = Timing(interval_s=1.0, grace_s=7 * DAY_S, least_gap_s=0.1)
 
 
 class Register:

@@ -13,7 +13,7 @@ from disthealth_core.messages.jobs import Recheck
 from disthealth_notifier.incidents.hosts import Host, Sample
 from disthealth_notifier.incidents.timing import Timing
 
-# A request is not stored, so one that met no active scheduler is made again.
+# A request is not stored, so a scheduler that restarts forgets it.
 _ASK_AGAIN_S = 10.0
 
 
@@ -45,9 +45,14 @@ class Prober:
 
         for distribution in distributions:
             sample.answers.pop(distribution, None)
-        deadline = time.monotonic() + self._timing.answer_s
+        pause_s = host.last_failure.retry_after_s if host.last_failure else None
+        deadline, unheeded, asked = time.monotonic() + self._timing.patience_s(pause_s), 0, 0
         while (left_s := deadline - time.monotonic()) > 0:
-            wait_s = _ASK_AGAIN_S if await self._ask(unanswered()) else 0.5
+            if await self._ask(unanswered()):
+                wait_s, asked = _ASK_AGAIN_S * 2**asked, asked + 1
+            else:
+                unheeded += 1
+                wait_s = min(unheeded / 2, _ASK_AGAIN_S)
             if await self.until(host, lambda: not unanswered() or enough(), min(wait_s, left_s)):
                 return True
         return False

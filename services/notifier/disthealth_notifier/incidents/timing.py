@@ -9,8 +9,6 @@ class Timing:
     grace_s: float
     # No trouble is taken to be over sooner than this, however short the interval.
     least_gap_s: float = 4.0
-    # The wait for probes that were asked for. A host that is paused, or a scheduler that is down, gives none.
-    answer_s: float = 60.0
 
     @property
     def gap_s(self) -> float:
@@ -26,6 +24,10 @@ class Timing:
     def memory_s(self) -> float:
         """A distribution that has failed for longer is a dead link, and says nothing new about its host."""
         return max(self.grace_s, 2 * self.interval_s, 600.0)
+
+    def patience_s(self, pause_s: float | None) -> float:
+        """The wait for probes that were asked for. A host may have a slow pace, or have asked for a pause."""
+        return max(self.longest_gap_s, 60.0) + min(pause_s or 0.0, self.interval_s)
 
     def gap_after(self, relapses: int) -> float:
         """A host that has come back and failed again must stay well for longer."""

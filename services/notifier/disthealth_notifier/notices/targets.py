@@ -13,6 +13,8 @@ from disthealth.errors import DisthealthError
 from disthealth_core.text import tidy
 
 _SCHEME = re.compile(r"[a-z0-9]{1,20}(?=://)")
+# Apprise's own command takes several URLs in one value, so people write them that way.
+_BETWEEN_URLS = re.compile(r"[\s,](?=[a-z0-9]{1,20}://)")
 
 
 class OperatorNotice(NamedTuple):
@@ -66,5 +68,7 @@ class Target:
 
 def targets_at(urls: Iterable[str]) -> tuple[Target, ...]:
     """Raises DisthealthError for a URL that cannot work. One that is given twice counts once."""
-    distinct = dict.fromkeys(filter(None, map(str.strip, urls)))
+    distinct = dict.fromkeys(
+        filter(None, (url.strip(" ,\t\r\n") for text in urls for url in _BETWEEN_URLS.split(text)))
+    )
     return tuple(Target(url, number) for number, url in enumerate(distinct, 1))
