@@ -1,13 +1,11 @@
 """Whom to tell, and how."""
 
 import re
-import socket
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from disthealth.errors import DisthealthError
 from disthealth_cli.options.values import duration_option, written
 
 if TYPE_CHECKING:
@@ -46,6 +44,7 @@ class NoticeOptions:
 
     def settings(self, monitor: "MonitorOptions", gateway: "GatewayOptions", web: "WebOptions") -> "NotifierSettings":
         """Raises DisthealthError for a value that cannot work."""
+        from disthealth.errors import DisthealthError
         from disthealth_notifier.incidents.timing import Timing
         from disthealth_notifier.links import Links
         from disthealth_notifier.mail.server import MailSettings, sender_of, server_at
@@ -68,6 +67,10 @@ class NoticeOptions:
 
 def page_url(public_url: str | None, gateway: "GatewayOptions") -> str:
     """Without a slash at its end."""
+    import socket
+
+    from disthealth.errors import DisthealthError
+
     if not public_url:
         host = socket.gethostname() if gateway.host in ("0.0.0.0", "::") else gateway.host
         return f"http://{f'[{host}]' if ':' in host else host}:{gateway.port}"

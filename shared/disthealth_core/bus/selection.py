@@ -14,7 +14,7 @@ from disthealth_core.bus.connection import Bus
 from disthealth_core.bus.log import last_entry, last_position
 from disthealth_core.messages.events import Registered, decode_event
 from disthealth_core.messages.queries import Search, StatusPage
-from disthealth_core.urls import URL_CHARS, host_of, url_key
+from disthealth_core.urls import URL_CHARS, host_of, normal_url, url_key
 
 _REMEMBERED = 4000
 _PATIENCE_S = 2.0
@@ -37,7 +37,7 @@ def fits_change(selection: Selection, change: Change) -> bool:
     data = change.data
     return (
         selection.state in (None, data.current.state if data.current else "withdrawn")
-        and (selection.url is None or url_key(selection.url) == url_key(data.url))
+        and (selection.url is None or url_key(normal_url(selection.url)) == url_key(data.url))
         and (selection.host is None or selection.host == host_of(data.url))
     )
 
