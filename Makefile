@@ -6,7 +6,7 @@ BIN := $(CURDIR)/.venv/bin
 # BROKER=bookworm, trixie or sid runs a target on the nats-server of that Debian suite.
 BROKER_BIN := $(CURDIR)/.tools/brokers/$(BROKER)
 WITH_ENV := PATH="$(if $(BROKER),$(BROKER_BIN):)$(BIN):$$PATH"
-BUS_TESTS := $(addprefix tests/integration/test_,bus.py log.py health.py listener.py rollup.py)
+BUS_TESTS := $(addprefix tests/integration/test_,bus.py log.py health.py own_broker.py listener.py rollup.py)
 
 .PHONY: setup lock run test test-oldest-broker lint format chaos soak bench
 

@@ -63,6 +63,13 @@ groups:
         annotations:
           summary: A catalogue cannot be read. `disthealth sources` says which, and why.
 
+      - alert: DisthealthNoticesUndelivered
+        expr: max by (channel) (disthealth_undelivered) > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: A {{ $labels.channel }} of disthealth is waiting for a service that does not take it.
+
       - alert: DisthealthWebhookFailing
         expr: max(disthealth_failing_webhooks) > 0
         for: 6h

@@ -11,7 +11,7 @@ from pathlib import Path
 from disthealth.errors import DisthealthError
 
 # After kill -9, the old broker takes a moment to notice, and to let go of the lock.
-_LOCK_PATIENCE_S = 3.0
+_LOCK_PATIENCE_S = 5.0
 
 
 class DataFolder:

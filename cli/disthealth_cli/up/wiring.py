@@ -1,6 +1,5 @@
 """What a starter is given, and how it is found. A process loads only the services that it runs."""
 
-import socket
 from dataclasses import dataclass, replace
 from importlib import import_module
 from types import ModuleType
@@ -23,8 +22,6 @@ class Wiring:
     bus: Bus
     options: Options
     folder: DataFolder
-    # The gateway's socket, in a process that runs the gateway.
-    listener: socket.socket | None
 
     def web_settings(self) -> "WebSettings":
         """The processes that share a data folder also share each host's limit and pause."""
@@ -45,20 +42,10 @@ def check(service: str, options: Options) -> None:
     """Raises DisthealthError for a setting that cannot work, which no restart would mend."""
     if own_check := getattr(_starter(service), "check", None):
         own_check(options)
-    elif service == "gateway":
-        _gateway_socket(options).close()
 
 
 async def serve(service: str, bus: Bus, options: Options) -> None:
-    is_unmoved = service == "gateway" and not hasattr(_starter(service), "check")
-    listener = _gateway_socket(options) if is_unmoved else None
-    await _starter(service).serve(Wiring(bus, options, DataFolder(options.monitor.data_dir), listener))
-
-
-def _gateway_socket(options: Options) -> socket.socket:
-    from disthealth_gateway.service import listen
-
-    return listen(options.gateway.host, options.gateway.port)
+    await _starter(service).serve(Wiring(bus, options, DataFolder(options.monitor.data_dir)))
 
 
 def _starter(service: str) -> ModuleType:

@@ -58,8 +58,17 @@ class Worker(Generic[J, R]):
 
     async def _take_all(self, batch: JobBatch[J], _: Msg) -> None:
         # A scheduler that has not heard of this worker yet does not count on it either.
-        if start_by := batch.start_by.get(instance_name()):
-            await asyncio.gather(*(self._take(job, start_by) for job in batch.jobs))
+        if not (start_by := batch.start_by.get(instance_name())) or not batch.jobs:
+            return
+        # Not a task group, in which one job that meets a bug would end the others.
+        tasks = [asyncio.create_task(self._take(job, start_by)) for job in batch.jobs]
+        try:
+            await asyncio.wait(tasks)
+        finally:
+            for task in tasks:
+                task.cancel()
+        for task in tasks:
+            task.result()
 
     async def _take(self, job: J, start_by: float) -> None:
         async with self._free:
