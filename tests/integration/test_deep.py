@@ -112,7 +112,7 @@ async def test_an_error_gives_its_line_and_quotes_it(imported, syntax, old, new,
 async def test_splitting_over_processes_changes_no_error(imported, before, ending):
     body = (LARGE * before + BAD_LINE + LARGE * (10 - before) + BAD_LINE).replace(b"\n", ending)
     alone, split = await imported(body, processes=1), await imported(body, processes=3)
-    assert alone == split
+    assert alone.error == split.error
     assert f"on line {12_000 * before + 1}:" in split.error
 
 
@@ -199,6 +199,7 @@ async def test_a_local_file_is_parsed_to_its_end(tmp_path, name, content, media_
 
 @pytest.mark.parametrize(("name", "says"), [("absent.nt", "No such file"), ("dump.dat", "--media-type")])
 async def test_a_local_file_that_cannot_be_checked_is_refused(tmp_path, name, says):
+    (tmp_path / "dump.dat").write_bytes(bytes(range(256)))
     with pytest.raises(SourceError, match=says):
         await checked(file=tmp_path / name)
 

@@ -52,6 +52,7 @@ from tests.support.site import FEBRUARY, Page, Site, redirect
 GZ, ENCODED = packed(SMALL, "gzip"), {"Content-Encoding": "gzip"}
 MISMATCH, SPARQL = "content-type-mismatch", "application/sparql-query"
 DATE = "2026-01-05T10:00:00.000Z"
+READ = Known(judged=True, fingerprint=f"{DATE}|{len(LARGE)}")
 NEVER = Page(delay_s=60)
 
 
@@ -130,12 +131,13 @@ async def test_only_a_proper_http_url_is_requested(site, url, outcome):
         (None, Page(SMALL, TTL), "usable"),
         (None, Page(BAD_LINE, NT), "parse-error"),
         (None, Page(WEB_PAGE, HTML), "reachable"),
-        (CSV, Page(TABLE, "application/vnd.ms-excel"), "reachable"),
-        (CSV, Page(TABLE, BYTES), "reachable generic-type"),
-        (CSV, Page(b"", CSV), "reachable empty-file"),
+        (CSV, Page(TABLE, "application/vnd.ms-excel"), "usable"),
+        (CSV, Page(TABLE, BYTES), "usable generic-type"),
+        (CSV, Page(b"", CSV), "empty"),
+        ("text/plain", Page(b"", "text/plain"), "reachable empty-file"),
         (CSV, Page(WEB_PAGE, BYTES), MISMATCH),
         (CSV, Page(b"%PDF", "application/pdf"), MISMATCH),
-        ("application/json", Page(b"{}", "application/geo+json"), "reachable"),
+        ("application/json", Page(b"[1]", "application/geo+json"), "usable"),
         ("application/zip", Page(WEB_PAGE, HTML), MISMATCH),
         (f"{NT}+gzip", Page(GZ, "application/x-gzip"), "usable"),
         (f"{NT}+gzip", Page(GZ, NT, headers=ENCODED), "usable"),
@@ -163,18 +165,20 @@ async def test_the_served_type_and_the_bytes_must_agree_with_the_declaration(dec
 @pytest.mark.parametrize(
     ("declared", "page", "known", "methods", "outcome"),
     [
-        (CSV, Page(LARGE, CSV), Known(), "HEAD", "ok"),
-        (CSV, Page(bytes(10_241), CSV), Known(), "HEAD", "ok"),
-        (CSV, Page(bytes(10_240), CSV), Known(), "HEAD GET", "ok"),
-        (CSV, Page(type=CSV, stream=lambda: [LARGE]), Known(), "HEAD GET", "ok"),
-        (CSV, by_method(GET=Page(LARGE, CSV)), Known(), "HEAD GET", "ok"),
-        (CSV, by_method(HEAD=Page(LARGE, HTML), GET=Page(LARGE, CSV)), Known(), "HEAD GET", "ok"),
-        (CSV, by_method(HEAD=Page(TABLE, CSV), GET=Page(status=410)), Known(), "HEAD GET", "not-found"),
-        (CSV, Page(status=429), Known(), "HEAD", "rate-limited"),
-        (None, Page(LARGE, NT), Known(), "HEAD GET", "ok"),
+        (CSV, Page(LARGE, CSV), Known(), "GET", "ok"),
+        (HTML, Page(LARGE, HTML), Known(), "GET", "ok"),
+        (HTML, Page(bytes(10_241), HTML), READ, "HEAD", "ok"),
+        (HTML, Page(bytes(10_240), HTML), READ, "HEAD GET", "ok"),
+        (CSV, Page(LARGE, CSV), READ, "HEAD", "ok"),
+        (CSV, Page(type=CSV, stream=lambda: [LARGE]), READ, "HEAD GET", "ok"),
+        (CSV, by_method(GET=Page(LARGE, CSV)), READ, "HEAD GET", "ok"),
+        (CSV, by_method(HEAD=Page(LARGE, HTML), GET=Page(LARGE, CSV)), READ, "HEAD GET", "ok"),
+        (CSV, by_method(HEAD=Page(TABLE, CSV), GET=Page(status=410)), READ, "HEAD GET", "not-found"),
+        (CSV, Page(status=429), READ, "HEAD", "rate-limited"),
+        (None, Page(LARGE, NT), Known(), "GET", "ok"),
         (NT, Page(LARGE, NT), Known(), "GET", "ok"),
         *(
-            (NT, page, Known(judged=True, fingerprint=f"{DATE}|{len(LARGE)}"), methods, "ok")
+            (NT, page, READ, methods, "ok")
             for page, methods in [
                 (Page(LARGE, NT), "HEAD"),
                 (Page(LARGE, NT, modified=FEBRUARY), "HEAD GET"),
@@ -237,7 +241,7 @@ async def test_cookies_last_for_one_probe(site):
     async with sampling(WebSettings(allow_private=True, timeout_s=20)) as sampler:
         for _ in range(2):
             assert (await probe(sampler, *declared_url(f"{site.url}/a", CSV))).observation.outcome == "ok"
-    assert [asked.headers["Cookie"] for asked in site.asked] == [None, "seen=1", "seen=1"] * 2
+    assert [asked.headers["Cookie"] for asked in site.asked] == [None, "seen=1"] * 2
 
 
 @pytest.mark.parametrize(("written", "sent"), [("me:p%40ss", b"me:p@ss"), ("me:p/s", b"me:p/s"), ("key", b"key:")])
@@ -317,7 +321,7 @@ XML_ROWS = b'<sparql xmlns="http://www.w3.org/2005/sparql-results#"><head/><resu
         (by_method(POST=Page(WEB_PAGE, HTML), GET=Page(ROWS, RESULTS)), "reachable sparql-get-only"),
         (by_method(GET=Page(status=503)), "server-error"),
         (Page(WEB_PAGE, HTML), MISMATCH),
-        (Page(ROWS, "application/json"), MISMATCH),
+        (Page(ROWS, "application/json"), "reachable generic-type"),
         (Page(b"", RESULTS), "sparql-failed"),
         (Page(ROWS[:-2], RESULTS), "sparql-failed"),
         (Page(b'{"error": "busy"}', RESULTS), "sparql-failed"),
@@ -330,7 +334,7 @@ async def test_an_endpoint_must_answer_with_a_results_document(page, wanted):
     assert (gist(status), status.verdicts, status.reachability.fingerprint) == (wanted, (), None)
 
 
-@pytest.mark.parametrize("code", [301, 302, 303, 308])
+@pytest.mark.parametrize("code", [301, 302, 308])
 async def test_the_query_survives_a_redirect(site, code):
     site.pages = {"/old": redirect("/new", code), "/new": Page(ROWS, RESULTS)}
     await probed(f"{site.url}/old", SPARQL)

@@ -1,8 +1,6 @@
 """The shallow parse: what it calls valid, invalid and empty, and that our own cut never accuses a file."""
 
-import io
 import json
-import tarfile
 import zipfile
 
 import pytest
@@ -12,6 +10,7 @@ from hypothesis import strategies as st
 from disthealth_core.content.archives import Document
 from disthealth_core.content.rdf.parse import parse
 from disthealth_core.content.rdf.reading import ParseOptions, TripleCounter
+from disthealth_core.content.reader import Expected
 from disthealth_core.content.shallow import parse_start
 from disthealth_core.content.signatures import SLICE_BYTES
 from tests.support.samples import (
@@ -77,7 +76,8 @@ INTRICATE = {
 
 
 def parsed(raw, syntax, *, whole=True):
-    return parse_start(raw.encode() if isinstance(raw, str) else raw, whole, syntax, "http://ships.example/", {})
+    expected = Expected(media_type=syntax, url="http://ships.example/")
+    return parse_start(raw.encode() if isinstance(raw, str) else raw, whole, expected, {})
 
 
 def counted(raw, syntax):
@@ -158,7 +158,8 @@ def test_rdf_xml_may_arrive_in_pieces_of_any_size(size):
 
 
 def test_a_url_that_is_no_iri_does_not_spoil_relative_iris():
-    assert parse_start(b"<a> <b> <c> .", True, TTL, "http://ships.example/?id[]=1", {}).triples == 1
+    expected = Expected(media_type=TTL, url="http://ships.example/?id[]=1")
+    assert parse_start(b"<a> <b> <c> .", True, expected, {}).triples == 1
 
 
 @pytest.mark.parametrize(
@@ -225,20 +226,11 @@ def test_a_whole_file_without_statements_is_empty(syntax, text):
     assert counted(text, syntax) == ("empty", None, 0)
 
 
-def tarred(content):
-    buffer, member = io.BytesIO(), tarfile.TarInfo("data.nt")
-    member.size = len(content)
-    with tarfile.open(fileobj=buffer, mode="w:gz") as archive:
-        archive.addfile(member, io.BytesIO(content))
-    return buffer.getvalue()
-
-
 @pytest.mark.parametrize(
     ("syntax", "text", "says"),
     [
-        (NT, tarred(SMALL), "tar archive"),
-        (NT, b"7z\xbc\xaf\x27\x1c", "7z archive"),
-        (NT, zipped({"data.txt": SMALL}), "No member"),
+        (NT, b"7z\xbc\xaf\x27\x1c", "packed with 7z"),
+        (NT, zipped({"notes.txt": b"Hello"}), "No member"),
         (N3, "@forAll :x . :x :y :z .", "@forAll"),
         (XML, about_ship("", '<?xml version="1.0" encoding="x-own"?>'), "x-own"),
         (XML, about_ship("<t:n>&far;</t:n>", '<!DOCTYPE rdf:RDF SYSTEM "far.dtd">'), "external DTD"),

@@ -17,11 +17,9 @@ class DeepOptions:
     imports: Annotated[int, typer.Option(min=1, max=64, help="Deep parses at once, in one process.")] = 4
     parse_processes: Annotated[
         int | None,
-        typer.Option(
-            min=1, max=64, help="Processes that share a large N-Triples or N-Quads file. [default: cores, up to 4]"
-        ),
+        typer.Option(min=1, max=64, help="Processes that share a large RDF file. [default: cores, up to 4]"),
     ] = None
-    max_download: Annotated[int, size_option("The largest dump to parse deeply.")] = written("100GB")
+    max_download: Annotated[int, size_option("The largest file to parse deeply.")] = written("100GB")
     max_expansion: Annotated[int, typer.Option(min=1, help="How many times an archive may expand, past 100 MB.")] = 750
     max_import_time: Annotated[float, duration_option("The time for one deep parse.")] = written("24h")
 

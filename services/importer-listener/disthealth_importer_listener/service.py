@@ -15,7 +15,7 @@ from disthealth_core.messages.events import Imported
 from disthealth_core.messages.imports import report_of
 from disthealth_core.messages.jobs import Heartbeat
 from disthealth_core.messages.queries import Search
-from disthealth_importer_listener.matching import concerned
+from disthealth_importer_listener.matching import concerned, in_our_terms
 
 
 async def run(bus: Bus) -> None:
@@ -23,7 +23,7 @@ async def run(bus: Bus) -> None:
         for status in await persistently("ask the rollup", lambda: _distributions(bus, outcome)):
             # With this id, the broker drops the second event when an outcome is delivered twice.
             attributes = stamp("importer-listener", f"{delivery_id(message)}-{status.id}")
-            await append(bus, Imported(**attributes, subject=status.id, data=report_of(outcome)))
+            await append(bus, Imported(**attributes, subject=status.id, data=report_of(in_our_terms(outcome, status))))
 
     consumer = Consumer(bus, names.IMPORTS, OUTCOME_QUEUE, ImportOutcome, on_outcome)
     async with asyncio.TaskGroup() as group:
@@ -45,4 +45,6 @@ async def _distributions(bus: Bus, outcome: ImportOutcome) -> list[Status]:
         return found
     if not declared:
         raise UnusableMessageError(f"It names an unknown URL: {outcome.url}")
-    raise UnusableMessageError(f"No distribution of type {outcome.media_type or 'RDF'} is declared at {outcome.url}")
+    raise UnusableMessageError(
+        f"No distribution of type {outcome.media_type or 'RDF or another file format'} is declared at {outcome.url}"
+    )

@@ -6,19 +6,28 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from disthealth.documents import ImportOutcome
+from disthealth.verdicts import RDF_TYPES
 from disthealth_core.content.chunks import CHUNK_BYTES
 from disthealth_core.content.findings import KilledError, NeedsWholeFileError, NotJudgedError, Parsed
-from disthealth_core.formats import HTML, Format, format_named
-from disthealth_core.http.failures import RequestFailedError
-from disthealth_core.http.samples import Sampler, accept, sample_of, unknown_encoding
-from disthealth_core.http.web import Answer
+from disthealth_core.content.reader import Expected
+from disthealth_core.formats import HTML
+from disthealth_core.http.expectation import accept, expected_of
+from disthealth_core.http.failures import RequestFailedError, own_trouble_in
+from disthealth_core.http.samples import Sampler, sample_of, unknown_encoding
 from disthealth_core.messages.declarations import Declaration
 from disthealth_core.messages.fingerprint import Version, content_length, version_of
-from disthealth_core.messages.observations import pause_after_429
+from disthealth_core.messages.observations import INCONCLUSIVE_OUTCOMES, pause_after_429
 from disthealth_core.text import in_bytes
+from disthealth_importer.checksums import Checksum
+from disthealth_importer.download import Download, RestartError
 from disthealth_importer.limits import STUCK_CPU_S, ImportLimits
 from disthealth_importer.whole import parse_whole
+
+# For a download that breaks off and cannot be resumed.
+_RESTARTS = 2
 
 
 @dataclass
@@ -32,34 +41,38 @@ class Progress:
 
 
 class Import:
+    """`syntax` is what the probe read the file as. It counts only if the download's own headers say nothing."""
+
     def __init__(self, sampler: Sampler, limits: ImportLimits, declared: Declaration, syntax: str) -> None:
         self._sampler, self._limits, self._declared, self._syntax = sampler, limits, declared, syntax
         self._contexts: dict[str, bytes | str] = {}
-        self._spool = False
+        self._spool = self._got_web_page = False
+        self._downloaded_bytes = 0
         self.progress = Progress()
         # Set when the outcome is "aborted" because the download failed.
         self.failure: RequestFailedError | None = None
+        self.parsed: Parsed | None = None
 
     async def download(self, login: str | None) -> ImportOutcome:
-        silence_s = self._sampler.web.settings.silence_s
-
-        async def use(answer: Answer) -> ImportOutcome:
-            answer.require_success()
-            if (format_named(answer.headers.get("content-type", "")) or Format()).media_type == HTML:
-                raise NotJudgedError("The server sent a web page (text/html) in place of the file.")
-            if encoding := unknown_encoding(answer.headers):
-                raise NotJudgedError(f"It was sent with Content-Encoding: {encoding}, though none was asked for.")
-            version, size = version_of(self._declared, answer.headers), content_length(answer.headers)
-            return await self._parse(answer.chunks(silence_s), answer.url, version, size)
-
         async def attempt() -> ImportOutcome:
-            visit = self._sampler.web.visit(self._declared.url, login)
-            return await visit.request("GET", use, accept(self._declared.media_type), timeout_s=silence_s)
+            restarts = 0
+            while True:
+                try:
+                    return await self._download_once(login)
+                except RestartError as error:
+                    if (restarts := restarts + 1) > _RESTARTS:
+                        raise error.failure from None
 
-        return await self._run(attempt)
+        try:
+            outcome = await self._run(attempt)
+        except (OSError, MemoryError) as error:
+            self.failure = own_trouble_in(error)
+            outcome = self._aborted(str(self.failure or f"The importer could not go on: {error}."))
+        return replace(outcome, downloaded_bytes=self._downloaded_bytes)
 
-    async def read(self, path: Path) -> ImportOutcome:
+    async def read(self, path: Path, given: Expected | None = None) -> ImportOutcome:
         """Raises OSError when the file cannot be read."""
+        expected = given or Expected(media_type=self._syntax, url=self._declared.url, certainty="named")
 
         async def attempt() -> ImportOutcome:
             with path.open("rb") as file:
@@ -69,9 +82,28 @@ class Import:
                         yield chunk
 
                 size = path.stat().st_size or None
-                return await self._parse(chunks(), self._declared.url, Version(size=size), size)
+                return await self._parse(chunks(), expected, Version(size=size), size, self._declared.checksum)
 
         return await self._run(attempt)
+
+    async def _download_once(self, login: str | None) -> ImportOutcome:
+        declared, web = self._declared, self._sampler.web
+        visit = web.visit(declared.url, login)
+        download = Download(visit, accept(declared), web.settings.silence_s, self._note_downloaded)
+        async with download.started() as answer:
+            if answer.served.media_type == HTML:
+                self._got_web_page = True
+                raise NotJudgedError("The server sent a web page (text/html) in place of the file.")
+            if encoding := unknown_encoding(answer.headers):
+                raise NotJudgedError(f"It was sent with Content-Encoding: {encoding}, though none was asked for.")
+            guess = Expected(media_type=self._syntax, url=answer.url, certainty="guessed")
+            expected = expected_of(declared, answer, self._sampler.judged) or guess
+            # Whether a checksum covers what a server compresses on the way is anybody's guess.
+            checksum = None if "gzip" in answer.headers.get("content-encoding", "").lower() else declared.checksum
+            version, size = version_of(declared, answer.headers), content_length(answer.headers)
+            outcome = await self._parse(download.chunks(), expected, version, size, checksum)
+        # A message may quote the server, and the server may have quoted our key.
+        return replace(outcome, error=outcome.error and visit.credentials.hidden_in(outcome.error))
 
     async def _run(self, attempt: Callable[[], Awaitable[ImportOutcome]]) -> ImportOutcome:
         async def with_second_chances(_: object) -> ImportOutcome:
@@ -86,29 +118,46 @@ class Import:
                 # A context is fetched between two attempts, so that the host never sees two requests at once.
                 return await self._sampler.contexts.supplying(with_second_chances, self._contexts)
         except RequestFailedError as failure:
-            self.failure, why = failure, str(failure)
+            self.failure = failure
+            return self._aborted(str(failure))
         except NotJudgedError as error:
-            why = str(error)
+            return self._aborted(str(error))
         except TimeoutError:
-            why = f"It took longer than the limit of {self._limits.max_time_s:g} s (--max-import-time)."
+            return self._aborted(f"It took longer than the limit of {self._limits.max_time_s:g} s (--max-import-time).")
+
+    def _aborted(self, why: str) -> ImportOutcome:
+        failure = self.failure
+        wait_s = failure.retry_after_s if failure else None
         return ImportOutcome(
             url=self._declared.url,
             media_type=self._declared.media_type,
             outcome="aborted",
             error=why,
-            retry_after_s=pause_after_429(self.failure.retry_after_s)
-            if self.failure and self.failure.status == 429
-            else None,
+            retry_after_s=pause_after_429(wait_s) if failure and (failure.status == 429 or wait_s) else None,
+            download_failed=self._got_web_page or bool(failure and failure.outcome not in INCONCLUSIVE_OUTCOMES),
         )
 
-    async def _parse(self, body: AsyncIterator[bytes], url: str, version: Version, size: int | None) -> ImportOutcome:
+    async def _parse(
+        self, body: AsyncIterator[bytes], expected: Expected, version: Version, size: int | None, declared: str | None
+    ) -> ImportOutcome:
         self.progress.size, self.progress.bytes_read, self.progress.triples = size, 0, 0
         self._require_within_limit(size or 0)
-        chunks = self._counted(body)
-        sample = await sample_of(lambda: anext(chunks, b""))
+        checksum, is_read_whole = Checksum(declared), False
+
+        async def counted() -> AsyncIterator[bytes]:
+            nonlocal is_read_whole
+            async for chunk in body:
+                self.progress.bytes_read += len(chunk)
+                self._require_within_limit(self.progress.bytes_read)
+                checksum.update(chunk)
+                yield chunk
+            is_read_whole = True
+
+        chunks = counted()
+        sample = await sample_of(lambda: anext(chunks, b""), expected=expected)
         # The probe's own code gives the digest, and settles most files without another process.
-        start = await self._sampler.contexts.supplying(
-            lambda contexts: self._sampler.parse(sample, self._syntax, url, contexts), self._contexts, fetch=False
+        parsed = start = await self._sampler.contexts.supplying(
+            lambda contexts: self._sampler.parse(sample, expected, contexts), self._contexts, fetch=False
         )
 
         async def everything() -> AsyncIterator[bytes]:
@@ -117,20 +166,14 @@ class Import:
             async for chunk in chunks:
                 yield chunk
 
-        parsed = start
         if not start.conclusive:
-            arguments = (self._syntax, url, self._contexts, self._limits, self._spool)
+            arguments = (expected, self._contexts, self._limits, self._spool)
             parsed = await self._sampler.sandbox.stream(
                 parse_whole, *arguments, chunks=everything(), cpu_s=STUCK_CPU_S, on_progress=self._note_triples
             )
         self._note_triples(parsed.triples)
-        return outcome_of(self._declared, parsed, version.fingerprint(start.digest))
-
-    async def _counted(self, chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
-        async for chunk in chunks:
-            self.progress.bytes_read += len(chunk)
-            self._require_within_limit(self.progress.bytes_read)
-            yield chunk
+        self.parsed = replace(parsed, warnings=parsed.warnings + (checksum.warnings() if is_read_whole else ()))
+        return outcome_of(self._declared, self.parsed, version.fingerprint(start.digest))
 
     def _require_within_limit(self, size: int) -> None:
         if size > self._limits.max_download_bytes:
@@ -140,15 +183,21 @@ class Import:
     def _note_triples(self, triples: int) -> None:
         self.progress.triples = triples
 
+    def _note_downloaded(self, size: int) -> None:
+        self._downloaded_bytes += size
+
 
 def outcome_of(declared: Declaration, parsed: Parsed, fingerprint: str | None) -> ImportOutcome:
     """For a conclusive parse."""
-    failed = parsed.finding == "syntax-error"
-    return ImportOutcome(
-        url=declared.url,
-        media_type=declared.media_type,
-        fingerprint=fingerprint,
-        outcome="failed" if failed else "successful",
-        triple_count=None if failed else parsed.triples,
-        error=parsed.message,
-    )
+    outcome = ImportOutcome(url=declared.url, media_type=declared.media_type, outcome="aborted", error=parsed.message)
+    if parsed.finding == "not-judged":
+        return outcome
+    outcome = replace(outcome, fingerprint=fingerprint, outcome="failed", warnings=parsed.warnings)
+    if parsed.finding == "syntax-error":
+        return outcome
+    is_rdf = parsed.syntax in RDF_TYPES
+    if parsed.finding == "empty":
+        return replace(
+            outcome, outcome="successful", triple_count=0 if is_rdf else None, record_count=None if is_rdf else 0
+        )
+    return replace(outcome, outcome="successful", triple_count=parsed.triples or None, record_count=parsed.records)

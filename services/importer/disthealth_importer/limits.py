@@ -15,5 +15,5 @@ class ImportLimits:
     # Real dumps shrink 10 to 100 times; a run of blank lines shrinks 1,000 times under gzip.
     max_expansion: int = 750
     max_time_s: float = 24 * 3600.0
-    # Processes that share a large N-Triples or N-Quads file.
+    # Processes that share a large RDF file.
     processes: int = min(os.cpu_count() or 1, 4)

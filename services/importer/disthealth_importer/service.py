@@ -20,9 +20,9 @@ async def run(bus: Bus, sampler: Sampler, limits: ImportLimits, slots: int) -> N
         return await Import(sampler, limits, job.declaration, job.syntax).download(login)
 
     async def report(job: ImportJob, outcome: ImportOutcome) -> None:
-        # Without a type, the verdict would apply to every RDF distribution at the URL.
+        # Without a type, the verdict would apply to other distributions at the URL.
         payload = encode(replace(outcome, media_type=outcome.media_type or job.syntax, job=job.id))
         headers = {"Nats-Msg-Id": job.id}
         await persistently("store an import outcome", lambda: store(bus, names.IMPORT_OUTCOME, payload, headers))
 
-    await Worker(bus, "importer", IMPORT_QUEUE, list[ImportJob], slots=slots, perform=perform, report=report).run()
+    await Worker(bus, "importer", IMPORT_QUEUE, ImportJob, slots=slots, perform=perform, report=report).run()

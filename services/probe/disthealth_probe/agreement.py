@@ -6,80 +6,99 @@ from typing import NamedTuple
 from disthealth.documents import Notice
 from disthealth.verdicts import RDF_TYPES
 from disthealth_core import formats
-from disthealth_core.content.signatures import compression_of, is_web_page, without_gzip
-from disthealth_core.formats import Format, format_named, format_of_file
+from disthealth_core.content.rdf.reader import RDF
+from disthealth_core.content.reader import Expected
+from disthealth_core.content.registry import reader_for
+from disthealth_core.content.signatures import START_BYTES, compression_of, is_web_page, without_gzip
+from disthealth_core.formats import Format, format_named
 from disthealth_core.messages.declarations import Declaration
-from disthealth_core.messages.observations import UNDECLARED_COMPRESSION
+from disthealth_core.text import tidy
 
-# Types that servers give to whatever they do not know.
-_GENERIC = frozenset({"text/plain", "application/octet-stream", formats.XML, formats.JSON})
-# For a declared type, the served types that are that format too.
+# Types that servers give to whatever they do not know, and archives, which may hold anything.
+_GENERIC = frozenset(
+    {formats.TEXT, formats.BINARY, formats.XML, formats.JSON, formats.TAR, formats.SEVEN_ZIP, "application/vnd.rar"}
+)
+# For a declared type, the served types that are that format too. The readers of other formats name their own.
 _ALSO = {
     formats.TURTLE: {formats.N_TRIPLES},
     formats.N3: {formats.TURTLE, formats.N_TRIPLES},
     formats.TRIG: {formats.TURTLE, formats.N_TRIPLES},
     formats.N_QUADS: {formats.N_TRIPLES},
-    # Windows gives CSV files Excel's type, and catalogues call every workbook "Excel".
+    formats.ANY_RDF: {*RDF_TYPES, formats.HDT, "application/owl+xml", "application/trix"},
+    # Windows gives CSV files Excel's type.
     formats.CSV: {formats.EXCEL},
-    formats.EXCEL: {formats.WORKBOOK},
 }
+_MEDIA = ("image/", "audio/", "video/")
+_LANDING_PAGE = Notice(
+    code="landing-page",
+    message="The access URL leads to a web page, so the data itself was not checked. Add the address of the file "
+    "as a dcat:downloadURL (in schema.org, as contentUrl).",
+)
 
 
 class Agreement(NamedTuple):
-    # The RDF type to read the contents as.
-    syntax: str | None
     mismatch: str | None = None
     served: str | None = None
     warnings: tuple[Notice, ...] = ()
+    # A web page where one may be, which gets no verdict.
+    is_landing_page: bool = False
 
 
-def agreement(declared: Declaration, headers: Mapping[str, str], start: bytes | None = None) -> Agreement:
+def agreement(
+    declared: Declaration,
+    served: Format,
+    headers: Mapping[str, str],
+    expected: Expected | None,
+    start: bytes | None = None,
+) -> Agreement:
     """From the headers, and from the start of the body if it was read."""
-    served = format_named(headers.get("content-type", "")) or Format()
-    syntax = _syntax(declared, served)
+    wanted = declared.declared_type
     encoding = format_named(headers.get("content-encoding", "")) or Format()
-    contents = start and (without_gzip(start, 4096) if encoding.compression else start)
-    if _names_another_format(declared.media_type, served.media_type):
-        return Agreement(syntax, _mismatch(declared, f"the server sends {served}"), served.media_type)
-    # RDF is parsed, and its parser gives the better message.
-    if contents and not syntax and _is_vague(served) and _is_data(declared) and is_web_page(contents):
-        return Agreement(syntax, _mismatch(declared, "the server sends a web page (text/html)"), formats.HTML)
+    contents = start and (without_gzip(start, START_BYTES) if encoding.compression else start)
+    hides_page = bool(contents) and _is_vague(served) and is_web_page(contents or b"")
+    if (served.media_type == formats.HTML or hides_page) and (declared.landing or declared.via == "dcat:accessURL"):
+        is_as_meant = declared.landing or wanted == formats.HTML
+        return Agreement(warnings=() if is_as_meant else (_LANDING_PAGE,), is_landing_page=True)
+    if wanted in formats.MAP_SERVICES and served.media_type != formats.HTML:
+        # A service answers in whichever type suits the request.
+        return Agreement()
+    if _names_another_format(wanted, served.media_type, contents):
+        return Agreement(_mismatch(declared, f"the server sends {served}"), served.media_type)
+    # The parser of RDF gives the better message.
+    if hides_page and wanted not in (None, formats.HTML, formats.XML, formats.TEXT, *RDF):
+        return Agreement(_mismatch(declared, "the server sends a web page (text/html)"), formats.HTML)
     if wrong := _wrong_compression(declared, served, encoding, start, contents):
-        return Agreement(syntax, _mismatch(declared, wrong), served.media_type)
-    return Agreement(syntax, warnings=_warnings(declared, served, syntax, contents))
+        return Agreement(_mismatch(declared, wrong), served.media_type)
+    return Agreement(warnings=_warnings(declared, served, expected, contents) + _partial_dump(headers))
 
 
-def _syntax(declared: Declaration, served: Format) -> str | None:
-    if declared.media_type:
-        return declared.media_type if declared.media_type in RDF_TYPES else None
-    if served.media_type in RDF_TYPES:
-        return served.media_type
-    # A repository's page about data.ttl is a fine landing page.
-    if declared.landing and served.media_type == formats.HTML:
-        return None
-    return format_of_file(declared.url).media_type
-
-
-def _names_another_format(declared: str | None, served: str | None) -> bool:
+def _names_another_format(declared: str | None, served: str | None, contents: bytes | None) -> bool:
     if declared is None or served is None or served in _GENERIC or _fits(declared, served):
         return False
     if served == formats.HTML:
         return True
+    reader = reader_for(declared)
+    if contents and reader and reader.signature and reader.signature(contents[:START_BYTES]):
+        return False
     # Two types that we do not know may well be two names for one format.
-    is_known = served in formats.KNOWN_TYPES or served.startswith(("image/", "audio/", "video/"))
+    is_known = served in formats.KNOWN_TYPES or (served.startswith(_MEDIA) and not declared.startswith(_MEDIA))
     return is_known and declared in formats.KNOWN_TYPES
 
 
 def _fits(declared: str, served: str) -> bool:
     if served == declared or served in _ALSO.get(declared, ()):
         return True
-    if served == formats.HTML:
+    if served == formats.HTML or declared in RDF:
         return False
+    reader = reader_for(declared)
     return (
-        declared == "application/octet-stream"
+        declared == formats.BINARY
+        or (reader is not None and served in reader.also)
+        or served == formats.BASES.get(declared)
+        or declared == formats.BASES.get(served)
         or (declared == formats.JSON and served.endswith("+json"))
         or (declared == formats.XML and served.endswith("+xml"))
-        or (declared == "text/plain" and (served.startswith("text/") or served == formats.N_TRIPLES))
+        or (declared == formats.TEXT and (served.startswith("text/") or served == formats.N_TRIPLES))
     )
 
 
@@ -87,14 +106,15 @@ def _wrong_compression(
     declared: Declaration, served: Format, encoding: Format, start: bytes | None, contents: bytes | None
 ) -> str | None:
     accepted = declared.compressions
-    if declared.media_type and served.media_type and served.compression not in (None, *accepted):
+    is_foreign = served.compression not in (None, *accepted) and not _is_zip_by_nature(declared.declared_type)
+    if declared.media_type and served.media_type and is_foreign:
         return f"the server sends {served}"
     if None in accepted or start == b"":
         return None
     if start is None:
         # Headers that do not promise the declared compression are settled by a GET.
         is_promised = served.compression in accepted or encoding.compression in accepted or served == Format()
-        is_silent = served.compression is None and served.media_type == "application/octet-stream"
+        is_silent = served.compression is None and served.media_type == formats.BINARY
         return None if is_promised or is_silent else f"the server sends {served}"
     found = compression_of(contents or b"") or compression_of(start)
     if found in accepted or compression_of(start) in accepted or len(start) < 6:
@@ -104,27 +124,48 @@ def _wrong_compression(
     return f"the server sends {served or 'a file'} that is not compressed"
 
 
-def _warnings(declared: Declaration, served: Format, syntax: str | None, contents: bytes | None) -> tuple[Notice, ...]:
-    expected = declared.media_type or syntax
-    is_right_archive = served.compression is not None and served.compression in declared.compressions
-    if expected and not is_right_archive and not (served.media_type and _fits(expected, served.media_type)):
+def _warnings(
+    declared: Declaration, served: Format, expected: Expected | None, contents: bytes | None
+) -> tuple[Notice, ...]:
+    syntax = expected.media_type if expected and reader_for(expected.media_type) else None
+    accepted = (*declared.compressions, "zip") if _is_zip_by_nature(syntax) else declared.compressions
+    # Many formats that a catalogue names by a word have no registered type for a server to send.
+    wanted = syntax if syntax in RDF_TYPES else declared.media_type and declared.declared_type
+    is_right_archive = served.compression is not None and served.compression in accepted
+    if wanted and not is_right_archive and not (served.media_type and _fits(wanted, served.media_type)):
         said = f"says {served}" if served != Format() else "names no type"
-        message = f"The server {said}, where {expected} is expected. Have it send that as the Content-Type."
+        message = f"The server {said}, where {wanted} is expected. Have it send that as the Content-Type."
         return (Notice(code="generic-type", message=message),)
     found = compression_of(contents or b"")
-    if syntax and found and found not in declared.compressions and not served.compression:
+    if syntax and found and found not in accepted and not served.compression:
         message = f"The file is compressed with {found}, and neither the description nor the server says so."
-        return (Notice(code=UNDECLARED_COMPRESSION, message=message),)
+        return (Notice(code="undeclared-compression", message=message),)
     return ()
+
+
+def _partial_dump(headers: Mapping[str, str]) -> tuple[Notice, ...]:
+    """Virtuoso sends this header with a 200 when it stopped a query early."""
+    if "x-sql-state" not in headers:
+        return ()
+    said = tidy(f"{headers['x-sql-state']} {headers.get('x-sql-message', '')}", 300)
+    message = f"The server says that the dump may be incomplete (X-SQL-State: {said}). Publish it as a file instead."
+    return (Notice(code="partial-dump", message=message),)
+
+
+def _is_zip_by_nature(media_type: str | None) -> bool:
+    return formats.ZIP in (media_type, formats.BASES.get(media_type or "")) or media_type in (
+        formats.SHAPEFILE,
+        # The warning for XLSX that is declared as XLS says more.
+        formats.EXCEL,
+    )
 
 
 def _is_vague(served: Format) -> bool:
     return served.media_type is None or served.media_type in _GENERIC
 
 
-def _is_data(declared: Declaration) -> bool:
-    return declared.media_type not in (None, formats.HTML, formats.XML, "text/plain")
-
-
 def _mismatch(declared: Declaration, found: str) -> str:
-    return f"Declared as {Format(declared.media_type, declared.compression)}, but {found}."
+    wanted = declared.declared_type
+    if wanted == formats.ANY_RDF or wanted in formats.MAP_SERVICES:
+        wanted = formats.NAMES[wanted]
+    return f"Declared as {Format(wanted, declared.compression)}, but {found}."

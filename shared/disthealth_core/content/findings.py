@@ -1,7 +1,10 @@
-"""How a parse ends. Only InvalidError blames the file."""
+"""How a parse ends. Only InvalidError and EmptyError blame the file."""
+
+import errno
 
 from msgspec import Struct
 
+from disthealth.documents import Notice
 from disthealth.verdicts import Finding
 
 
@@ -15,6 +18,10 @@ class InvalidError(Exception):
     def __str__(self) -> str:
         place = f"on line {self.line}: " if self.line else ""
         return f"{place}{self.reason.rstrip('.')}." + (f" It reads: {self.excerpt}" if self.excerpt else "")
+
+
+class EmptyError(Exception):
+    """The file is sound and holds no data. The argument completes "It has …"."""
 
 
 class NotJudgedError(Exception):
@@ -37,7 +44,18 @@ class MissingContextError(Exception):
     """The parser makes no requests: its caller fetches this JSON-LD context, and runs it again."""
 
 
+def reraise_ours(error: BaseException) -> None:
+    """For a reader that catches whatever its library raises: a cut, a limit or our own trouble is not the file's.
+
+    A panic in a library that is written in Rust is no Exception, and is left to the reader.
+    """
+    is_system_error = isinstance(error, OSError) and error.errno not in (None, errno.EINVAL)
+    if is_system_error or isinstance(error, CutError | NotJudgedError | MemoryError | SystemExit | KeyboardInterrupt):
+        raise error
+
+
 class Parsed(Struct, frozen=True):
+    # "triples" stands for data of any kind.
     finding: Finding
     message: str | None = None
     triples: int = 0
@@ -46,3 +64,7 @@ class Parsed(Struct, frozen=True):
     # Of the decoded start of the file. It is `settled` when more bytes could not change it.
     digest: str | None = None
     settled: bool = False
+    # The media type that it was read as. None for bytes of no known format.
+    syntax: str | None = None
+    records: int | None = None
+    warnings: tuple[Notice, ...] = ()

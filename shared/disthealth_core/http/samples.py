@@ -2,16 +2,20 @@
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
-from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from disthealth_core import formats
-from disthealth_core.content.findings import NotJudgedError, Parsed
+from disthealth_core.content.findings import KilledError, NotJudgedError, Parsed
+from disthealth_core.content.rdf.reader import RDF
 from disthealth_core.content.rdf.reading import Contexts
-from disthealth_core.content.shallow import parse_start
+from disthealth_core.content.reader import Expected
+from disthealth_core.content.registry import reader_for
+from disthealth_core.content.shallow import is_harmless, parse_start
 from disthealth_core.content.signatures import SLICE_BYTES, compression_of, raw_bytes_needed
 from disthealth_core.http.contexts import ContextLoader
+from disthealth_core.http.expectation import Judged as Judged
+from disthealth_core.http.failures import own_trouble, own_trouble_in
 from disthealth_core.http.web import Web, WebSettings
 from disthealth_core.messages.fingerprint import digest_of
 from disthealth_core.sandbox.pool import Sandbox
@@ -20,9 +24,6 @@ from disthealth_core.sandbox.pool import Sandbox
 SHALLOW_CPU_S = 2.0
 # Two keep up with the probes, and one that is stuck on a hostile file leaves the other free.
 _SHALLOW_PARSERS = 2
-Judged = Literal["all", "rdf"]
-_LINE_BASED = (formats.N_TRIPLES, formats.N_QUADS)
-_SMALL_BYTES = 16 * 1024
 
 
 class Sample(Struct, frozen=True):
@@ -33,20 +34,18 @@ class Sample(Struct, frozen=True):
     surplus: bytes = b""
 
 
-def accept(media_type: str | None) -> dict[str, str]:
-    return {"Accept": f"{media_type}, */*;q=0.5" if media_type else "*/*"}
-
-
 def unknown_encoding(headers: Mapping[str, str]) -> str | None:
     """A transport encoding that was not asked for, and that the bytes do not give away."""
     encoding = headers.get("content-encoding", "").strip().lower()
     return encoding if encoding in ("br", "deflate", "compress") else None
 
 
-async def sample_of(read: Callable[[], Awaitable[bytes | None]], size: int | None = None) -> Sample:
+async def sample_of(
+    read: Callable[[], Awaitable[bytes | None]], size: int | None = None, expected: Expected | None = None
+) -> Sample:
     """`read` gives the next bytes: empty at the end, None when time is up. Without a size, enough for a slice."""
-    data = bytearray()
-    while len(data) <= (needed := size or raw_bytes_needed(bytes(data[:8]))):
+    data, is_rdf = bytearray(), expected is None or expected.media_type in RDF
+    while len(data) <= (needed := size or raw_bytes_needed(bytes(data[:8]), is_rdf=is_rdf)):
         chunk = await read()
         if not chunk:
             return Sample(bytes(data), is_whole=chunk is not None, timed_out=chunk is None)
@@ -56,24 +55,31 @@ async def sample_of(read: Callable[[], Awaitable[bytes | None]], size: int | Non
 
 class Sampler:
     def __init__(self, web: Web, sandbox: Sandbox, judged: Judged = "all") -> None:
-        self.judged = judged
+        self.judged: Judged = judged
         self.web, self.sandbox, self.contexts = web, sandbox, ContextLoader(web)
 
-    async def parse(self, sample: Sample, syntax: str, url: str, contexts: Contexts) -> Parsed:
-        """Raises only MissingContextError."""
-        arguments = (sample.raw, sample.is_whole, syntax, url, contexts)
-        if _is_harmless(sample.raw, syntax):
-            return parse_start(*arguments)
+    async def parse(self, sample: Sample, expected: Expected, contexts: Contexts) -> Parsed:
+        """Raises MissingContextError, and RequestFailedError when the trouble is with our own machine."""
+        arguments = (sample.raw, sample.is_whole, expected, contexts)
         try:
-            return await self.sandbox.call(parse_start, *arguments, cpu_s=SHALLOW_CPU_S)
+            if is_harmless(sample.raw, expected):
+                parsed = parse_start(*arguments)
+            else:
+                parsed = await self.sandbox.call(parse_start, *arguments, cpu_s=SHALLOW_CPU_S)
+        except KilledError:
+            raise own_trouble("its parser was killed") from None
         except NotJudgedError as error:
-            return not_judged(sample, str(error))
+            if ours := error.__cause__ and own_trouble_in(error.__cause__):
+                raise ours from None
+            return not_judged(sample, expected, str(error))
+        # A sample that came in time always has the same length.
+        return parsed if parsed.settled or sample.timed_out else replace(parsed, settled=True)
 
-    async def judge(self, sample: Sample, syntax: str, url: str) -> Parsed:
+    async def judge(self, sample: Sample, expected: Expected) -> Parsed:
         try:
-            return await self.contexts.supplying(lambda contexts: self.parse(sample, syntax, url, contexts), {})
+            return await self.contexts.supplying(lambda contexts: self.parse(sample, expected, contexts), {})
         except NotJudgedError as error:
-            return not_judged(sample, str(error))
+            return not_judged(sample, expected, str(error))
 
 
 @asynccontextmanager
@@ -82,14 +88,12 @@ async def sampling(settings: WebSettings, judged: Judged = "all") -> AsyncIterat
         yield Sampler(web, sandbox, judged)
 
 
-def not_judged(sample: Sample, why: str) -> Parsed:
-    return Parsed("not-judged", why, digest=digest_of(sample.raw[:SLICE_BYTES]), settled=not sample.timed_out)
-
-
-def _is_harmless(raw: bytes, syntax: str) -> bool:
-    """Too small and plain to hurt, and quicker to parse than to send to another process.
-
-    Only triple terms make these parsers recurse, and only long prefixes make their work outgrow the input.
-    """
-    is_plain = syntax in _LINE_BASED or (syntax in (formats.TURTLE, formats.TRIG) and b"{|" not in raw)
-    return is_plain and len(raw) <= _SMALL_BYTES and b"<<" not in raw and compression_of(raw) is None
+def not_judged(sample: Sample, expected: Expected, why: str) -> Parsed:
+    return Parsed(
+        "not-judged",
+        why,
+        digest=digest_of(sample.raw[:SLICE_BYTES]),
+        # A parse would have given the digest of what is inside the compression.
+        settled=not sample.timed_out and not compression_of(sample.raw),
+        syntax=expected.media_type if reader_for(expected.media_type) else None,
+    )

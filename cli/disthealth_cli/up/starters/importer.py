@@ -7,5 +7,5 @@ from disthealth_importer import service
 
 async def serve(wiring: Wiring) -> None:
     options = wiring.options
-    async with sampling(options.web.settings(), options.importing.judge) as sampler:
+    async with sampling(wiring.web_settings(), options.importing.judge) as sampler:
         await service.run(wiring.bus, sampler, options.importing.limits(), options.importing.imports)

@@ -1,18 +1,17 @@
 """One document through the parser for its syntax."""
 
-from collections import deque
 from itertools import chain
 
 from msgspec.structs import replace
 
 from disthealth_core import formats
 from disthealth_core.content.archives import Document
-from disthealth_core.content.chunks import Chunks, peek
+from disthealth_core.content.chunks import Chunks, drain, peek
 from disthealth_core.content.findings import InvalidError, NotJudgedError
 from disthealth_core.content.rdf import jsonld, rdfxml, turtle
 from disthealth_core.content.rdf.reading import ParseOptions
+from disthealth_core.content.reader import complaint as complaint
 from disthealth_core.content.signatures import BYTE_ORDER_MARK, is_web_page
-from disthealth_core.text import tidy
 
 _START_BYTES = 4096
 
@@ -25,7 +24,7 @@ def parse(document: Document, reading: ParseOptions) -> None:
     start, chunks = without_byte_order_mark(chunks)
     if len(start) < _START_BYTES - len(BYTE_ORDER_MARK) and not start.strip():
         # Nothing at all is an empty file in any syntax, though XML and JSON would call it broken.
-        deque(chunks, maxlen=0)
+        drain(chunks)
         return
     try:
         if document.syntax == formats.RDF_XML:
@@ -50,14 +49,3 @@ def without_byte_order_mark(chunks: Chunks) -> tuple[bytes, Chunks]:
         start = next(chunks).removeprefix(BYTE_ORDER_MARK)
         chunks = chain([start] if start else [], chunks)
     return start, chunks
-
-
-def complaint(error: InvalidError, document: Document | None) -> str:
-    """The message of a parse-error: the syntax, the member, the line, the reason, the text."""
-    if document is None or error.line is None:
-        sentence = str(error)
-        member = f"In {document.name}: " if document and document.name else ""
-        return tidy(member + sentence[0].upper() + sentence[1:])
-    member = f" in {document.name}" if document.name else ""
-    reason = tidy(error.reason, 300)
-    return tidy(f"Invalid {formats.NAMES[document.syntax]}{member} {InvalidError(reason, error.line, error.excerpt)}")

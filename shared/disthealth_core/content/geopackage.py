@@ -1,0 +1,96 @@
+"""GeoPackage, and the SQLite database that it is."""
+
+import os
+import sqlite3
+import struct
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from disthealth_core import formats
+from disthealth_core.content.archives import Document
+from disthealth_core.content.chunks import Chunks
+from disthealth_core.content.findings import EmptyError, InvalidError, NotJudgedError
+from disthealth_core.content.reader import Reader, Reading
+from disthealth_core.content.signatures import starting_with
+
+_HEADER_BYTES = 100
+_JOURNAL_MODE_AT = 18
+_is_sqlite = starting_with(rb"SQLite format 3\0")
+_STEPS_BETWEEN_REPORTS = 1_000_000
+_CONTENTS = """
+    SELECT name, type, data_type FROM gpkg_contents JOIN sqlite_master ON lower(name) = lower(table_name)
+    WHERE type IN ('table', 'view')
+"""
+
+
+def read(document: Document, reading: Reading) -> None:
+    with _database(document.chunks) as database:
+        # The checks take as long as the file is large, and the sandbox must not take that for being stuck.
+        database.set_progress_handler(lambda: reading.advance(0), _STEPS_BETWEEN_REPORTS)
+        try:
+            _count_rows(database, reading)
+        except sqlite3.Error as error:
+            code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+            if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+                raise InvalidError(f"the GeoPackage is damaged ({error})") from None
+            raise NotJudgedError(f"SQLite cannot read it ({error}).") from None
+
+
+def _count_rows(database: sqlite3.Connection, reading: Reading) -> None:
+    # Without these, the file's own expressions would be run.
+    database.executescript("PRAGMA trusted_schema = OFF; PRAGMA ignore_check_constraints = ON")
+    (finding,) = database.execute("PRAGMA quick_check(1)").fetchone()
+    if finding.startswith("***") and "never used" not in finding:
+        raise InvalidError(f"the GeoPackage is damaged ({finding.splitlines()[-1]})")
+    if not database.execute("SELECT 1 FROM sqlite_master WHERE name = 'gpkg_contents' AND type = 'table'").fetchone():
+        raise InvalidError("this is an SQLite database without the table gpkg_contents, and so no GeoPackage")
+    has_data = False
+    for name, kind, data_type in database.execute(_CONTENTS).fetchall():
+        # A view is a query of the file's own making, which might never end.
+        quoted = name.replace('"', '""')
+        rows = None if kind == "view" else database.execute(f'SELECT count(*) FROM "{quoted}"').fetchone()[0]
+        if rows != 0:
+            has_data = True
+            reading.found(rows if data_type in ("features", "attributes") else None)
+    if not has_data:
+        raise EmptyError("no rows in any of its layers")
+
+
+@contextmanager
+def _database(chunks: Chunks) -> Iterator[sqlite3.Connection]:
+    """SQLite needs a name to open. That is removed before the copy starts, so a killed process leaves nothing."""
+    descriptor, path = tempfile.mkstemp(prefix="disthealth-")
+    with open(descriptor, "wb") as file:
+        try:
+            database = sqlite3.connect(f"{Path(path).as_uri()}?mode=ro&nolock=1", uri=True)
+        finally:
+            os.unlink(path)
+        with closing(database):
+            file.writelines(chunks)
+            # A database in write-ahead mode would look for its log, so our copy is marked as one without.
+            file.seek(_JOURNAL_MODE_AT)
+            file.write(b"\x01\x01")
+            file.flush()
+            database.text_factory = lambda text: text.decode(errors="replace")
+            yield database
+
+
+def stated_size(start: bytes) -> int:
+    # The page count is valid only when the last writer kept it up, which two equal counters show.
+    if len(start) < _HEADER_BYTES or start[24:28] != start[92:96]:
+        return _HEADER_BYTES
+    page_size, pages = struct.unpack_from(">H10xI", start, 16)
+    return int((65_536 if page_size == 1 else page_size) * pages)
+
+
+READERS = {
+    formats.GEOPACKAGE: Reader(
+        read=read,
+        signature=_is_sqlite,
+        hint=starting_with(rb"SQLite format 3\0.{52}GP(?:KG|1[01])"),
+        stated_size=stated_size,
+    ),
+    "application/vnd.sqlite3": Reader(signature=_is_sqlite, stated_size=stated_size),
+}

@@ -1,0 +1,125 @@
+"""Formats that are known by their signature, and by their stated size or their end where they have one.
+
+None of them has a deep parse, so none is downloaded.
+"""
+
+import struct
+from collections.abc import Callable
+from typing import Literal
+
+from disthealth_core import formats
+from disthealth_core.content import compound
+from disthealth_core.content.findings import InvalidError
+from disthealth_core.content.reader import Reader
+from disthealth_core.content.signatures import starting_with
+
+_HDF5 = b"\x89HDF\r\n\x1a\n"
+# A block of the user's own may come first, of 512 bytes or a doubling of that.
+_HDF5_PATTERN = rb"(?:.{512}|.{1024}|.{2048}|.{4096}|.{8192})?\x89HDF\r\n\x1a\n"
+_HDF4_PATTERN = rb"\x0e\x03\x13\x01"
+# What a program writes for a size that it does not know yet, because it is streaming.
+_UNKNOWN_RIFF_SIZE = 0x7FFF_0000
+
+
+def _tiff_size(start: bytes) -> int:
+    """Up to the first directory, which many writers put last; or to the last strip or tile that it names."""
+    order: Literal["<", ">"] = "<" if start.startswith(b"II") else ">"
+    is_big = b"+" in start[2:4]
+    offset, count, entry = ("Q", "Q", "HHQ8s") if is_big else ("I", "H", "HHI4s")
+    size = 8
+    try:
+        (at,) = struct.unpack_from(order + offset, start, 8 if is_big else 4)
+        size = at + struct.calcsize(count)
+        (entries,) = struct.unpack_from(order + count, start, at)
+        fields = {}
+        for tag, kind, length, value in struct.iter_unpack(
+            order + entry, start[size : size + entries * struct.calcsize(order + entry)]
+        ):
+            # The offsets and the byte counts of strips, and then of tiles.
+            if tag in (273, 279, 324, 325) and (letter := {3: "H", 4: "I", 16: "Q"}.get(kind)):
+                layout = f"{order}{length}{letter}"
+                is_inline = struct.calcsize(layout) <= len(value)
+                place = (value, 0) if is_inline else (start, *struct.unpack(order + offset, value))
+                fields[tag] = struct.unpack_from(layout, *place)
+    except (struct.error, OverflowError):  # it lies beyond the start
+        return int(size)
+    parts = zip(fields.get(273) or fields.get(324, ()), fields.get(279) or fields.get(325, ()), strict=False)
+    # Old writers get the byte count of a lone strip wrong, and readers mend that, so only its start counts.
+    ends = [(first + 1, first + length) for first, length in parts if length]
+    return int(max([size, *(end[len(ends) > 1] for end in ends)]))
+
+
+def _hdf5_size(start: bytes) -> int:
+    """The superblock holds the address of the end of the file."""
+    if not start.startswith(_HDF5) or len(start) < 64:
+        return 0
+    version = start[8]
+    width, addresses = (start[13], 24 + 4 * version) if version < 2 else (start[9], 12)
+    end = start[addresses + 2 * width : addresses + 3 * width]
+    return int.from_bytes(end, "little") if end.strip(b"\xff") else 0
+
+
+def _riff_size(start: bytes) -> int:
+    size = int.from_bytes(start[4:8], "little")
+    # Writers disagree on whether the first eight bytes count.
+    return size if start.startswith(b"RIFF") and size < _UNKNOWN_RIFF_SIZE else 0
+
+
+def _seven_zip_size(start: bytes) -> int:
+    return 32 + int.from_bytes(start[12:20], "little") + int.from_bytes(start[20:28], "little")
+
+
+def _las_size(start: bytes) -> int:
+    if len(start) < 111:
+        return 111
+    points_at, point_format, point_size, points = struct.unpack_from("<I4xBHI", start, 96)
+    is_compressed = point_format >= 64
+    return int(points_at + (0 if is_compressed else point_size * points))
+
+
+def _ending_in(mark: bytes, name: str) -> Callable[[bytes], None]:
+    def check_end(end: bytes) -> None:
+        if not end.rstrip(b"\0\r\n ").endswith(mark):
+            raise InvalidError(f"the {name} file is cut short: it lacks its end mark")
+
+    return check_end
+
+
+def _known_by(
+    signature: bytes, stated_size: Callable[[bytes], int] | None = None, *, is_telling: bool = True
+) -> Reader:
+    """A signature that is not telling could start a file of another format too, so it suggests nothing."""
+    return Reader(
+        signature=starting_with(signature), hint=None if is_telling else lambda _: False, stated_size=stated_size
+    )
+
+
+_COMPOUND = _known_by(compound.SIGNATURE + rb"|\{\\rtf|\xdb\xa5", compound.stated_size, is_telling=False)
+_LAS = _known_by(rb"LASF.{20}\x01", _las_size)
+_MEDIA_BOX = rb".{4}(?:ftyp|moov|mdat|wide|free|skip)"
+READERS = {
+    formats.TIFF: _known_by(rb"II[*+]\0|MM\0[*+]", _tiff_size),
+    formats.HDF: _known_by(_HDF5_PATTERN + b"|" + _HDF4_PATTERN, _hdf5_size),
+    formats.NETCDF: _known_by(rb"CDF[\x01\x02\x05]|" + _HDF5_PATTERN + b"|" + _HDF4_PATTERN, _hdf5_size),
+    formats.HDT: _known_by(rb"\$HDT"),
+    formats.WAV: _known_by(rb"(?:RIFF|RIFX|RF64|BW64).{4}WAVE", _riff_size),
+    formats.SEVEN_ZIP: _known_by(rb"7z\xbc\xaf\x27\x1c", _seven_zip_size),
+    "application/vnd.rar": _known_by(rb"Rar!\x1a\x07"),
+    "application/vnd.las": _LAS,
+    "application/vnd.laszip": _LAS,
+    "application/vnd.apache.arrow.file": Reader(
+        signature=starting_with(rb"ARROW1\0\0"), check_end=_ending_in(b"ARROW1", "Arrow")
+    ),
+    "application/x-msaccess": _known_by(rb"\0\x01\0\0Standard (?:Jet|ACE) DB"),
+    "application/msword": _COMPOUND,
+    "application/vnd.ms-powerpoint": _COMPOUND,
+    "application/rtf": _known_by(rb"\{\\rtf"),
+    "image/gif": _known_by(rb"GIF8[79]a"),
+    "image/webp": _known_by(rb"RIFF.{4}WEBP", _riff_size),
+    "image/bmp": _known_by(rb"BM.{12}[\x0c-\x7c]\0\0\0"),
+    "image/jp2": _known_by(rb"\0\0\0\x0cjP  \r\n\x87\n|\xff\x4f\xff\x51"),
+    "image/vnd.dwg": _known_by(rb"AC10\d\d\0"),
+    "audio/mpeg": _known_by(rb"ID3|\0*\xff[\xe0-\xff]|RIFF", is_telling=False),
+    "video/mp4": _known_by(_MEDIA_BOX, is_telling=False),
+    "video/quicktime": _known_by(_MEDIA_BOX, is_telling=False),
+}

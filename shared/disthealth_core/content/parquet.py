@@ -1,0 +1,45 @@
+"""Parquet: every row group is decoded."""
+
+import re
+
+from disthealth_core import formats
+from disthealth_core.content.archives import Document
+from disthealth_core.content.chunks import peek, spooled
+from disthealth_core.content.findings import EmptyError, InvalidError, NotJudgedError, reraise_ours
+from disthealth_core.content.reader import Reader, Reading
+from disthealth_core.content.signatures import starting_with
+
+_PLAIN, _ENCRYPTED = b"PAR1", b"PARE"
+# The library has one type of error, so only its words tell what it lacks from what is damaged.
+_GAP = re.compile(r"(?i)NYI|not (?:yet )?(?:implemented|supported)|unsupported|disabled|encrypt|arrow|overflow|logical")
+
+
+def read(document: Document, reading: Reading) -> None:
+    start, chunks = peek(document.chunks, len(_ENCRYPTED))
+    if start.startswith(_ENCRYPTED):
+        raise NotJudgedError("The Parquet file is encrypted.")
+    rows = 0
+    with spooled(chunks) as file:
+        from arro3.io import read_parquet
+
+        try:
+            for batch in read_parquet(file):
+                rows += batch.num_rows
+                reading.advance(batch.nbytes)
+        except BaseException as error:
+            reraise_ours(error)
+            cause = str(error).replace("Parquet argument error: ", "").rpartition("Parquet error: ")[2]
+            if _GAP.search(cause) or not isinstance(error, Exception):
+                raise NotJudgedError(f"The library for Parquet cannot read it ({cause}).") from None
+            raise InvalidError(f"the Parquet file is damaged ({cause})") from None
+    if not rows:
+        raise EmptyError("no rows")
+    reading.found(rows)
+
+
+def check_end(end: bytes) -> None:
+    if len(end) < 12 or not end.endswith((_PLAIN, _ENCRYPTED)):
+        raise InvalidError("the Parquet file is cut short: it lacks its footer")
+
+
+READERS = {formats.PARQUET: Reader(read=read, signature=starting_with(rb"PAR[1E].{0,7}[^ -~]"), check_end=check_end)}

@@ -1,0 +1,52 @@
+"""PDF: its cross-reference table and its pages are opened."""
+
+import logging
+import re
+
+from disthealth_core import formats
+from disthealth_core.content.archives import Document
+from disthealth_core.content.chunks import spooled
+from disthealth_core.content.findings import EmptyError, InvalidError, NotJudgedError, reraise_ours
+from disthealth_core.content.reader import Reader, Reading
+from disthealth_core.content.signatures import starting_with
+
+_OBJECT = re.compile(rb"\d \d+ obj\b|endobj|endstream")
+
+
+def read(document: Document, reading: Reading) -> None:
+    with spooled(document.chunks) as file:
+        import pypdf
+        from pypdf import errors
+
+        logging.getLogger("pypdf").setLevel(logging.CRITICAL)  # it logs each slip that it forgives
+        pages = 0
+        try:
+            for _ in pypdf.PdfReader(file).pages:
+                pages += 1
+                reading.advance(0)
+        except errors.FileNotDecryptedError:
+            raise NotJudgedError("The PDF needs a password.") from None
+        except errors.PdfReadError as error:
+            raise InvalidError(f"the PDF is damaged ({error})") from None
+        except Exception as error:
+            reraise_ours(error)
+            raise NotJudgedError(f"The library for PDF cannot read it ({error!r}).") from None
+    if not pages:
+        raise EmptyError("no pages")
+    reading.found()
+
+
+def check_end(end: bytes) -> None:
+    # A file that was added to, or laid out for the web, has earlier end marks too, with objects after them.
+    mark = end.rfind(b"%%EOF")
+    is_padding = not end.strip(b"\0 \r\n")
+    if not is_padding and (mark < 0 or _OBJECT.search(end, mark)):
+        raise InvalidError("the PDF is cut short: it lacks its end mark")
+
+
+# Readers accept up to a kilobyte of anything before the header.
+READERS = {
+    formats.PDF: Reader(
+        read=read, signature=starting_with(rb".{0,1024}?%PDF-"), hint=starting_with(rb"%PDF-"), check_end=check_end
+    )
+}

@@ -1,0 +1,62 @@
+"""Shapefiles: the shapes (.shp), with their index (.shx) and attributes (.dbf) when they come in an archive."""
+
+import struct
+
+from disthealth_core import formats
+from disthealth_core.content.archives import Document
+from disthealth_core.content.chunks import Chunks, drain, peek
+from disthealth_core.content.findings import EmptyError, InvalidError
+from disthealth_core.content.reader import Reader, Reading
+from disthealth_core.content.signatures import starting_with
+
+_HEADER_BYTES = 100
+_RECORD_HEADER = struct.Struct(">4xI")
+_is_shapes = starting_with(rb"\0\0\x27\x0a")
+# A version and a date, followed by the number of records and two sizes.
+_is_attributes = starting_with(rb"[\x02-\x05\x30-\x32\x43\x83\x8b\x8e\xcb\xf5].[\0-\x0c][\0-\x1f].{8}")
+
+
+def read(document: Document, reading: Reading) -> None:
+    if (document.name or "").lower().endswith((".shx", ".dbf")):
+        # Their stated sizes are all that is checked.
+        drain(document.chunks)
+        return
+    start, chunks = peek(document.chunks, _HEADER_BYTES)
+    if not _is_shapes(start):
+        raise InvalidError("the file does not start as the shapes of a shapefile do")
+    if (shapes := _count_shapes(chunks, stated_size(start))) == 0:
+        raise EmptyError("no shapes")
+    reading.found(shapes)
+
+
+def _count_shapes(chunks: Chunks, size: int) -> int | None:
+    """Each record says how long it is."""
+    shapes, at, held, held_from = 0, _HEADER_BYTES, b"", 0
+    for chunk in chunks:
+        held += chunk
+        while at < size and at + _RECORD_HEADER.size <= held_from + len(held):
+            at += _RECORD_HEADER.size + 2 * _RECORD_HEADER.unpack_from(held, at - held_from)[0]
+            shapes += 1
+        held_from, held = held_from + len(held[: -_RECORD_HEADER.size]), held[-_RECORD_HEADER.size :]
+    # Editors may leave gaps between records, which only the index skips. Then the count is unknown.
+    return shapes if at == size else None
+
+
+def stated_size(start: bytes) -> int:
+    if _is_shapes(start):
+        return max(2 * int.from_bytes(start[24:28]), _HEADER_BYTES)
+    records, header_size, record_size = struct.unpack_from("<IHH", start, 4)
+    return int(header_size + records * record_size)
+
+
+READERS = {
+    formats.SHAPEFILE: Reader(
+        read=read,
+        signature=lambda start: _is_shapes(start) or _is_attributes(start),
+        hint=_is_shapes,
+        stated_size=stated_size,
+        companions=(".shx", ".dbf"),
+    ),
+    # Its signature is too weak to go by when nothing is declared.
+    "application/vnd.dbf": Reader(signature=_is_attributes, hint=lambda _: False, stated_size=stated_size),
+}
