@@ -10,11 +10,9 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from disthealth.documents import ImportOutcome, Status
-from disthealth.errors import SourceError
-from disthealth.verdicts import RDF_TYPES
 from disthealth_catalog.distributions import Distribution
+from disthealth_cli.check.files import declared_file, judge_file, require_known_format
 from disthealth_cli.check.turns import Patience, in_turns, pauses_host
-from disthealth_core.formats import Format, format_named, format_of_file
 from disthealth_core.http.failures import RequestFailedError
 from disthealth_core.http.host_queue import HostQueue
 from disthealth_core.http.policy import Terms, file_in
@@ -22,7 +20,6 @@ from disthealth_core.http.samples import Judged, Sampler
 from disthealth_core.messages.declarations import Declaration
 from disthealth_core.messages.events import ProbeReport
 from disthealth_core.messages.imports import report_of
-from disthealth_core.messages.observations import Observation
 from disthealth_core.urls import host_of
 from disthealth_importer.importing import Import, Progress, outcome_of
 from disthealth_importer.limits import ImportLimits
@@ -84,8 +81,9 @@ class StrictCheck:
                     elif self._patience.asks_again(probes, busy, one, result.observation):
                         continue
                 record = _with(unprobed(one.declaration), result.report())
-                if self._settings.deep and result.observation.syntax:
-                    if not (result.parsed and result.parsed.conclusive):
+                if self._settings.deep and result.observation.syntax and not result.observation.shallow_only:
+                    # Only the importer compares a file with its declared checksum.
+                    if not (result.parsed and result.parsed.conclusive) or one.declaration.checksum:
                         imports.put(host, (one, record))
                         continue
                     # The shallow parse read all that there was to read.
@@ -97,24 +95,10 @@ class StrictCheck:
                 yield one, status_of(record)
 
     async def file(self, path: Path, media_type: str | None) -> Checked:
-        """A local dump, which is always parsed to its end."""
-        named = format_named(media_type) or Format() if media_type else format_of_file(path.name)
-        # In a zip, each member's extension names its type.
-        syntax = named.media_type or ("text/turtle" if named.compression == "zip" else None)
-        if syntax not in RDF_TYPES:
-            raise SourceError(f"Cannot tell the RDF type of {path}. Name it with --media-type, such as text/turtle.")
-        url, compressions = path.absolute().as_uri(), (named.compression,)
-        declared = Declaration(
-            source=str(path), url=url, kind="rdf", media_type=named.media_type, compressions=compressions
-        )
-        job = Import(self._sampler, self._settings.limits, declared, syntax)
-        self.importing[url] = job.progress
-        try:
-            outcome = await job.read(path)
-        except OSError as error:
-            raise SourceError(f"Cannot read {path}: {error.strerror}.") from None
-        record = _observed(declared, Observation(outcome="ok", syntax=syntax))
-        return Distribution(declared), status_of(_imported(record, outcome))
+        declared = declared_file(path, media_type)
+        found = await judge_file(self._sampler, self._settings.limits, declared, path, self.importing)
+        require_known_format(found, path)
+        return Distribution(declared), status_of(_of_file(declared, found.probed, found.outcome))
 
     async def _probe(self, one: Distribution) -> ProbeResult:
         return await probe(self._sampler, one.declaration, one.login)
@@ -136,15 +120,8 @@ class StrictCheck:
         if path is None:
             message = f"The policy reads this URL from {folder}, and there is no file {name} in it."
             return self._failed(unprobed(declared), RequestFailedError("not-found", message))
-        syntax = declared.media_type or format_of_file(name).media_type
-        syntax = syntax if syntax in RDF_TYPES else None
-        record = _with(unprobed(declared), ProbeResult(Observation(outcome="ok", syntax=syntax)).under(terms).report())
-        if syntax is None:
-            return record
-        try:
-            return _imported(record, await Import(self._sampler, self._settings.limits, declared, syntax).read(path))
-        except OSError as error:
-            raise SourceError(f"Cannot read {path}: {error.strerror}.") from None
+        found = await judge_file(self._sampler, self._settings.limits, declared, path, self.importing)
+        return _of_file(declared, found.probed.under(terms), found.outcome)
 
     def _terms(self, declared: Declaration) -> Terms:
         return self._sampler.web.policy.current().terms(declared.url)
@@ -169,8 +146,9 @@ def unprobed(declared: Declaration) -> Record:
     return Record(id=declared.id, declarations=(declared,))
 
 
-def _observed(declared: Declaration, seen: Observation) -> Record:
-    return _with(unprobed(declared), ProbeReport(observation=seen, grace_s=0))
+def _of_file(declared: Declaration, probed: ProbeResult, outcome: ImportOutcome | None) -> Record:
+    record = _with(unprobed(declared), probed.report())
+    return _imported(record, outcome) if outcome else record
 
 
 def _with(record: Record, report: ProbeReport) -> Record:
