@@ -71,7 +71,7 @@ function mergeChildren(element, fresh) {
 
 function merge(old, fresh) {
   if (!old || old.isEqualNode(fresh)) return old ?? fresh;
-  if (old instanceof Text) return fresh;
+  if (old instanceof Text) return Object.assign(old, { data: fresh.data });
   for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
     const value = fresh.getAttribute(name);
     if (value === old.getAttribute(name) || name === "tabindex") continue;

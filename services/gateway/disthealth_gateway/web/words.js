@@ -14,7 +14,7 @@ export const LABELS = {
 export const MARKS = {
   ...LABELS,
   withdrawn: { name: "Withdrawn", icon: "M2.5 6h7" },
-  failing: { name: "Failing", hint: "Still within grace", icon: "M6 2v4l3 2" },
+  failing: { name: "Failing", hint: "Within grace, so these keep their state", icon: "M6 1a5 5 0 1 0 .01 0M6 3.5V6l1.5 1" },
   partly: { name: "Partly usable", icon: LABELS.invalid.icon },
   unusable: { name: "Unusable", icon: LABELS.unreachable.icon },
   unknown: { name: "Unknown", icon: QUERY_MARK },

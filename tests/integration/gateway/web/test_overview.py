@@ -38,7 +38,8 @@ async def test_a_host_that_fails_within_grace_is_named_with_its_count_and_a_link
     await announce(bus, host="down.test", outcome="network-error", affected=30)
     await page.goto(str(client.base_url))
     await expect(page.locator("main section").first).to_contain_text("down.test: no connection for 30 distributions.")
-    await expect(page.locator(".lead")).to_have_text("Of 38 distributions, 30 are failing, still within grace.")
+    # Read at once: the first drawing must be right, not only a later one.
+    assert await page.locator(".lead").inner_text() == "Of 38 distributions, 30 are failing, still within grace."
     await expect(section(page, "Hosts that fail most").get_by_role("listitem")).to_have_text(["down.test30 of 30"])
     await expect(page.locator("main")).not_to_contain_text("Nothing fails")
     await expect(section(page, "Latest changes")).not_to_contain_text("Usable")

@@ -51,6 +51,8 @@ async def test_a_publisher_checks_a_description_in_every_way_and_loses_nothing(s
     await expect(headline(page)).to_have_class("notice unchecked")
     await check(page, "1 of 2 distributions has warnings")
     await expect(headline(page)).to_have_class("notice warn")
+    await expect(headline(page)).to_be_in_viewport()
+    await check(page, "Nothing to check", "<urn:set> a <http://www.w3.org/ns/dcat#Dataset> .")
     await check(page, "1 of 2 distributions could not be checked", about("good", "ftp://127.0.0.1/dump"))
 
     await check(page, "line 124", about("good") + "# A note.\n" * 120 + "oops\n" + "# More.\n" * 40)

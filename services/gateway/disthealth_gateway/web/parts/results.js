@@ -12,7 +12,7 @@ export function outcomeOf(run, showLine) {
     if (run.total === undefined) return [h("p", "Reading the description…"), h("progress", { "aria-label": "Reading" })];
     return [h("p", `Checking ${counted(run.total, "distribution")}…`), h("progress", { "aria-label": "Checked", max: run.total, value: run.statuses.length })];
   }
-  const { kind, title, text, line } = run.ending ?? conclusion(run.statuses);
+  const { kind, title, text, line } = run.ending ?? conclusion(run);
   const jump = line && h("p", h("button.small", { type: "button", "data-key": line, onclick: () => showLine(line) }, `Go to line ${line}`));
   if (run.isOutdated) return notice("unchecked", "Edited since the last check", h("p", `Check again. The earlier text gave: ${title}. ${text}`), jump);
   return notice(kind, title, h("p", text), jump);
@@ -24,16 +24,18 @@ export function resultsOf(run) {
   return run?.statuses.toSorted((a, b) => rank(a) - rank(b)).map(result);
 }
 
-function conclusion(statuses) {
+function conclusion({ statuses, notices = [] }) {
+  const remarks = notices.map(({ message }) => message).join(" ");
   const total = counted(statuses.length, "distribution");
   const count = (holds) => statuses.filter(holds).length;
   const [unusable, skipped] = [count(({ problem }) => problem), count(({ label }) => label === "unchecked")];
   const warned = count(({ problem, label, warnings }) => !problem && label !== "unchecked" && warnings.length);
   const [skips, warnings] = [skipped && `${number(skipped)} of ${total} could not be checked`, warned && `${number(warned)} of ${total} ${warned === 1 ? "has" : "have"} warnings`];
   const [title, ...rest] = [unusable && `${number(unusable)} of ${total} cannot be used`, skips, warnings].filter(Boolean);
-  if (!statuses.length) return { kind: "warn", title: "Nothing to check", text: "The description declares no distribution." };
+  if (!statuses.length) return { kind: "warn", title: "Nothing to check", text: remarks || "The description declares no distribution." };
+  if (!title && remarks) return { kind: "warn", title: "The description has warnings", text: remarks };
   if (!title) return { kind: "good", title: "No errors found", text: `The description declares ${total}.` };
-  return { kind: unusable ? "bad" : "warn", title, text: [...rest, "See below for why."].join(". ") };
+  return { kind: unusable ? "bad" : "warn", title, text: [...rest, `See below for why. ${remarks}`].join(". ") };
 }
 
 function result(status) {

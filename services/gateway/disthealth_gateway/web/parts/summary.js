@@ -48,7 +48,9 @@ export function causesCard({ problems, failing }, filters) {
 
 export function formatsCard({ formats = [] }, filters) {
   const largest = formats.toSorted((a, b) => b.total - a.total).slice(0, FORMATS);
-  const row = (tally) => ({ tally, href: listAddress({ ...filters, format: tally.name }), figure: `${percent((tally.usable ?? 0) / tally.total)} usable` });
+  // A web page is never validated, and "0% usable" would sound as if all were broken.
+  const figure = ({ total, usable, unusable }) => (usable ? `${percent(usable / total)} usable` : `${percent(unusable / total)} unusable`);
+  const row = (tally) => ({ tally, href: listAddress({ ...filters, format: tally.name }), figure: figure(tally) });
   const rest = formats.length > FORMATS && nothing(`The list can be filtered by ${counted(formats.length - FORMATS, "more format")}.`);
   return card("Usability by format", formats.length ? [shareBars(largest.map(row)), rest] : nothing("No format is known yet."));
 }

@@ -65,10 +65,12 @@ export function validator({ signal }) {
     stop.hidden = false;
     draft.run = { statuses: [] };
     draw();
+    outcome.scrollIntoView({ block: "center" });
     await check(draft.run, AbortSignal.any([signal, own.signal]), () => (drawing ??= setTimeout(draw, DRAW_MS)));
     if (running === own && document.activeElement === stop) submit.focus();
     stop.hidden = running === own;
     draw();
+    if (form.contains(document.activeElement)) outcome.scrollIntoView({ block: "nearest" });
   }
 
   get("api/about", signal).then(
@@ -113,7 +115,7 @@ async function check(run, signal, onProgress) {
       timer = setTimeout(() => silence.abort(), SILENT_MS);
       if (line.type === "started") run.total = line.total;
       else if (line.type === "result") run.statuses.push(line.status);
-      else if (line.type === "finished") run.isFinished = true;
+      else if (line.type === "finished") Object.assign(run, { isFinished: true, notices: line.notices });
       else if (line.type === "stopped") throw new Refusal(line.problem.status, line.problem);
       onProgress();
     }
