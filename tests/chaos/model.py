@@ -35,6 +35,9 @@ class Distribution:
     reachable: bool = False
     # On the clock that stands still while the monitor is not watching.
     failing_since: float | None = None
+    # The time of the last probe, and whether format 1 has overlooked every failure since the last success.
+    probed_at: float | None = None
+    overlooked: bool = False
     # The last observation that was ok, with the digest and size of the last read of that version.
     version: dict | None = None
     # Whether it is valid, by fingerprint and depth, oldest first.
@@ -50,7 +53,11 @@ class Distribution:
     def probed(self, logformat, watched_s, report):
         seen, verdict = report["observation"], report.get("verdict")
         self.excused, codes = seen.get("excused", False), {warning["code"] for warning in seen.get("warnings", ())}
+        at_once, self.probed_at = watched_s == self.probed_at, watched_s
         if seen["outcome"] == "ok":
+            if logformat == 1 and self.overlooked and self.reachable and not verdict and seen == self.version:
+                return
+            self.overlooked = False
             self.checked, self.reachable, self.failing_since = True, True, None
             before, self.version = self.version, seen
             if logformat == 2 and before:
@@ -60,7 +67,7 @@ class Distribution:
                 compare(before, seen, verdict)
             self.keep(verdict)
         elif seen["outcome"] not in INCONCLUSIVE:
-            self.checked = True
+            self.checked, self.overlooked = True, at_once and (self.failing_since is None or self.overlooked)
             self.failing_since = watched_s if self.failing_since is None else self.failing_since
             forgiven = seen["outcome"] in TRANSIENT and watched_s - self.failing_since < report["graceS"]
             self.reachable = bool(self.reachable and forgiven and report["graceS"])

@@ -1,12 +1,18 @@
-"""Every release must make of a format 1 log what the first did."""
+"""Every release must make of a log what the release that wrote it did."""
 
 import json
 
-from disthealth_core.messages.events import Event, decode_event
+import pytest
+
+from disthealth_core.messages import format1 as format1_events
+from disthealth_core.messages import observations
+from disthealth_core.messages.events import Event, Imported, Probed, Registered, Repaired, Withdrawn, decode_event
+from disthealth_rollup.fold import format1, format2
 from disthealth_rollup.fold.ledger import Ledger, label_of
 from disthealth_rollup.history import archive
+from disthealth_rollup.history.audit import Auditor
 from tests.chaos import model
-from tests.golden import FORMAT_1, FORMAT_1_DIGEST, FORMAT_1_RULES, FORMAT_1_RULES_DIGEST
+from tests.golden import FORMAT_1, FORMAT_1_DIGEST, FORMAT_1_RULES, FORMAT_1_RULES_DIGEST, FORMAT_2, FORMAT_2_DIGEST
 from tests.support.system import disthealth
 
 # Number, cause, file, label, shallow. Changes 13 and 14 are stored, and their causes were lost.
@@ -30,9 +36,18 @@ CHANGES = [
 ]
 
 
-async def stored(stream):
-    with archive.opened(FORMAT_1) as log:
+async def stored(stream, path=FORMAT_1):
+    with archive.opened(path) as log:
         return [entry.payload async for lines in log.lines() for its, entry in lines if its == stream]
+
+
+async def audited(path):
+    with archive.opened(path) as log:
+        auditor = Auditor(log.extent)
+        async for lines in log.lines():
+            for line in lines:
+                auditor.take(*line)
+    return auditor.findings()
 
 
 def test_it_audits_clean_with_the_same_digest():
@@ -59,7 +74,7 @@ def test_it_audits_clean_with_the_same_digest():
 async def test_it_replays_to_the_same_changes():
     ledger, events = Ledger(), [decode_event(payload) for payload in await stored("events")]
     changes = [change.data for position, event in enumerate(events, 1) for change in ledger.apply(position, event)]
-    assert {type(event) for event in events} >= set(Event.__args__[:5])
+    assert {type(event) for event in events} >= {Registered, Withdrawn, Probed, Imported, Repaired}
     assert [
         (
             one.sequence,
@@ -79,7 +94,53 @@ async def test_the_independent_model_agrees_and_notices_a_lost_or_repeated_chang
     assert "is repeated" in next(model.differences(events, changes + changes[-1:]))
 
 
-def test_the_log_that_touches_every_rule_audits_clean():
-    audit = json.loads(disthealth("audit", FORMAT_1_RULES, "--format", "json").stdout)
-    assert (audit["difference"], audit["events"], audit["changes"], audit["pending"]) == (None, 1111, 508, 0)
-    assert audit["digest"] == FORMAT_1_RULES_DIGEST
+@pytest.mark.parametrize(
+    ("path", "digest", "counts", "switch"),
+    [
+        (FORMAT_1_RULES, FORMAT_1_RULES_DIGEST, (1111, 508), (1, 1)),
+        (FORMAT_2, FORMAT_2_DIGEST, (1047, 484), (2, 20)),
+    ],
+    ids=["format 1", "format 2"],
+)
+async def test_a_log_that_touches_every_rule_audits_clean(path, digest, counts, switch):
+    found = await audited(path)
+    assert (found.difference, found.pending, found.digest) == (None, 0, digest)
+    assert ((found.events, found.changes), (found.logformat, found.format_since)) == (counts, switch)
+
+
+async def test_the_independent_model_agrees_on_format_2():
+    events, changes = await stored("events", FORMAT_2), await stored("changes", FORMAT_2)
+    # The model does not hold events to a schema.
+    events = [event if isinstance(decode_event(event), Event) else b"" for event in events]
+    assert list(model.differences(events, changes)) == []
+
+
+def mutations(path, module, *names):
+    for name in names:
+        value = getattr(module, name)
+        for other in (value - 1, value + 1) if isinstance(value, int) else (value - {one} for one in sorted(value)):
+            change = other if isinstance(value, int) else f"without {min(value - other)}"
+            yield pytest.param(path, module, name, other, id=f"{path.name}: {name} {change}")
+
+
+_RULES = ("KEPT_VERDICTS", "TRANSIENT_OUTCOMES", "INCONCLUSIVE_OUTCOMES")
+
+
+@pytest.mark.parametrize(
+    ("path", "module", "name", "value"),
+    [
+        *mutations(FORMAT_1_RULES, format1, *_RULES),
+        *mutations(FORMAT_2, format2, *_RULES),
+        *mutations(FORMAT_2, observations, "OFF_LIMITS_CODES"),
+        pytest.param(FORMAT_2, format1_events, "known_part", bytes, id="format 1 decoded as format 2"),
+    ],
+)
+async def test_a_changed_rule_fails_the_audit(monkeypatch, path, module, name, value):
+    monkeypatch.setattr(module, name, value)
+    assert (await audited(path)).difference is not None
+
+
+@pytest.mark.parametrize("name", _RULES)
+async def test_format_1_does_not_depend_on_the_current_rules(monkeypatch, name):
+    monkeypatch.setattr(format2, name, None)
+    assert (await audited(FORMAT_1_RULES)).difference is None

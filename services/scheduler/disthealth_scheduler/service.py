@@ -102,7 +102,8 @@ class _Scheduler:
         batches, committed_at = follow(self._bus, names.EVENTS, self._checkpoint.mark or 0), time.monotonic()
         async with asyncio.TaskGroup() as group, aclosing(batches):
             async for batch in batches:
-                if batch and batch[0].restoring and await until_restored(self._bus):
+                # Restored events are not news, and must be taken at their own times.
+                if batch and batch[0].restoring and (await until_restored(self._bus) or self._agenda):
                     raise LogRewoundError(names.EVENTS, 0)
                 self._apply(batch)
                 has_caught_up = self._agenda is None and (not batch or batch[-1].position >= end)

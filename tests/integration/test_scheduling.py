@@ -1,0 +1,92 @@
+"""The scheduler on a real broker, with a worker whose answers the test decides."""
+
+from datetime import UTC, datetime, timedelta
+
+from disthealth_core.bus import names
+from disthealth_core.bus.follow import read
+from disthealth_core.bus.heartbeat import heartbeat_in, listening
+from disthealth_core.bus.key_value import KeyValueStore
+from disthealth_core.bus.log import append
+from disthealth_core.bus.scheduling import next_check, report_probe
+from disthealth_core.bus.streams import PROBE_QUEUE
+from disthealth_core.bus.worker import Worker
+from disthealth_core.messages.events import Probed, Resumed, decode_event
+from disthealth_core.messages.jobs import ProbeJob
+from disthealth_scheduler import service as scheduler
+from disthealth_scheduler.timing import Schedule
+from tests.support.events import declaration, probed, registered
+from tests.support.services import running
+from tests.support.waiting import soon
+
+DUMPS = [declaration(f"http://host{number}/dump") for number in range(4)]
+SCHEDULE = Schedule(interval_s=0.4, grace_s=0, deep=False)
+
+
+def worker(bus, silent):
+    async def perform(job, _):
+        return probed(job.declaration, "network-error" if job.declaration in silent else "ok", job=job.id, grace_s=0)
+
+    return Worker(
+        bus,
+        "probe",
+        PROBE_QUEUE,
+        ProbeJob,
+        slots=8,
+        perform=perform,
+        report=lambda _, one: report_probe(bus, one),
+    ).run()
+
+
+async def events_of(bus):
+    return [decode_event(entry.payload) async for batch in read(bus, names.EVENTS) for entry in batch]
+
+
+async def test_an_outage_is_trouble_and_is_logged_in_place_of_its_failures(bus, tmp_path):
+    async def probed_ones():
+        return len({event.subject for event in await events_of(bus) if isinstance(event, Probed)})
+
+    async def story():
+        events = await events_of(bus)
+        # A busy machine may add a stop of its own.
+        ours = [one for one in events if one.kind == "monitor" and getattr(one.data, "cause", "offline") == "offline"]
+        failed = {one.subject for one in events if isinstance(one, Probed) and one.data.observation.is_failure}
+        return [type(event).__name__ for event in ours], failed
+
+    def hear(message):
+        if (heartbeat := heartbeat_in(message)).service == "scheduler":
+            troubles.append(heartbeat.trouble or "")
+
+    silent, troubles = [], [""]
+    for dump in DUMPS:
+        await append(bus, registered(dump))
+    async with (
+        listening(bus, names.HEARTBEAT, hear),
+        running(worker(bus, silent)),
+        running(scheduler.run(bus, SCHEDULE, tmp_path / "cache.sqlite")),
+    ):
+        await soon(probed_ones, 4)
+        silent[:] = DUMPS
+        await soon(lambda: "offline" in troubles[-1])
+        assert await story() == (["WentOffline"], set())
+        silent[:] = DUMPS[:1]
+        await soon(story, (["WentOffline", "Resumed"], {DUMPS[0].id}))
+        await soon(lambda: troubles[-1], "")
+
+
+async def test_a_start_logs_how_long_the_monitor_was_stopped_before_any_failure(bus, tmp_path):
+    async def kinds():
+        return [event.kind for event in await events_of(bus)][:3]
+
+    async def is_planned():
+        due = await next_check(bus, DUMPS[0].id)
+        return due is not None and timedelta(minutes=59) < due - datetime.now(UTC) <= timedelta(hours=1)
+
+    stopped_at = datetime.now(UTC) - timedelta(days=3)
+    await append(bus, registered(DUMPS[0], at_s=0))
+    await KeyValueStore("scheduler", datetime).put(bus, "last-watched", stopped_at)
+    async with running(worker(bus, DUMPS)), running(scheduler.run(bus, Schedule(), tmp_path / "cache.sqlite")):
+        await soon(kinds, ["registered", "monitor", "reachability"])
+        await soon(is_planned)
+        assert await next_check(bus, "unknown") is None
+    resumed = (await events_of(bus))[1]
+    assert (type(resumed), resumed.data.cause, resumed.data.since) == (Resumed, "stopped", stopped_at)
