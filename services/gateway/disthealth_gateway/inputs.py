@@ -2,6 +2,7 @@
 
 import asyncio
 import hmac
+from codecs import BOM_UTF8
 from contextlib import suppress
 from functools import cache
 from typing import Annotated, Any, Literal, TypeAlias, TypeVar, cast
@@ -81,7 +82,7 @@ class GatewayRequest(Request[Any, Any, Any]):
 
     async def json(self) -> Any:
         try:
-            return msgspec.json.decode(await self.body())
+            return msgspec.json.decode((await self.body()).removeprefix(BOM_UTF8))
         except DECODING_ERRORS as error:
             raise ProblemError(400, f"The body cannot be read as JSON: {error}.") from None
 

@@ -19,7 +19,7 @@ from disthealth_gateway.problems import PROBLEM_JSON, ProblemError
 BACKLOG = 2048
 HEAD_BYTES = 64 * 1024
 HEAD_S = 30.0
-# A client whose socket buffers stay full this long is dropped.
+# A client that reads nothing of its answer for this long is dropped.
 STALLED_S = 10.0
 _STOP_S = 0.5
 _ON_EVERY_ANSWER = [
@@ -43,6 +43,8 @@ class Connection(HttpToolsProtocol):
         self.app_state = {"connection": self}
         self.peer = client_at(self.client[0] if self.client else "")
         self.lost = asyncio.Event()
+        # How much of a request line and headers has come, while they are coming.
+        self._head_bytes: int | None = None
         self._head_deadline: asyncio.TimerHandle | None = None
         self._stall_deadline: asyncio.TimerHandle | None = None
         self._waiting: asyncio.Timeout | None = None
@@ -64,7 +66,7 @@ class Connection(HttpToolsProtocol):
 
     def pause_writing(self) -> None:
         super().pause_writing()
-        self._stall_deadline = self.loop.call_later(STALLED_S, self.transport.abort)
+        self._expect_reading()
 
     def resume_writing(self) -> None:
         super().resume_writing()
@@ -72,6 +74,7 @@ class Connection(HttpToolsProtocol):
             self._stall_deadline.cancel()
 
     def make_room(self) -> None:
+        """A client that has had no answer yet is told why."""
         if self.cycle is None:
             self._refuse(503, "The gateway has as many connections as it can hold. Try again.")
         self.transport.abort()
@@ -86,30 +89,44 @@ class Connection(HttpToolsProtocol):
 
     def data_received(self, data: bytes) -> None:
         super().data_received(data)
-        if self._head_deadline and not self.transport.is_closing():
+        if self.transport.is_closing():
+            return
+        if self.is_idle and self._head_deadline is None:
+            # Any byte stops uvicorn's timer for an idle connection, also one that begins no request.
+            self._expect_head()
+        if self._head_bytes is not None:
             self._head_bytes += len(data)
             if self._head_bytes > HEAD_BYTES:
                 self._refuse(431, f"The request line and headers are over the limit of {HEAD_BYTES:,} bytes.")
 
     def on_message_begin(self) -> None:
         super().on_message_begin()
+        self._head_bytes = 0
         if self._head_deadline is None:
             self._expect_head()
 
     def on_headers_complete(self) -> None:
         self._stop_expecting_head()
+        self._head_bytes = None
         super().on_headers_complete()
 
     def send_400_response(self, msg: str) -> None:
         self._refuse(400, "The request is not valid HTTP, or its URL is too long.")
 
     def _expect_head(self) -> None:
-        self._head_bytes, self._head_deadline = 0, self.loop.call_later(HEAD_S, self.transport.abort)
+        self._head_deadline = self.loop.call_later(HEAD_S, self.transport.abort)
 
     def _stop_expecting_head(self) -> None:
         if self._head_deadline:
             self._head_deadline.cancel()
             self._head_deadline = None
+
+    def _expect_reading(self, unsent_before: int | None = None) -> None:
+        unsent = self.transport.get_write_buffer_size()
+        if unsent == unsent_before:
+            self.transport.abort()
+        elif unsent:
+            self._stall_deadline = self.loop.call_later(STALLED_S, self._expect_reading, unsent)
 
     def _refuse(self, status: int, detail: str) -> None:
         body = encode(ProblemError(status, detail).problem)

@@ -1,7 +1,9 @@
 """Reading and writing over HTTP, and what bad requests get."""
 
 import asyncio
+from codecs import BOM_UTF8
 from datetime import UTC, datetime
+from pathlib import Path
 
 import msgspec
 import pytest
@@ -137,7 +139,7 @@ async def test_bad_bodies_get_a_problem(client):
 
 async def test_an_import_outcome_goes_onto_the_bus(bus, client):
     outcome = ImportOutcome(url=DUMP.url, fingerprint="v1", outcome="successful", triple_count=3)
-    answer = await client.post("/api/import-outcomes", json=msgspec.to_builtins(outcome), headers=BEARER)
+    answer = await client.post("/api/import-outcomes", content=BOM_UTF8 + msgspec.json.encode(outcome), headers=BEARER)
     assert answer.status_code == 202
     assert msgspec.json.decode((await entry_at(bus, names.IMPORTS, 1)).payload, type=ImportOutcome) == outcome
 
@@ -176,6 +178,13 @@ async def test_a_source_in_doubt_is_shown_and_a_key_in_its_query_is_not(bus, cli
     await READINGS.put(bus, key, Reading(location=source.location, in_doubt=doubt))
     listed = await client.get("/api/sources")
     assert (listed.json()["items"][0]["inDoubt"]["missing"], "hunter2" in listed.text) == (90, False)
+
+
+async def test_the_files_of_the_page_are_served_from_every_folder(client):
+    folder = Path(service.__file__).with_name("web")
+    for path in (one for one in folder.rglob("*") if one.is_file()):
+        assert (await client.get(f"/web/{path.relative_to(folder)}")).content == path.read_bytes()
+    assert (await client.get("/badge.js")).headers["content-type"] == "text/javascript; charset=utf-8"
 
 
 async def test_other_origins_may_read_and_pages_carry_a_policy(client):

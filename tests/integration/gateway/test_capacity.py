@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from disthealth_gateway import server
 from disthealth_gateway.capacity import Capacity, client_at
 from tests.integration.gateway.harness import metric, refusal, serving, streaming
 from tests.support.waiting import soon
@@ -56,3 +57,14 @@ async def test_a_flood_of_silent_connections_loses_its_oldest_and_shuts_nobody_o
         dropped = await asyncio.wait_for(asyncio.gather(*(reader.read() for reader in readers[:24])), 10)
         assert (len(dropped), [reader.at_eof() for reader in readers[24:]]) == (24, [False] * 6)
         assert (await client.get("/api/changes")).status_code == 200
+
+
+async def test_blank_lines_do_not_keep_an_idle_connection_open(bus, monkeypatch):
+    async with serving(bus) as client:
+        reader, writer = await asyncio.open_connection("127.0.0.1", client.base_url.port)
+        writer.write(b"HEAD /api/about HTTP/1.1\r\n\r\n")
+        assert (await reader.readuntil(b"\r\n\r\n")).startswith(b"HTTP/1.1 200")
+        monkeypatch.setattr(server, "HEAD_S", 0.05)
+        writer.write(b"\r\n")
+        assert await asyncio.wait_for(reader.read(), 20) == b""
+        writer.close()

@@ -3,6 +3,7 @@
 import asyncio
 import re
 import time
+from codecs import BOM_UTF8
 from collections.abc import AsyncGenerator, Callable, Coroutine
 from contextlib import aclosing, nullcontext, suppress
 from typing import Annotated
@@ -21,7 +22,7 @@ from disthealth_gateway.context import Gateway
 from disthealth_gateway.inputs import GatewayRequest, QueryString, visitable
 from disthealth_gateway.problems import Problem, ProblemError
 from disthealth_gateway.responses import streamed
-from disthealth_gateway.routes.commands import Target
+from disthealth_gateway.routes.commands import UrlBody
 
 JSON_LINES = "application/x-ndjson"
 
@@ -42,7 +43,7 @@ WITH_TOKEN = Allowance(body_bytes=10_000_000, distributions=20_000, seconds=3600
 _REQUEST_BODY = {
     "required": True,
     "content": {
-        "application/json": {"schema": {"$ref": "#/components/schemas/Target"}},
+        "application/json": {"schema": {"$ref": "#/components/schemas/UrlBody"}},
         "text/turtle": {"schema": {"type": "string"}},
         "text/plain": {"schema": {"type": "string"}},
     },
@@ -56,7 +57,7 @@ _REFUSALS = {
 }
 
 
-class CheckOptions(Value, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class CheckParameters(Value, frozen=True, kw_only=True, forbid_unknown_fields=True):
     deep: Annotated[bool, Meta(description="Download and parse whole files. This needs the token.")] = False
     heartbeat: Annotated[bool, Meta(description="Send a line of type `waiting` after each 5 s of silence.")] = False
 
@@ -105,7 +106,7 @@ CheckLine = CheckStarted | CheckResult | CheckWaiting | CheckFinished | CheckSto
     openapi={"requestBody": _REQUEST_BODY},
     refusals=_REFUSALS,
 )
-async def check_description(request: GatewayRequest, query_string: QueryString[CheckOptions]) -> Response[str]:
+async def check_description(request: GatewayRequest, query_string: QueryString[CheckParameters]) -> Response[str]:
     """Check a description in any supported syntax, or the one at `{"url": …}`. Gives one JSON value a line."""
     gateway, allowance, deep = request.gateway, allowance_of(request), query_string.deep
     if request.token == "wrong" or (deep and not allowance.deep) or not gateway.settings.public_check:
@@ -128,7 +129,7 @@ def _subject_of(body: bytes, gateway: Gateway) -> Source | bytes:
     if not body.strip():
         raise ProblemError(422, 'The body is empty. Post a description, or {"url": "https://…"}.')
     with suppress(*DECODING_ERRORS):
-        return visitable(msgspec.json.decode(body, type=Target).url, gateway.web)
+        return visitable(msgspec.json.decode(body.removeprefix(BOM_UTF8), type=UrlBody).url, gateway.web)
     return body
 
 

@@ -7,15 +7,15 @@ from disthealth.documents import ImportOutcome
 from disthealth.rule import Value
 from disthealth_core.bus import asking, names, sources
 from disthealth_core.bus.log import store
-from disthealth_core.bus.selection import Text
 from disthealth_core.messages.events import encode
+from disthealth_core.messages.queries import Text
 from disthealth_core.messages.sources import Reading
 from disthealth_gateway.context import PATIENCE_S
 from disthealth_gateway.inputs import GatewayRequest, token_guard, visitable
 from disthealth_gateway.problems import ProblemError
 
 
-class Target(Value, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class UrlBody(Value, frozen=True, kw_only=True, forbid_unknown_fields=True):
     url: Text
 
 
@@ -37,7 +37,7 @@ async def report_import(request: GatewayRequest, data: JSONBody[ImportOutcome]) 
 
 
 @post("/api/recheck", status_code=202, guards=[token_guard], refusals={404: "The URL is not monitored."})
-async def recheck(request: GatewayRequest, data: JSONBody[Target]) -> Accepted:
+async def recheck(request: GatewayRequest, data: JSONBody[UrlBody]) -> Accepted:
     """Probe the distributions at a URL now."""
     if not await asking.recheck(request.gateway.bus, data.url, PATIENCE_S):
         raise ProblemError(404, "No monitored distribution has this URL.")
@@ -45,7 +45,7 @@ async def recheck(request: GatewayRequest, data: JSONBody[Target]) -> Accepted:
 
 
 @post("/api/sources", status_code=202, guards=[token_guard])
-async def add_source(request: GatewayRequest, data: JSONBody[Target]) -> Accepted:
+async def add_source(request: GatewayRequest, data: JSONBody[UrlBody]) -> Accepted:
     """Monitor the catalogue at an http or https URL. Adding it again has it read again now."""
     await sources.add_source(request.gateway.bus, visitable(data.url, request.gateway.web))
     return Accepted(detail="The source is added. GET /api/sources tells how reading it went.")

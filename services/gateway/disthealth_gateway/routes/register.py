@@ -37,7 +37,7 @@ class Paging(Filters, frozen=True, kw_only=True):
     cursor: Cursor = None
 
 
-class Listing(Paging, frozen=True, kw_only=True):
+class DistributionListing(Paging, frozen=True, kw_only=True):
     sort: Order = "url"
 
 
@@ -52,7 +52,9 @@ class TallyListing(Paging, frozen=True, kw_only=True):
 
 
 @get("/api/distributions")
-async def list_distributions(request: GatewayRequest, query_string: QueryString[Listing]) -> Response[StatusPage]:
+async def list_distributions(
+    request: GatewayRequest, query_string: QueryString[DistributionListing]
+) -> Response[StatusPage]:
     """A page of distributions, and how many fit in all. Follow `next` until it is null."""
     search = query_string.asking(Search, sort=query_string.sort, **_page(query_string))
     return encoded(await request.gateway.ask_json(search))

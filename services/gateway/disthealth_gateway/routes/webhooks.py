@@ -13,8 +13,9 @@ from disthealth.documents import Time
 from disthealth.rule import Value
 from disthealth_core.bus import names
 from disthealth_core.bus.log import last_position
-from disthealth_core.bus.selection import ChangeState, Selection, Text
+from disthealth_core.bus.selection import ChangeState, Selection
 from disthealth_core.bus.webhooks import HOOKS, PROGRESS, DeliveryProgress, Hook, hooks_with_progress
+from disthealth_core.messages.queries import Text
 from disthealth_core.urls import normal_url
 from disthealth_gateway.inputs import GatewayRequest, Id, token_guard, visitable
 from disthealth_gateway.problems import ProblemError
