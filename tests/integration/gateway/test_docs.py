@@ -14,12 +14,15 @@ import pytest
 
 from disthealth.documents import Change, Dataset
 from tests.integration.gateway.harness import TOKEN, flap
+from tests.integration.gateway.test_webhooks import posting
 from tests.support.events import declaration
 from tests.support.waiting import free_port
 
 ROOT = Path(__file__).parents[3]
 SUBSCRIBING = (ROOT / "docs/subscribing.md").read_text()
-ARCHIVED = declaration(datasets=(Dataset(publisher="City Archives"),))
+ARCHIVED = declaration(
+    datasets=(Dataset(publisher="City Archives", publisher_iri="https://example.org/id/city-archives"),)
+)
 LINES = [f"1 usable {ARCHIVED.url}", f"2 unusable {ARCHIVED.url}"]
 
 
@@ -75,7 +78,8 @@ async def test_subscribing_with_a_webhook(bus, client):
     port = free_port()
     async with output_of(*command(blocks("sh")[1], client, port)) as line:
         secret = json.loads(await line())["secret"]
-    async with output_of(sys.executable, "examples/subscribe_webhook.py", str(port), WEBHOOK_SECRET=secret) as line:
+    receiver = output_of(sys.executable, "examples/subscribe_webhook.py", str(port), WEBHOOK_SECRET=secret)
+    async with receiver as line, posting(bus):
         await flap(bus, 2, declared=ARCHIVED)
         assert [await line(), await line()] == LINES
 

@@ -11,7 +11,8 @@ from msgspec import Meta, to_builtins
 
 from disthealth.documents import Status
 from disthealth_core.bus import asking
-from disthealth_core.exports import quality, report
+from disthealth_core.exports import quality
+from disthealth_core.exports.report import Form, chunks, period_start
 from disthealth_core.exports.spreadsheet import COLUMNS, csv_of, row_of
 from disthealth_core.messages.queries import (
     DEFAULT_PERIOD_DAYS,
@@ -50,7 +51,7 @@ class Period(Filters, frozen=True, kw_only=True):
     days: Annotated[float, Meta(gt=0, le=MAX_PERIOD_DAYS, description="The period, which ends now.")] = (
         DEFAULT_PERIOD_DAYS
     )
-    format: Annotated[report.Form, Meta(description="The form of the report.")] = "json"
+    format: Annotated[Form, Meta(description="The form of the report.")] = "json"
 
 
 @get("/api/distributions.csv", media_type=CSV)
@@ -77,15 +78,15 @@ async def export_quality_graphs(request: GatewayRequest, query_string: QueryStri
 async def get_report(request: GatewayRequest, query_string: QueryString[Period]) -> Response[PeriodReport]:
     """What broke, stayed broken, is failing and was mended in a period, with availability and the time to repair."""
     gateway, form, now = request.gateway, query_string.format, datetime.now(UTC)
-    period = query_string.asking(MeasurePeriod, format=None, start=report.period_start(now, query_string.days))
+    period = query_string.asking(MeasurePeriod, format=None, start=period_start(now, query_string.days))
     figures = await gateway.ask(period, PeriodFigures)
-    chunks = report.chunks(form, figures, partial(asking.report_pages, gateway.bus, period), request.page_url)
+    parts = chunks(form, figures, partial(asking.report_pages, gateway.bus, period), request.page_url)
     media_type, headers = {
         "json": (JSON, {}),
         "csv": (CSV, attachment(f"report-{now:%Y-%m-%d}.csv")),
         "html": (HTML, {"content-security-policy": _REPORT_POLICY}),
     }[form]
-    return await streamed(request, (chunk async for chunk in chunks), media_type, headers)
+    return await streamed(request, (part async for part in parts), media_type, headers)
 
 
 @get("/feed.atom", media_type=ATOM)
