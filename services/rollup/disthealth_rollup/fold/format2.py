@@ -102,10 +102,11 @@ def _after_success(record: Record, time: datetime, seen: Observation, verdict: V
     elif before is not None:
         if before.etag != seen.etag:
             record = replace(record, retagged=True)
-        if seen.start_digest:
+        if not seen.start_digest:
+            if before.start_digest:
+                version = replace(seen, size=before.size, start_digest=before.start_digest, evidence=before.evidence)
+        elif record.start_drifts or seen.start_digest != before.start_digest or seen.syntax != before.syntax:
             record = _after_reading_again(record, before, seen, verdict)
-        elif before.start_digest:
-            version = replace(seen, size=before.size, start_digest=before.start_digest, evidence=before.evidence)
     verdicts = record.verdicts
     return replace(
         record,
@@ -169,10 +170,10 @@ def _as_kept(new: ValidityVerdict, time: datetime, triples: int | None = None, r
 
 
 def _with_verdict(kept: tuple[Verdict, ...], new: Verdict, current: str | None) -> tuple[Verdict, ...]:
-    if not kept:
-        return (new,)
-    key = new.validated_fingerprint, new.depth
-    verdicts = [new, *(old for old in kept if (old.validated_fingerprint, old.depth) != key)]
+    verdicts = [new]
+    for old in kept:
+        if old.depth != new.depth or old.validated_fingerprint != new.validated_fingerprint:
+            verdicts.append(old)
     if len(verdicts) > KEPT_VERDICTS:
         # However many late verdicts arrive, they only push out verdicts on other versions.
         verdicts.remove(next(old for old in reversed(verdicts) if old.validated_fingerprint != current))

@@ -87,7 +87,8 @@ class Ledger:
         self.records: MutableMapping[str, Record] = {} if records is None else records
         self.position, self.sequence, self.last_change = head.position, head.sequence, head.last_change
         self._logformat, self._format_since, self._unwatched_s = head.logformat, head.format_since, head.unwatched_s
-        self._rules, self._grace_s = _RULES[head.logformat], grace_s
+        self._confirms, self._after_probe, self._after_import, self._complaint = _RULES[head.logformat]
+        self._grace_s = grace_s
 
     @property
     def head(self) -> Head:
@@ -108,18 +109,19 @@ class Ledger:
         if isinstance(event, Undecodable):
             return ()
         if event.logformat > self._logformat:
-            self._logformat, self._format_since, self._rules = event.logformat, position, _RULES[event.logformat]
+            self._logformat, self._format_since = event.logformat, position
+            self._confirms, self._after_probe, self._after_import, self._complaint = _RULES[event.logformat]
         if isinstance(event, Probed):
             record = self.records.get(event.subject)
-            if record and self._rules.confirms(record, event.data):
+            if record and self._confirms(record, event.data):
                 self.records[record.id] = replace(record, checked_at=event.time)
             elif record:
                 grace_s = event.data.grace_s if self._grace_s is None else self._grace_s
-                probed = self._rules.after_probe(record, event.time, event.data, grace_s, self._unwatched_s)
+                probed = self._after_probe(record, event.time, event.data, grace_s, self._unwatched_s)
                 return self._settle(probed, event.time)
         elif isinstance(event, Imported):
             if record := self.records.get(event.subject):
-                return self._settle(self._rules.after_import(record, event.time, event.data), event.time)
+                return self._settle(self._after_import(record, event.time, event.data), event.time)
         elif isinstance(event, Registered):
             record = self.records.get(event.subject)
             if (declared := after_registration(record, event.subject, compact(event.data))) is not record:
@@ -176,7 +178,7 @@ class Ledger:
             url=declaration.url,
             media_type=declaration.media_type,
             kind=record.kind,
-            message=self._rules.complaint(record) if current and current.state == "unusable" else None,
+            message=self._complaint(record) if current and current.state == "unusable" else None,
             previous=record.published,
             current=current,
             fingerprint=record.fingerprint,
