@@ -19,7 +19,7 @@ def free_port(preferred: int) -> str:
 
 
 def main() -> int:
-    print("Watching an example site. Three of its files break and mend every 16 seconds. Ctrl-C stops.", flush=True)
+    print("Watching an example site. Five of its files break and mend every 16 seconds. Ctrl-C stops.", flush=True)
     with tempfile.TemporaryDirectory(prefix="disthealth-demo-") as folder:
         command = [sys.executable, "-m", "disthealth_cli", "up", museum.start(), "--data-dir", folder]
         command += ["--port", free_port(8080), "--nats-port", free_port(4222), "--allow-private", "--public-check"]

@@ -1,13 +1,16 @@
-"""A small museum's web site on loopback: a catalogue, good and bad files, and three that break and mend."""
+"""A small museum's web site on loopback: a catalogue, good and bad files, and five that break and mend."""
 
 import gzip
+import io
 import threading
 import time
+import zipfile
 from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 TURTLE, N_TRIPLES, CSV, HTML = "text/turtle", "application/n-triples", "text/csv", "text/html"
-# Each of the restless files is broken for this long, and then sound for as long.
+XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
+# Each of the files that break is broken for this long, and then sound for as long.
 SPELL_S = 16
 # Path, declared type, dataset, publisher.
 DISTRIBUTIONS = [
@@ -15,6 +18,8 @@ DISTRIBUTIONS = [
     ("paintings.csv", CSV, "Paintings", "Harbour Museum"),
     ("sparql", "application/sparql-query", "Paintings", "Harbour Museum"),
     ("ships.nt.gz", f"{N_TRIPLES}+gzip", "Ships", "Harbour Museum"),
+    ("visitors.csv", CSV, "Visitors", "Harbour Museum"),
+    ("loans.xlsx", XLSX, "Loans", "Town Library"),
     ("letters.nt", N_TRIPLES, "Letters", "City Archive"),
     ("maps.ttl", TURTLE, "Maps", "City Archive"),
     ("deeds.ttl", TURTLE, "Deeds", "City Archive"),
@@ -36,6 +41,39 @@ def triples(count: int) -> bytes:
     return b"".join(b'<urn:item:%d> <http://purl.org/dc/terms/title> "Item %d" .\n' % (n, n) for n in range(count))
 
 
+def table(rows: int) -> bytes:
+    return b"day,room,visitors\n" + b"".join(b'%d,"Hall, east",%d\n' % (n, 90 + n % 40) for n in range(rows))
+
+
+def spreadsheet(rows: int) -> bytes:
+    """The least that makes an XLSX file: one sheet, and the parts that lead to it."""
+    schemas, types = "http://schemas.openxmlformats.org", "application/vnd.openxmlformats"
+    office, main = f"{schemas}/officeDocument/2006/relationships", f'xmlns="{schemas}/spreadsheetml/2006/main"'
+
+    def link(kind: str, target: str) -> str:
+        relationship = f'<Relationship Id="one" Type="{office}/{kind}" Target="{target}"/>'
+        return f'<Relationships xmlns="{schemas}/package/2006/relationships">{relationship}</Relationships>'
+
+    header = '<row><c t="inlineStr"><is><t>loans</t></is></c></row>'
+    cells = header + "".join(f"<row><c><v>{n}</v></c></row>" for n in range(rows))
+    parts = {
+        "[Content_Types].xml": f'<Types xmlns="{schemas}/package/2006/content-types">'
+        f'<Default Extension="rels" ContentType="{types}-package.relationships+xml"/>'
+        f'<Override PartName="/xl/workbook.xml" ContentType="{XLSX}.main+xml"/>'
+        f'<Override PartName="/xl/sheet.xml" ContentType="{types}-officedocument.spreadsheetml.worksheet+xml"/></Types>',
+        "_rels/.rels": link("officeDocument", "xl/workbook.xml"),
+        "xl/workbook.xml": f'<workbook {main} xmlns:r="{office}">'
+        '<sheets><sheet name="Loans" sheetId="1" r:id="one"/></sheets></workbook>',
+        "xl/_rels/workbook.xml.rels": link("worksheet", "sheet.xml"),
+        "xl/sheet.xml": f"<worksheet {main}><sheetData>{cells}</sheetData></worksheet>",
+    }
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, text in parts.items():
+            archive.writestr(zipfile.ZipInfo(name), text)
+    return file.getvalue()
+
+
 def answer(path: str, age_s: float) -> tuple[int, str, bytes]:
     def is_broken(from_s: int) -> bool:
         return age_s >= from_s and (age_s - from_s) // SPELL_S % 2 == 0
@@ -47,6 +85,10 @@ def answer(path: str, age_s: float) -> tuple[int, str, bytes]:
             return 200, TURTLE, triples(40)
         case "/paintings.csv":
             return 200, CSV, b"id,title\n1,View of the harbour\n"
+        case "/visitors.csv":  # an export that stopped in the middle of a cell
+            return 200, CSV, table(60)[: -10 if is_broken(6) else None]
+        case "/loans.xlsx":  # an upload that was cut short
+            return 200, XLSX, spreadsheet(25)[: 900 if is_broken(12) else None]
         case "/sparql":
             return 200, "application/sparql-results+json", b'{"head": {"vars": []}, "results": {"bindings": []}}'
         case "/ships.nt.gz":

@@ -70,9 +70,8 @@ class Import:
             outcome = self._aborted(str(self.failure or f"The importer could not go on: {error}."))
         return replace(outcome, downloaded_bytes=self._downloaded_bytes)
 
-    async def read(self, path: Path, given: Expected | None = None) -> ImportOutcome:
+    async def read(self, path: Path, expected: Expected) -> ImportOutcome:
         """Raises OSError when the file cannot be read."""
-        expected = given or Expected(media_type=self._syntax, url=self._declared.url, certainty="named")
 
         async def attempt() -> ImportOutcome:
             with path.open("rb") as file:

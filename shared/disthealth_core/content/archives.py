@@ -1,6 +1,7 @@
 """The documents inside a file: what a compression holds, and the chosen members of a zip or tar."""
 
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from typing import NamedTuple
 
 from disthealth.documents import Compression
@@ -76,15 +77,14 @@ class Unpacker:
             yield from self.documents(decompressed(chunks, compression), syntax, name, layers + 1)
         else:
             self.archive = self.archive or (formats.TAR if is_tar else formats.ZIP)
-            yield from self._chosen(tars.members(chunks) if is_tar else self._zipped(start, chunks), layers + 1)
+            members = tars.members if is_tar else zips.spooled_members if self._spool else zips.streamed_members
+            if start.startswith(zips.END_RECORD):
+                drain(chunks)
+            else:
+                with closing(members(chunks)) as opened:
+                    yield from self._chosen(opened, layers + 1)
             if name is None:
                 self._choice.finish()
-
-    def _zipped(self, start: bytes, chunks: Chunks) -> Iterator[tuple[str, Chunks]]:
-        if start.startswith(zips.END_RECORD):
-            drain(chunks)
-            return iter(())
-        return zips.spooled_members(chunks) if self._spool else zips.streamed_members(chunks)
 
     def _chosen(self, members: Iterator[tuple[str, Chunks]], layers: int) -> Iterator[Document]:
         for name, contents in members:

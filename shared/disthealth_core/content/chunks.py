@@ -1,7 +1,7 @@
 """Bytes as they flow: an iterator of chunks, which may end in an exception instead of running out."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from functools import partial
 from io import BytesIO
@@ -12,6 +12,8 @@ from typing import IO
 from disthealth_core.text import tidy
 
 Chunks = Iterator[bytes]
+# Those of an archive, each with its name.
+Members = Generator[tuple[str, Chunks], None, None]
 CHUNK_BYTES = 128 * 1024
 _EXCERPT_CHARS = 160
 _SPOOLED_IN_MEMORY_BYTES = 8 * 2**20

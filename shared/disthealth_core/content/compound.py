@@ -16,14 +16,14 @@ def stated_size(start: bytes) -> int:
         return _HEADER_BYTES
     table_count, directory = struct.unpack_from("<II", start, 44)
     tables = struct.unpack_from("<109I", start, 76)[:table_count]
-    named = [directory, *tables]
-    for table in tables:
+    last = max((sector for sector in (directory, *tables) if sector < _LAST_SECTOR), default=0)
+    for number, table in enumerate(tables):
         entries = start[(table + 1) << shift : (table + 2) << shift]
-        # Some writers fill the unused part of a table with rubbish, so only links to the next sector count.
         links = struct.unpack_from(f"<{len(entries) // 4}I", entries)
-        first = tables.index(table) << (shift - 2)
-        named += (link for sector, link in enumerate(links, first) if link == sector + 1)
-    last = max((sector for sector in named if sector < _LAST_SECTOR), default=0)
+        for sector, link in enumerate(links, number << (shift - 2)):
+            # Some writers fill the unused part of a table with rubbish, so a link must fit what is known to count.
+            if last < link < _LAST_SECTOR and (sector <= last or link == sector + 1):
+                last = link
     # Some writers do not pad the last sector.
     return ((last + 1) << shift) + 1
 

@@ -4,6 +4,8 @@ import json
 import re
 from collections.abc import Callable, Iterable
 
+import ijson
+
 from disthealth_core import formats
 from disthealth_core.content.archives import Document
 from disthealth_core.content.chunks import count_lines, excerpt_of
@@ -26,8 +28,6 @@ _ERROR_COLUMN = 40
 
 
 def read(document: Document, reading: Reading) -> None:
-    import ijson
-
     outline, lines = _Outline(is_geojson=document.syntax == formats.GEOJSON), _Lines()
     events = ijson.sendable_list()
     parser = ijson.basic_parse_coro(events, multiple_values=True)

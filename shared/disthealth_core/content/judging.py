@@ -109,6 +109,7 @@ class Judgement:
         # An archive of RDF files is RDF, whatever was declared.
         if document.name is None or (syntax in RDF and self._syntax not in RDF_TYPES):
             self._syntax = syntax
+        records = self._reading.records
         try:
             self._read(document, start)
         except EmptyError as empty:
@@ -118,6 +119,7 @@ class Judgement:
             is_extra = document.name is not None and certainty == "guessed" and self._choice.takes_anything
             if self._is_archive_fault or not is_extra:
                 raise
+            self._reading.records = records
             if isinstance(error, InvalidError):
                 self._reading.warn("broken-member", complaint(error, document))
 

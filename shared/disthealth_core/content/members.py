@@ -28,6 +28,7 @@ class FormatChoice(MemberChoice):
         self._accepted = {self._wanted, *(reader.also if reader else ())}
         self._companions = reader.companions if reader else ()
         self._missing = set(self._companions)
+        self._companions_seen = 0
         self._first_names: list[str] = []
         self._may_hide_it = False
         # Of an archive that may hold anything.
@@ -51,6 +52,7 @@ class FormatChoice(MemberChoice):
             return None
         if (extension := PurePosixPath(name).suffix.lower()) in self._companions:
             self._missing.discard(extension)
+            self._companions_seen += 1
             return self._wanted
         if named.media_type == self._wanted or (named.media_type in self._accepted and named.media_type not in _VAGUE):
             return named.media_type
@@ -76,7 +78,7 @@ class FormatChoice(MemberChoice):
         return compression_of(start) == "zip" and suggested_by(start) in _PACKAGES
 
     def finish(self) -> None:
-        if self.chosen or self.takes_anything or not self._first_names:
+        if self.chosen > self._companions_seen or self.takes_anything or not self._first_names:
             return
         if self._wanted in RDF_TYPES or self._wanted == formats.ANY_RDF:
             super().finish()

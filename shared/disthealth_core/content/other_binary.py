@@ -5,7 +5,7 @@ None of them has a deep parse, so none is downloaded.
 
 import struct
 from collections.abc import Callable
-from typing import Literal
+from contextlib import suppress
 
 from disthealth_core import formats
 from disthealth_core.content import compound
@@ -17,36 +17,34 @@ _HDF5 = b"\x89HDF\r\n\x1a\n"
 # A block of the user's own may come first, of 512 bytes or a doubling of that.
 _HDF5_PATTERN = rb"(?:.{512}|.{1024}|.{2048}|.{4096}|.{8192})?\x89HDF\r\n\x1a\n"
 _HDF4_PATTERN = rb"\x0e\x03\x13\x01"
+# Width, height, bits a sample, and the offsets and sizes of strips and then of tiles.
+_TIFF_TAGS = (256, 257, 258, 273, 279, 324, 325)
+_TIFF_INTEGERS = {3: "H", 4: "I", 16: "Q"}
 # What a program writes for a size that it does not know yet, because it is streaming.
 _UNKNOWN_RIFF_SIZE = 0x7FFF_0000
 
 
 def _tiff_size(start: bytes) -> int:
     """Up to the first directory, which many writers put last; or to the last strip or tile that it names."""
-    order: Literal["<", ">"] = "<" if start.startswith(b"II") else ">"
+    order = "<" if start.startswith(b"II") else ">"
     is_big = b"+" in start[2:4]
-    offset, count, entry = ("Q", "Q", "HHQ8s") if is_big else ("I", "H", "HHI4s")
-    size = 8
-    try:
-        (at,) = struct.unpack_from(order + offset, start, 8 if is_big else 4)
+    offset, count, entry = (order + one for one in (("Q", "Q", "HHQ8s") if is_big else ("I", "H", "HHI4s")))
+    size, fields = 8, dict[int, tuple[int, ...]]()
+    with suppress(struct.error, OverflowError):  # the rest lies beyond the start
+        (at,) = struct.unpack_from(offset, start, 8 if is_big else 4)
         size = at + struct.calcsize(count)
-        (entries,) = struct.unpack_from(order + count, start, at)
-        fields = {}
-        for tag, kind, length, value in struct.iter_unpack(
-            order + entry, start[size : size + entries * struct.calcsize(order + entry)]
-        ):
-            # The offsets and the byte counts of strips, and then of tiles.
-            if tag in (273, 279, 324, 325) and (letter := {3: "H", 4: "I", 16: "Q"}.get(kind)):
-                layout = f"{order}{length}{letter}"
-                is_inline = struct.calcsize(layout) <= len(value)
-                place = (value, 0) if is_inline else (start, *struct.unpack(order + offset, value))
+        entries_at, size = size, size + struct.unpack_from(count, start, at)[0] * struct.calcsize(entry)
+        for tag, kind, length, value in struct.iter_unpack(entry, start[entries_at:size]):
+            if tag in _TIFF_TAGS and kind in _TIFF_INTEGERS:
+                layout = f"{order}{length}{_TIFF_INTEGERS[kind]}"
+                place = (value, 0) if struct.calcsize(layout) <= len(value) else (start, *struct.unpack(offset, value))
                 fields[tag] = struct.unpack_from(layout, *place)
-    except (struct.error, OverflowError):  # it lies beyond the start
-        return int(size)
-    parts = zip(fields.get(273) or fields.get(324, ()), fields.get(279) or fields.get(325, ()), strict=False)
-    # Old writers get the byte count of a lone strip wrong, and readers mend that, so only its start counts.
-    ends = [(first + 1, first + length) for first, length in parts if length]
-    return int(max([size, *(end[len(ends) > 1] for end in ends)]))
+    width, height, bits, strips, strip_sizes, tiles, tile_sizes = (fields.get(tag, ()) for tag in _TIFF_TAGS)
+    if len(strip_sizes) == 1:
+        # Old writers overstate the size of a lone strip, which readers mend from the size of the picture.
+        strip_sizes = (min(strip_sizes[0], sum(width) * sum(height) * (sum(bits) or 1) // 8),)
+    parts = zip(strips + tiles, strip_sizes + tile_sizes, strict=False)
+    return max([size, *(first + length for first, length in parts if length)])
 
 
 def _hdf5_size(start: bytes) -> int:

@@ -11,7 +11,14 @@ from disthealth_core.content.signatures import starting_with
 
 _PLAIN, _ENCRYPTED = b"PAR1", b"PARE"
 # The library has one type of error, so only its words tell what it lacks from what is damaged.
-_GAP = re.compile(r"(?i)NYI|not (?:yet )?(?:implemented|supported)|unsupported|disabled|encrypt|arrow|overflow|logical")
+_GAP = re.compile(
+    r"(?i)NYI|not (?:yet )?(?:implemented|supported)|unsupported|disabled|encrypt|arrow|overflow|logical|UTF-?8"
+    r"|Unexpected (?:Encoding|CompressionCodec|PageType) \d\d?\b"
+)
+# It panics on whatever is wrong in the footer. These say that the footer cannot be decoded at all.
+_BROKEN_FOOTER = re.compile(
+    r'(?:EOF\("|"(?=Unexpected (?:struct field|list/set)|Required field|Invalid Parquet))([^"]*)'
+)
 
 
 def read(document: Document, reading: Reading) -> None:
@@ -28,7 +35,9 @@ def read(document: Document, reading: Reading) -> None:
                 reading.advance(batch.nbytes)
         except BaseException as error:
             reraise_ours(error)
-            cause = str(error).replace("Parquet argument error: ", "").rpartition("Parquet error: ")[2]
+            if footer := _BROKEN_FOOTER.search(str(error)):
+                raise InvalidError(f"the footer of the Parquet file is damaged ({footer[1]})") from None
+            cause = str(error).replace("Parquet argument error: ", "").rpartition("Parquet error: ")[2][:200]
             if _GAP.search(cause) or not isinstance(error, Exception):
                 raise NotJudgedError(f"The library for Parquet cannot read it ({cause}).") from None
             raise InvalidError(f"the Parquet file is damaged ({cause})") from None

@@ -12,8 +12,10 @@ from disthealth_core.content.signatures import starting_with
 _HEADER_BYTES = 100
 _RECORD_HEADER = struct.Struct(">4xI")
 _is_shapes = starting_with(rb"\0\0\x27\x0a")
-# A version and a date, followed by the number of records and two sizes.
-_is_attributes = starting_with(rb"[\x02-\x05\x30-\x32\x43\x83\x8b\x8e\xcb\xf5].[\0-\x0c][\0-\x1f].{8}")
+# A version and a date, followed by a count and two sizes. The date matters only where the version could be text.
+_is_attributes = starting_with(
+    rb"(?:[\x02-\x07\x83\x8b\x8c\x8e\xcb\xe5\xf5]...|[\x30-\x32\x43].[\0-\x0c][\0-\x1f]).{8}"
+)
 
 
 def read(document: Document, reading: Reading) -> None:

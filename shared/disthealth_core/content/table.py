@@ -37,7 +37,9 @@ def read(document: Document, reading: Reading) -> None:
     named = _NAMED_DELIMITER.match(sample)
     delimiter = named[1] if named else _delimiter(sample, "\t" if document.syntax == formats.TSV else ",")
     lines = chain.from_iterable(_blocks_of_lines(text_of(document._replace(chunks=chunks), reading)))
-    csv.field_size_limit(MAX_CELL_CHARS)
+    if len(start) >= START_BYTES:
+        # The limit is one for the whole process, and small files are read in the caller's own.
+        csv.field_size_limit(MAX_CELL_CHARS)
     # The blank line at the end gives an empty row, unless a quoted cell is still open and swallows it.
     table = _Table(csv.reader(chain(lines, ["\n"]), delimiter=delimiter), skipped=1 if named else 0)
     try:

@@ -1,10 +1,9 @@
 """Tar archives, read as they flow by."""
 
 import tarfile
-from collections.abc import Iterator
 from typing import IO, Self, cast
 
-from disthealth_core.content.chunks import Chunks, Window, chunks_of, drain
+from disthealth_core.content.chunks import Chunks, Members, Window, chunks_of, drain
 from disthealth_core.content.findings import InvalidError
 
 _BLOCK = tarfile.BLOCKSIZE
@@ -30,7 +29,7 @@ def check_end(end: bytes) -> None:
         raise _damaged("it ends too early")
 
 
-def members(chunks: Chunks) -> Iterator[tuple[str, Chunks]]:
+def members(chunks: Chunks) -> Members:
     def contents(file: IO[bytes]) -> Chunks:
         try:
             yield from chunks_of(file)

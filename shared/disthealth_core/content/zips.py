@@ -3,10 +3,9 @@
 import lzma
 import zipfile
 import zlib
-from collections.abc import Iterator
 from typing import IO
 
-from disthealth_core.content.chunks import Chunks, chunks_of, spooled
+from disthealth_core.content.chunks import Chunks, Members, chunks_of, spooled
 from disthealth_core.content.findings import InvalidError, NeedsWholeFileError, NotJudgedError
 from disthealth_core.content.signatures import END_BYTES
 
@@ -20,7 +19,7 @@ def check_end(end: bytes) -> None:
         raise _damaged("it ends too early, without its index")
 
 
-def streamed_members(chunks: Chunks) -> Iterator[tuple[str, Chunks]]:
+def streamed_members(chunks: Chunks) -> Members:
     import stream_unzip as unzip  # its cryptography costs 12 MB, and few files are zips
 
     end = b""
@@ -56,12 +55,12 @@ def streamed_members(chunks: Chunks) -> Iterator[tuple[str, Chunks]]:
     check_end(end)
 
 
-def spooled_members(chunks: Chunks) -> Iterator[tuple[str, Chunks]]:
+def spooled_members(chunks: Chunks) -> Members:
     with spooled(chunks) as file:
         yield from indexed_members(file)
 
 
-def indexed_members(file: IO[bytes]) -> Iterator[tuple[str, Chunks]]:
+def indexed_members(file: IO[bytes]) -> Members:
     def contents(member: zipfile.ZipInfo) -> Chunks:
         if member.flag_bits & 1:
             raise NotJudgedError("The zip needs a password.")
