@@ -41,6 +41,17 @@ def test_links_and_commands_exist(page):
             assert set(re.findall(r" (--[a-z-]+)", rest)) <= known
 
 
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_source_files_and_headings_that_a_page_names_exist(page):
+    text = page.read_text()
+    assert [
+        path for path in re.findall(r"`((?:services|shared|cli)/[\w/.-]+)`", text) if not (ROOT / path).exists()
+    ] == []
+    for target, anchor in re.findall(r"\]\(([\w/.-]+\.md)?#([^)]+)\)", text):
+        headings = re.findall(r"^#+ (.*)", (page.parent / (target or page.name)).read_text(), re.MULTILINE)
+        assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
 def test_the_example_of_the_rule_runs():
     (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/rule.md").read_text(), re.DOTALL)
     names = {}
