@@ -46,7 +46,7 @@ def survey(path: Path, limits: SourceLimits, counts_items: bool) -> Survey:
             places = [subject, *map(text_of, node.get(vocabulary.PLAIN_URL, ()))]
             if node.keys() <= _LINK_ONLY and not all(map(is_blank, places)):
                 link = next(filter(is_web_url, places), None)
-                linked_datasets += bool(link or not node)
+                linked_datasets += bool(link or not node or vocabulary.PLAIN_URL in node)
                 # One more than the limit is enough to refuse the source.
                 if link and len(links) <= limits.max_pages:
                     links[link.partition("#")[0]] = None

@@ -1,0 +1,92 @@
+"""The catalog service's decisions, and the spellings that names and ids rest on."""
+
+from datetime import UTC, datetime
+from hashlib import sha256
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from disthealth_catalog.doubt import shrinkage_after
+from disthealth_catalog.iris import parameters_of, with_parameters
+from disthealth_catalog.service import rest_s
+from disthealth_catalog.sources.slips import without_slips
+from disthealth_core import formats
+from disthealth_core.formats import identity
+from disthealth_core.messages.sources import Reading, Source
+from disthealth_core.urls import url_key
+
+NOW = datetime(2026, 1, 5, tzinfo=UTC)
+
+
+def ids(start, stop):
+    return [sha256(str(n).encode()).hexdigest()[:20] for n in range(start, stop)]
+
+
+@pytest.mark.parametrize(
+    ("logged", "missing", "agreeing"),
+    [
+        (30, [(0, 19)], [None]),
+        (100, [(0, 20)], [None]),
+        (99, [(0, 20)] * 3, [1, 2, None]),
+        (100, [(0, 50), (0, 0), (0, 50)], [1, None, 1]),
+        (100, [(0, 50), (0, 50), (25, 75), (25, 75), (25, 75)], [1, 2, 1, 2, None]),
+        (50_000, [(0, 20_000), (0, 20_030), (0, 20_070)], [1, 2, None]),
+    ],
+)
+def test_a_shrunken_source_is_believed_at_the_third_reading_that_agrees(logged, missing, agreeing):
+    shrinkage, seen = None, []
+    for span in missing:
+        shrinkage = shrinkage_after(shrinkage, logged, ids(*span), NOW)
+        seen.append(shrinkage and shrinkage.readings)
+    assert seen == agreeing
+
+
+def test_what_a_source_in_doubt_adds_does_not_end_the_doubt():
+    first = shrinkage_after(None, 100, ids(0, 21), NOW)
+    assert shrinkage_after(first, 121, ids(0, 21), NOW).readings == 2
+
+
+@pytest.mark.parametrize(
+    ("error", "elapsed_s", "wait_s"), [(None, 400, 2000), (None, -9e9, 2400), (None, 9e9, 24), ("Gone.", 0, 100)]
+)
+def test_the_rest_between_readings_survives_any_clock(error, elapsed_s, wait_s):
+    assert rest_s(2400, Reading(location="a", error=error), elapsed_s) == wait_s
+
+
+@pytest.mark.parametrize(
+    ("query", "shown"),
+    [
+        ("?api_key=a", ""),
+        ("?q=1&apiKey=a&access_token=b&X-Amz-Signature=c&client%5Fsecret=d&rows=2", "?q=1&rows=2"),
+        ("?resumptionToken=a&datasetKey=b&keyword=c&token=", "?resumptionToken=a&datasetKey=b&keyword=c&token="),
+    ],
+)
+def test_a_source_is_named_without_its_keys(query, shown):
+    source = Source.at_url(f"https://ships.example/c{query}")
+    assert source.location == f"https://ships.example/c{shown}"
+    assert (source.keyed_url or source.location) == f"https://ships.example/c{query}"
+
+
+def test_the_spellings_that_ids_rest_on_are_those_of_the_first_release():
+    assert sha256(repr(sorted(identity._KNOWN.items())).encode()).hexdigest()[:16] == "766e893a50f7905c"
+
+
+def test_each_spelling_of_the_first_release_keeps_its_meaning():
+    assert {name: formats.format_named(name) for name in identity._KNOWN} == identity._KNOWN
+
+
+def test_urls_that_make_one_request_have_one_key():
+    assert url_key("http://bücher.example:80/café") == url_key("http://xn--bcher-kva.example/caf%c3%a9")
+
+
+@given(st.text(st.characters(codec="utf-8")))
+def test_a_paging_parameter_comes_back_as_it_was_set(token):
+    url = with_parameters("http://a/?x=1+2&TOKEN=old", {"token": token})
+    assert (url.startswith("http://a/?x=1+2&token="), parameters_of(url)["token"]) == (True, token)
+
+
+@given(st.lists(st.sampled_from([rb"\uD83D", rb"\uDE00", rb"\\", b"URL <>", b"a"]), max_size=8), st.integers(0, 60))
+def test_slips_are_mended_the_same_wherever_a_chunk_ends(parts, cut):
+    text = b"first\n" + b"".join(parts) + b"\n"
+    assert b"".join(without_slips(iter([text[: 6 + cut], text[6 + cut :]]))) == b"".join(without_slips(iter([text])))
