@@ -11,7 +11,7 @@ from disthealth.documents import Notice, Status
 from disthealth_catalog.catalogue import Catalogue
 from disthealth_catalog.distributions import Distribution, combined
 from disthealth_catalog.limits import SourceLimits
-from disthealth_catalog.reader import read_source, reading
+from disthealth_catalog.reader import reading
 from disthealth_cli.check.strict import Checked, StrictCheck, StrictSettings
 from disthealth_cli.check.targets import declared_url
 from disthealth_cli.progress import progress
@@ -86,13 +86,16 @@ async def check(
 
 async def check_description(
     sampler: Sampler, limits: SourceLimits, settings: StrictSettings, description: Source | bytes
-) -> AsyncGenerator[int | Status, None]:
-    """For the gateway's validator: the number of distributions, then each status as it comes."""
-    distributions = await read_source(sampler.web, description, limits)
+) -> AsyncGenerator[int | Status | Notice, None]:
+    """For the gateway's validator: the number of distributions, each status as it comes, and the source's warnings."""
+    async with reading(sampler.web, [description], limits, with_mentions=True) as catalogue:
+        distributions = list(catalogue)
     yield len(distributions)
     async with aclosing(StrictCheck(sampler, settings).results(distributions)) as results:
         async for _, status in results:
             yield status
+    for warning in catalogue.warnings:
+        yield warning
 
 
 def _downloads(importing: dict[str, Progress]) -> list[str]:
