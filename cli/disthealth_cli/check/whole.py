@@ -102,6 +102,8 @@ def _downloads(importing: dict[str, Progress]) -> list[str]:
     lines = []
     for url, so_far in importing.items():
         seconds, of = max(time.monotonic() - so_far.started, 0.1), f" of {in_bytes(so_far.size)}" if so_far.size else ""
-        speed = f"{in_bytes(int(so_far.bytes_read / seconds))}/s, {so_far.triples / seconds:,.0f} triples/s"
-        lines.append(f"  {in_bytes(so_far.bytes_read)}{of}, {so_far.triples:,} triples ({speed})  {url}")
+        read, speed = f"{in_bytes(so_far.bytes_read)}{of}", f"{in_bytes(int(so_far.bytes_read / seconds))}/s"
+        if so_far.triples:
+            read, speed = f"{read}, {so_far.triples:,} triples", f"{speed}, {so_far.triples / seconds:,.0f} triples/s"
+        lines.append(f"  {read} ({speed})  {url}")
     return lines

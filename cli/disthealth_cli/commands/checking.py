@@ -57,9 +57,9 @@ def check(
     catalog_endpoints: Endpoints = None,
     urls: Annotated[list[str] | None, typer.Option("--url", metavar="URL", help="One distribution.")] = None,
     endpoints: Annotated[list[str] | None, typer.Option("--sparql", metavar="URL", help="One SPARQL endpoint.")] = None,
-    files: Annotated[list[Path] | None, typer.Option("--file", help="A local dump, parsed to its end.")] = None,
+    files: Annotated[list[Path] | None, typer.Option("--file", help="A local file, read to its end.")] = None,
     media_type: Annotated[str | None, typer.Option(help="The declared type of --url or --file.")] = None,
-    deep: Annotated[bool, typer.Option(help="Parse whole dumps, not only their first 256 KiB.")] = False,
+    deep: Annotated[bool, typer.Option(help="Read whole files, not only their first 256 KiB.")] = False,
     max_per_dataset: MaxPerDataset = 100,
     fail_on: Annotated[Literal["error", "warning"], typer.Option(help="What makes the exit status 1.")] = "error",
     output: Annotated[

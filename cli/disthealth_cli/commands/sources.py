@@ -21,7 +21,7 @@ def add(
     strict: Annotated[
         bool, typer.Option("--strict", help="Add a source only if `check` finds no error in it.")
     ] = False,
-    deep: Annotated[bool, typer.Option(help="With --strict: parse whole dumps.")] = False,
+    deep: Annotated[bool, typer.Option(help="With --strict: read whole files.")] = False,
     max_per_dataset: MaxPerDataset = 100,
     bus: BusOptions,
     web: WebOptions,

@@ -1,12 +1,10 @@
 """JSON for programs, and CSV for spreadsheets."""
 
-import codecs
-import csv
 from collections.abc import Mapping, Sequence
 from typing import BinaryIO
 
 from disthealth.documents import Status
-from disthealth_core.exports.spreadsheet import COLUMNS, row_of
+from disthealth_core.exports.spreadsheet import COLUMNS, csv_of, row_of
 from disthealth_core.exports.summary import Counts, Traits
 from disthealth_core.messages.declarations import Mention
 from disthealth_core.messages.events import encode
@@ -30,14 +28,13 @@ class JsonReport:
 
 class CsvReport:
     def __init__(self, output: BinaryIO) -> None:
-        # Without the byte order mark, Excel reads UTF-8 as a local code page.
-        self._rows, self._has_header = csv.writer(codecs.getwriter("utf-8-sig")(output)), False
+        self._output, self._has_header = output, False
 
     def add(self, status: Status, mentions: Sequence[Mention] = ()) -> None:
         self.finish()
-        self._rows.writerow(row_of(status))
+        self._output.write(csv_of([row_of(status)], first=False))
 
     def finish(self, more: Mapping[str, object] | None = None) -> None:
         if not self._has_header:
-            self._rows.writerow(COLUMNS)
+            self._output.write(csv_of([COLUMNS], first=True))
             self._has_header = True

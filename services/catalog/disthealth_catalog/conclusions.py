@@ -78,7 +78,7 @@ def _without(secrets: list[str], distributions: Iterator[Distribution]) -> Itera
 
     def hidden(value: object) -> object:
         if isinstance(value, dict):
-            return {key: one if key in ("url", "login") else hidden(one) for key, one in value.items()}
+            return {key: one if key in ("url", "source", "login") else hidden(one) for key, one in value.items()}
         if isinstance(value, list | tuple):
             return [hidden(one) for one in value]
         return masked(value, secrets) if isinstance(value, str) else value

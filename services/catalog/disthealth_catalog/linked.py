@@ -7,7 +7,7 @@ from disthealth_catalog.limits import SourceLimitError
 from disthealth_catalog.loading import PageLoader
 from disthealth_core.content.findings import NotJudgedError
 from disthealth_core.http.failures import RequestFailedError
-from disthealth_core.urls import host_of
+from disthealth_core.urls import host_of, normal_url, without_secrets
 
 # The client holds each host to its own limit as well.
 _AT_ONCE = 4
@@ -25,13 +25,13 @@ async def read_linked(loader: PageLoader, links: list[str]) -> dict[str, str]:
         if silences[host] >= _SILENCES_IN_A_ROW:
             raise NotJudgedError(f"It was not requested, since {host} has stopped answering.")
         try:
-            download = await loader.download(link, is_named=False)
+            download = await loader.download(link, is_linked=True)
         except RequestFailedError as failure:
             is_silent = failure.outcome in ("network-error", "rate-limited")
             silences[host] = silences[host] + 1 if is_silent else 0
             raise
         silences[host] = 0
-        if not (await loader.parse(download, described_at=link)).has_content:
+        if not (await loader.parse(download, described_at=without_secrets(normal_url(link)))).has_content:
             raise NotJudgedError("It describes no dataset.")
 
     async def work() -> None:
@@ -41,7 +41,7 @@ async def read_linked(loader: PageLoader, links: list[str]) -> dict[str, str]:
             except SourceLimitError:
                 raise
             except (RequestFailedError, NotJudgedError) as error:
-                failures[link] = str(error)
+                failures[without_secrets(normal_url(link))] = str(error)
 
     workers = [asyncio.create_task(work()) for _ in range(_AT_ONCE)]
     try:

@@ -19,12 +19,13 @@ from disthealth_core.content.chunks import CHUNK_BYTES
 from disthealth_core.content.findings import NotJudgedError
 from disthealth_core.content.rdf.reading import ANY_BASE
 from disthealth_core.http.contexts import ContextLoader
+from disthealth_core.http.failures import RequestFailedError
 from disthealth_core.http.web import Answer, Web
 from disthealth_core.iris import as_iri
 from disthealth_core.messages.fingerprint import content_length
 from disthealth_core.messages.sources import STANDARD_INPUT, Source
 from disthealth_core.sandbox.pool import Sandbox
-from disthealth_core.text import tidy
+from disthealth_core.text import in_bytes, tidy
 from disthealth_core.urls import host_of, split_login, split_secrets, without_secrets
 
 # Processor time for the parser without progress.
@@ -33,6 +34,7 @@ ACCEPT_RDF = f"{formats.TURTLE}, {formats.N_TRIPLES}, {formats.JSON_LD};q=0.9, {
 _ACCEPT = {"Accept": f"{ACCEPT_RDF}, {formats.TRIG};q=0.8, {formats.N_QUADS};q=0.8, {formats.HTML};q=0.3, */*;q=0.2"}
 # A page gets ten minutes, and a second more for each 100 kB that has come.
 _PAGE_TIME_S, _SLOWEST_BYTES_PER_S = 600, 100_000
+_LINKED_BYTES = 50_000_000
 _HINTS = frozenset({*RDF_TYPES, formats.HTML, formats.JSON})
 
 
@@ -74,7 +76,7 @@ class PageLoader:
         self.at: str | None = None
 
     async def download(
-        self, link: str, headers: Mapping[str, str] = _ACCEPT, form: bytes | None = None, *, is_named: bool = True
+        self, link: str, headers: Mapping[str, str] = _ACCEPT, form: bytes | None = None, *, is_linked: bool = False
     ) -> Download:
         """The source's login and keys go with it to the source's own origin, and nowhere else."""
         (url, login), silence_s, path = split_login(link), self._web.settings.silence_s, self._new_path()
@@ -86,8 +88,10 @@ class PageLoader:
             if "x-sql-state" in answer.headers:
                 words = tidy(answer.headers.get("x-sql-message") or answer.headers["x-sql-state"], 300)
                 raise NotJudgedError(f"The server says that its answer is partial (X-SQL-State): {words}")
-            self.limits.require_size(self._downloaded + (content_length(answer.headers) or 0))
-            await self._copy(_at_pace(answer.chunks(silence_s)), path)
+            chunks, length = _at_pace(answer.chunks(silence_s)), content_length(answer.headers) or 0
+            if not is_linked:
+                self.limits.require_size(self._downloaded + length)
+            await self._copy(_small(chunks, length) if is_linked else chunks, path)
             served = answer.served.media_type
             return Download(
                 path,
@@ -99,7 +103,7 @@ class PageLoader:
                 next_page=answer.link("next"),
             )
 
-        visit = self._web.visit(url, login, is_named=is_named)
+        visit = self._web.visit(url, login, is_named=not is_linked)
         return await visit.request("POST" if form else "GET", save, headers, body=form, timeout_s=silence_s)
 
     async def open(self, location: str) -> Download:
@@ -177,6 +181,9 @@ class PageLoader:
                     self.limits.require_size(self._downloaded + copy.tell() + len(chunk))
                     copy.write(chunk)
                 self._downloaded += copy.tell()
+        except (RequestFailedError, NotJudgedError):
+            path.unlink(missing_ok=True)
+            raise
         except OSError as error:
             raise SourceLimitError(f"Our temporary folder (TMPDIR) cannot hold it: {error.strerror}.") from None
 
@@ -187,6 +194,15 @@ async def _at_pace(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
     async for chunk in chunks:
         if clock() > (deadline := deadline + len(chunk) / _SLOWEST_BYTES_PER_S):
             raise NotJudgedError(f"One page took over {_PAGE_TIME_S} s, and came more slowly than 100 kB a second.")
+        yield chunk
+
+
+async def _small(chunks: AsyncIterator[bytes], length: int) -> AsyncIterator[bytes]:
+    """A dataset's link may lead to the data itself, which must not use up the limit of the whole source."""
+    size = 0
+    async for chunk in chunks:
+        if max(size := size + len(chunk), length) > _LINKED_BYTES:
+            raise NotJudgedError(f"It is over the limit of {in_bytes(_LINKED_BYTES)} for a linked description.")
         yield chunk
 
 

@@ -13,8 +13,9 @@ from disthealth_core import formats
 from disthealth_core.content.archives import Document, Unpacker
 from disthealth_core.content.chunks import CHUNK_BYTES, Chunks
 from disthealth_core.content.findings import InvalidError, NotJudgedError
-from disthealth_core.content.rdf.parse import complaint, without_byte_order_mark
+from disthealth_core.content.rdf.parse import without_byte_order_mark
 from disthealth_core.content.rdf.reading import Contexts
+from disthealth_core.content.reader import complaint
 from disthealth_core.content.signatures import BYTE_ORDER_MARK
 from disthealth_core.sandbox import child
 

@@ -30,7 +30,6 @@ from disthealth_core.http.web import Web
 from disthealth_core.messages.sources import STANDARD_INPUT, Source
 from disthealth_core.sandbox.pool import Sandbox
 from disthealth_core.text import counted, tidy
-from disthealth_core.urls import normal_url
 
 PASTED = "the description"
 # A limit for hostile input. Reading a million distributions takes under 100 MB.
@@ -144,7 +143,7 @@ class _SourceReader:
         failures = await read_linked(loader, links)
         self._catalogue.failed_links.update(failures)
         for link, cause in sorted(failures.items())[:_FAILED_LINKS_SHOWN]:
-            self._warn("linked-dataset-failed", f"Cannot read the linked dataset {normal_url(link)}: {cause}")
+            self._warn("linked-dataset-failed", f"Cannot read the linked dataset {link}: {cause}")
         if (more := len(failures) - _FAILED_LINKS_SHOWN) > 0:
             self._warn("linked-dataset-failed", f"Cannot read {counted(more, 'further linked dataset')} either.")
 

@@ -52,12 +52,13 @@ async def test_half_a_surrogate_pair_costs_one_url(saved):
     [
         ('\n\n<?xml version="1.0"?>\n' + RDF % ("\n<u:x/>" + "\n<d:Dataset/>" * 9), "Invalid RDF/XML on line 5"),
         ("{'dataset': []}", "Invalid JSON-LD on line 1"),
+        ('// Ours\n{"dataset": []}', "Invalid JSON-LD on line 1"),
         ("{\n  dataset: []}", "Invalid JSON-LD on line 2"),
         (f"{HEAD}[] dct:license <{AT}l ;\n void:dataDump <a> .", 'Turtle on line 2: an IRI lacks its closing ">"'),
         (f'{HEAD}[] void:dataDump <a.nt .\n[] dct:title "a" .\n<b> a <c> .', "on line 2: an IRI lacks"),
         ("www.ships.example/catalog.ttl\n", "put https:// before it"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 async def test_an_error_names_the_right_line_and_syntax(saved, content, says):
     with pytest.raises(SourceError, match=says):

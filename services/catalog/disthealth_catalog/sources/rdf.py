@@ -18,8 +18,9 @@ from disthealth_core.content.archives import Document
 from disthealth_core.content.chunks import Chunks, count_lines
 from disthealth_core.content.findings import InvalidError, NotJudgedError
 from disthealth_core.content.rdf.contexts import PROJECT_OPEN_DATA
-from disthealth_core.content.rdf.parse import complaint, parse
+from disthealth_core.content.rdf.parse import parse
 from disthealth_core.content.rdf.reading import ParseOptions
+from disthealth_core.content.reader import complaint
 from disthealth_core.sandbox import child
 
 # rdflib reads 30 times as slowly, and holds every statement.
@@ -78,13 +79,13 @@ def read_as(syntax: str, content: PageContent, statements: Statements, first_lin
 
 
 def _syntax(start: bytes, hint: str | None) -> str:
-    if _JSON.match(start):
+    if _JSON.match(start) or start.startswith((b"//", b"/*", b"```json")):
         return formats.JSON_LD
     if _XML.match(start):
         return formats.RDF_XML
     if hint in (formats.TRIG, formats.N_QUADS, formats.N3):
         return hint
-    if hint in (formats.JSON_LD, formats.JSON) and start.startswith((b"{", b"[")):
+    if hint in (formats.JSON_LD, formats.JSON) and start.startswith((b"{", b"[", b"`")):
         return formats.JSON_LD
     if _QUAD_LINE.search(start[:4096]):
         return formats.N_QUADS
