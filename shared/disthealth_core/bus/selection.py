@@ -13,13 +13,12 @@ from disthealth_core.bus.asking import ask
 from disthealth_core.bus.connection import Bus
 from disthealth_core.bus.log import last_entry, last_position
 from disthealth_core.messages.events import Registered, decode_event
-from disthealth_core.messages.queries import Search, StatusPage
-from disthealth_core.urls import URL_CHARS, host_of, normal_url, url_key
+from disthealth_core.messages.queries import Search, StatusPage, Text
+from disthealth_core.urls import host_of, normal_url, url_key
 
 _REMEMBERED = 4000
 _PATIENCE_S = 2.0
 
-Text = Annotated[str, Meta(min_length=1, max_length=URL_CHARS)]
 ChangeState = Literal["usable", "unusable", "unknown", "withdrawn"]
 
 

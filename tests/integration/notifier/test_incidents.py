@@ -125,7 +125,7 @@ async def test_our_own_outage_is_one_incident_and_no_host_or_source_gets_its_own
 
 
 async def test_a_source_that_fails_or_is_in_doubt_and_storage_that_runs_out_are_incidents(bus, register, chat):
-    doubt = Doubt(since=datetime.now(UTC), missing=40, readings=1, readings_needed=3, digest="")
+    doubt = Doubt(since=datetime.now(UTC), missing=40, readings=1, readings_needed=3)
     health = [SystemHealth(warnings=(Concern(topic="disk", message="The disk is 91% full."),))]
     await READINGS.put(bus, "a", Reading(location="https://a.example/c", distributions=7, error="It gave 500."))
     await READINGS.put(bus, "b", Reading(location="/b.ttl", distributions=60, in_doubt=doubt))
