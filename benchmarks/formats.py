@@ -1,4 +1,4 @@
-"""Formats other than RDF: a large table beside frictionless and pyarrow, memory on huge files, and a mixed catalogue."""
+"""Other formats than RDF: a large table beside frictionless and pyarrow, huge files, and a mixed catalogue."""
 
 import json
 import subprocess

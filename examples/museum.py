@@ -60,7 +60,7 @@ def spreadsheet(rows: int) -> bytes:
         "[Content_Types].xml": f'<Types xmlns="{schemas}/package/2006/content-types">'
         f'<Default Extension="rels" ContentType="{types}-package.relationships+xml"/>'
         f'<Override PartName="/xl/workbook.xml" ContentType="{XLSX}.main+xml"/>'
-        f'<Override PartName="/xl/sheet.xml" ContentType="{types}-officedocument.spreadsheetml.worksheet+xml"/></Types>',
+        f'<Override PartName="/xl/sheet.xml" ContentType="{XLSX.removesuffix("sheet")}worksheet+xml"/></Types>',
         "_rels/.rels": link("officeDocument", "xl/workbook.xml"),
         "xl/workbook.xml": f'<workbook {main} xmlns:r="{office}">'
         '<sheets><sheet name="Loans" sheetId="1" r:id="one"/></sheets></workbook>',

@@ -1,5 +1,7 @@
 """What each reader makes of sound, untidy, empty and broken files."""
 
+import csv
+import io
 import lzma
 import random
 
@@ -10,6 +12,7 @@ from disthealth_core.content.judging import Judgement
 from disthealth_core.content.reader import Expected, Reading
 from disthealth_core.content.registry import READERS, suggested_by
 from disthealth_core.content.shallow import parse_start
+from disthealth_core.content.table_rows import ordinary_rows
 from disthealth_core.formats import BINARY, KNOWN_TYPES, ZIP, format_named
 from tests.support import files
 from tests.support.files import EXCEPTION_REPORT, features, gml, picture, shapefile, table, tarred, xlsx
@@ -268,3 +271,21 @@ def test_what_a_workbook_unpacks_counts_against_the_limit():
     judgement = Judgement(Reading(expected("xlsx"), {}, advance=advance, is_shallow=False), spool=False)
     with pytest.raises(NotJudgedError, match="over the limit"):
         judgement.of(judgement.documents(iter([SOUND["xlsx"]])))
+
+
+def test_counting_rows_in_blocks_agrees_with_the_csv_module():
+    chance, counted = random.Random(5), 0
+    cells = ["a", "a", "", '"a,b"', '"a""b"', '""', '"a\nb"', '"a"b', 'a"b', '"', "a\rb", '""""', '"a"b"c"', "a,b"]
+    for _ in range(5000):
+        width, end = chance.randint(1, 3), chance.choice(["\n", "\r\n"])
+        block = "".join(",".join(chance.choices(cells, k=width)) + end for _ in range(chance.randint(1, 3)))
+        if rows := ordinary_rows(block.encode(), b",", width):
+            parsed = list(csv.reader(io.StringIO(block + "\n", newline="")))
+            assert [(len(row), any(row)) for row in parsed] == [(width, True)] * rows + [(0, False)], block
+            counted += 1
+    assert counted > 500
+
+
+def test_lines_are_counted_through_the_blocks_that_were_not_parsed():
+    parsed = judged("csv", table(9000) + b"1,2\n" + table(1)[15:] + b'3,"Do')
+    assert "on line 9004" in parsed.message
