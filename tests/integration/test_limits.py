@@ -6,7 +6,8 @@ from itertools import chain, repeat
 import pytest
 
 from disthealth.errors import SourceError
-from disthealth_catalog.reader import SourceLimits, read_source
+from disthealth_catalog.limits import SourceLimits
+from disthealth_catalog.reader import reading
 from disthealth_cli.check import whole
 from disthealth_cli.check.strict import StrictSettings
 from disthealth_core.content.findings import NotJudgedError
@@ -129,11 +130,13 @@ async def test_a_source_past_a_limit_is_refused_with_the_reason(site, name):
     site.pages["/c"], says = SOURCES[name]
     async with Web(WebSettings(allow_private=True)) as web:
         with pytest.raises(SourceError, match=says):
-            await read_source(web, Source.at_url(f"{site.url}/c"), SourceLimits(max_bytes=5_000_000, max_pages=30))
+            async with reading(web, [Source.at_url(f"{site.url}/c")], SourceLimits(max_bytes=5_000_000, max_pages=30)):
+                pass
 
 
 async def test_a_silent_source_is_refused(site):
     site.pages["/c"] = Page(PREFIXES.encode(), headers={"Content-Length": 9999})
     async with Web(WebSettings(allow_private=True, silence_s=0.3)) as web:
         with pytest.raises(SourceError, match="Timeout"):
-            await read_source(web, Source.at_url(f"{site.url}/c"), SourceLimits())
+            async with reading(web, [Source.at_url(f"{site.url}/c")], SourceLimits()):
+                pass

@@ -132,7 +132,7 @@ def short(value):
         ("zip", zipped({"a.json": b"[1,", "b.csv": table(2)}), "valid 2 broken-member"),
         ("zip", zipped({"folder/": b""}), "empty"),
         ("tar", tarred({}), "empty"),
-        (XML, zipped({"a.xml": document(XML, 2), "about.xml": b"<notes>"}), "valid"),
+        (XML, zipped({"a.xml": document(XML, 2), "about.xml": b"<notes><rdf:RDF >"}), "valid"),
         (JSONLD, zipped({"a.json": document(JSONLD, 2)}), "valid"),
     ],
     ids=short,

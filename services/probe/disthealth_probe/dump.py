@@ -95,7 +95,7 @@ def _suffices(head: _Response, known: Known) -> bool:
     if head.agreement.mismatch or (content_length(head.headers) or 0) <= SMALL_BODY_BYTES:
         return False
     is_unchanged = known.judged and (head.version.fingerprint(), head.version.etag) == (known.fingerprint, known.etag)
-    return is_unchanged or head.expected is None
+    return is_unchanged or (head.expected is None and known.syntax is None)
 
 
 async def _head(visit: Visit, declared: Declaration, judged: Judged) -> _Response | None:

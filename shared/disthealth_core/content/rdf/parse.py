@@ -10,7 +10,6 @@ from disthealth_core.content.chunks import Chunks, drain, peek
 from disthealth_core.content.findings import InvalidError, NotJudgedError
 from disthealth_core.content.rdf import jsonld, rdfxml, turtle
 from disthealth_core.content.rdf.reading import ParseOptions
-from disthealth_core.content.reader import complaint as complaint
 from disthealth_core.content.signatures import BYTE_ORDER_MARK, is_web_page
 
 _START_BYTES = 4096

@@ -15,6 +15,7 @@ from disthealth_core.content.rdf.parse import parse
 from disthealth_core.content.rdf.reading import ParseOptions, TripleCounter
 from disthealth_core.content.reader import Reader, Reading
 from disthealth_core.content.signatures import BYTE_ORDER_MARK, START_BYTES, text_start
+from disthealth_core.content.xml import root_of
 
 RDF = RDF_TYPES | {formats.ANY_RDF}
 
@@ -28,8 +29,8 @@ _TURTLE = re.compile(_COMMENTS + rb"(?:@prefix\s|@base\s|(?i:prefix\s+[\w.-]*+:\
 _GRAPH = re.compile(rb"(?im)^[ \t]*+(?:graph\s+\S++\s*|(?:<[^<>\s]*+>|[\w-]*+:[\w.-]*+)\s*)?\{(?!\|)").search
 _XML = re.compile(rb"<(?:[?!]|[\w.:-]++\s++[\w.:-]++\s*=)").match
 _JSON = re.compile(rb'\{\s*["}]|\[\s*\{').match
-_RDF_ROOT = re.compile(rb"<(?:\w+:)?RDF\s").search
-_JSON_LD_KEY = re.compile(rb'"@(?:id|type|graph)"\s*:').search
+_ABOUT_IN_FIRST_TAG = re.compile(rb"(?:<[?!][^>]*+>\s*+)*+<[^<>]*?\srdf:about\s*=").match
+_JSON_LD_KEY = re.compile(rb'"@(?:context|graph|id)"\s*:').search
 # Other ways to write OWL and RDF, which share these extensions and the declared format "RDF".
 _UNREAD = re.compile(_COMMENTS + rb"(?:Prefix|Ontology)\s*[(:]|\$HDT|(?:<\?xml[^>]*+>\s*+)?<(?i:trix)\b").match
 
@@ -122,7 +123,7 @@ def _reader(
 
 
 READERS = {
-    formats.RDF_XML: _reader(lambda text: _XML(text) and _RDF_ROOT(text)),
+    formats.RDF_XML: _reader(lambda text: root_of(text) == "RDF" or _ABOUT_IN_FIRST_TAG(text)),
     formats.JSON_LD: _reader(lambda text: _JSON(text) and _JSON_LD_KEY(text)),
     formats.N_QUADS: _reader(_QUAD, _is_plain_line),
     formats.TRIG: _reader(lambda text: _TURTLE(text) and _GRAPH(text), _is_plain_turtle),
