@@ -5,6 +5,7 @@ import gzip
 import pytest
 
 from disthealth.documents import Evidence, Hop
+from disthealth_core.formats import WMS
 from disthealth_core.http.samples import sampling
 from disthealth_core.http.web import WebSettings
 from disthealth_core.messages.declarations import Declaration
@@ -69,6 +70,10 @@ async def test_a_service_is_judged_by_its_description_when_its_root_has_nothing(
         f"{site.url}/api", via="dcat:endpointURL", description_url=description and site.url + description
     )
     assert seen.outcome == outcome
+
+
+async def test_a_map_service_that_has_no_capabilities_is_gone(site):
+    assert (await observed(site.url, via="dcat:endpointURL", format=WMS)).outcome == "not-found"
 
 
 async def test_a_303_turns_a_post_into_a_get(site):

@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from disthealth_core.formats import MAP_SERVICES
 from disthealth_core.http.failures import RequestFailedError
 from disthealth_core.http.web import Answer, Web
 from disthealth_core.messages.declarations import Declaration
@@ -11,8 +12,9 @@ from disthealth_probe.result import ProbeResult
 
 
 def is_unanswered_root(declared: Declaration, seen: Observation) -> bool:
-    """A SPARQL endpoint was sent a proper query, so its refusal stands."""
-    is_service = declared.description_url is not None or declared.via == "dcat:endpointURL"
+    """A SPARQL endpoint or a map service was sent a proper request, so its refusal stands."""
+    is_bare_service = declared.via == "dcat:endpointURL" and declared.declared_type not in MAP_SERVICES
+    is_service = declared.description_url is not None or is_bare_service
     return is_service and declared.kind != "sparql" and seen.is_failure and seen.status_code in (400, 404)
 
 
