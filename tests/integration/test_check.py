@@ -171,7 +171,7 @@ def test_a_long_group_is_shortened_unless_all_is_asked(site, saved, run):
 @pytest.mark.parametrize(
     ("statements", "page"),
     [
-        ("dcat:distribution [ dcat:accessURL <a>; dct:format 'CSV' ]", "foaf:page"),
+        ("dcat:distribution [ dcat:downloadURL <a>; dct:format 'CSV' ]", "foaf:page"),
         ("s:distribution [ s:contentUrl <a>; s:encodingFormat 'CSV' ]", "schema:documentation"),
     ],
 )
