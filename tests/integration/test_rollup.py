@@ -297,6 +297,12 @@ async def test_searches_filter_and_page_in_url_order(bus, tmp_path):
         assert await found(problem="parse-error") == [1]
         assert await found(q="ARCHIVE host0") == [6, 8]
         assert await found(url="HTTP://host1/5#part") == await found(id=declared[5].id) == [5]
+        long = declaration("http://host/" + "€" * 8000)
+        await append(bus, registered(long))
+        asked = [long.url, "http://host1/%35", "http://host1/9", "http://host1/5"]
+        at_urls = await asking.at_urls(bus, asked, await last_position(bus, names.EVENTS))
+        assert [[status.url for status in some] for some in at_urls] == [[long.url], asked[3:], [], asked[3:]]
+        await append(bus, withdrawn(long))
         first = await search(bus, dataset="urn:Museum", limit=4)
         assert (first.total, await found(dataset="urn:Museum", cursor=first.next)) == (6, [3, 5])
         summary = (await asking.ask(bus, Summarise(), Overview)).summary

@@ -75,9 +75,10 @@ async def at_urls(
     bus: Bus, urls: Sequence[str], at_least: int = 0, patience_s: float = PATIENCE_S
 ) -> list[list[Status]]:
     """For each URL, in the order given, the distributions at it."""
-    keys = [url_key(normal_url(url)) for url in urls]
+    normal = [normal_url(url) for url in urls]
+    keys = [url_key(url) for url in normal]
     found: dict[str, list[Status]] = {key: [] for key in keys}
-    for some in _fitting_one_message(list(found)):
+    for some in _fitting_one_message(list(dict(zip(keys, normal, strict=True)).values())):
         async for status in statuses(bus, Search(urls=some, at_least=at_least), patience_s):
             found[url_key(status.url)].append(status)
     return [found[key] for key in keys]

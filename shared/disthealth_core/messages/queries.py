@@ -284,7 +284,6 @@ class ProbeTimes(Value, frozen=True, kw_only=True):
 
 class Overview(Value, frozen=True, kw_only=True):
     summary: Summary
-    trend: tuple[TrendPoint, ...] = ()
     probe_times: ProbeTimes
     # The last event read, and the last change that it led to.
     position: int
