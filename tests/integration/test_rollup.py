@@ -299,7 +299,7 @@ async def test_searches_filter_and_page_in_url_order(bus, tmp_path):
         assert await found(url="HTTP://host1/5#part") == await found(id=declared[5].id) == [5]
         long = declaration("http://host/" + "€" * 8000)
         await append(bus, registered(long))
-        asked = [long.url, "http://host1/%35", "http://host1/9", "http://host1/5"]
+        asked = [long.url, "HTTP://HOST1:80/5", "http://host1/9", "http://host1/5"]
         at_urls = await asking.at_urls(bus, asked, await last_position(bus, names.EVENTS))
         assert [[status.url for status in some] for some in at_urls] == [[long.url], asked[3:], [], asked[3:]]
         await append(bus, withdrawn(long))
