@@ -71,6 +71,8 @@ async def move_its_clock(stage, name, random):
 
 
 async def _back_at_work(stage):
+    # By then the witness has read what was stored before the fault.
+    await asyncio.sleep(1.5)
     seen = len(events := stage.witness.events)
 
     def has_probed():

@@ -1,5 +1,6 @@
 """deploy/, as far as it can be checked without a container engine, and a broker with credentials and TLS."""
 
+import asyncio
 import json
 import os
 import shutil
@@ -15,11 +16,13 @@ import trustme
 from disthealth_cli.up.services import SERVICES
 from disthealth_core.bus import names, streams
 from disthealth_core.bus.connection import Address, connected, persistently
+from disthealth_core.bus.health import HealthWatch
 from disthealth_core.bus.log import append, call, last_position
 from tests.chaos.processes import Service
 from tests.integration.test_rollup import DUMP, flap
 from tests.support.broker import NATS_SERVER, NATS_VERSION, Broker
 from tests.support.events import NT, registered
+from tests.support.services import running
 from tests.support.site import Page
 from tests.support.system import COMMAND, catalogue, disthealth
 from tests.support.waiting import eventually, free_port, soon
@@ -108,7 +111,7 @@ def source(site, tmp_path):
     return path
 
 
-async def test_the_cluster_configuration_survives_the_loss_of_its_leader(tmp_path, monkeypatch):
+async def test_a_cluster_that_is_healthy_after_raising_its_replicas_survives_its_old_node(tmp_path, monkeypatch):
     ports = [free_port() for _ in range(3)]
     routes = json.dumps([f"nats://route:sesame2@127.0.0.1:{port}" for port in ports])
     with ExitStack() as stack:
@@ -123,10 +126,15 @@ async def test_the_cluster_configuration_survives_the_loss_of_its_leader(tmp_pat
             configuration.write_text(shipped.replace("port: 6222", f"listen: 127.0.0.1:{port}"))
             nodes.append(stack.enter_context(Node(configuration)))
         nats = ",".join(node.url.replace("//", "//disthealth:sesame1@") for node in nodes)
-        stack.enter_context(Service("rollup", "rollup", tmp_path, tmp_path, {"nats": nats, "replicas": 3}))
         async with connected(Address(url=nats), patience_s=10) as bus:
-            await streams.declare(bus, replicas=3)
+            await streams.declare(bus)
             await append(bus, registered(DUMP))
+            stack.enter_context(Service("rollup", "rollup", tmp_path, tmp_path, {"nats": nats, "replicas": 3}))
+            async with running((watch := HealthWatch(bus, ["rollup"])).run()):
+                await soon(lambda: watch.health().services[0].state, "working")
+                # The watch looks at the broker once a second.
+                await asyncio.sleep(1.5)
+                await soon(lambda: watch.health().cause, "", 60)
             await flap(bus, 2)
             about = await persistently("find the leader", lambda: call(bus, f"STREAM.INFO.{names.EVENTS}"))
             nodes[int(about["cluster"]["leader"].removeprefix("nats"))].stop()

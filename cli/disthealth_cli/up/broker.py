@@ -29,6 +29,8 @@ _HOST = "127.0.0.1"
 # Left to itself, the broker allows 75% of what is free when it starts, which a grown log exceeds after a restart.
 # It also counts a compressed log at its full size. So the disk is the limit, and the health watch looks at that.
 _NO_LIMIT = 2**60
+# Go lets its heap double between collections. This trades a little processor time for a sixth less memory.
+_GO_SETTINGS = {"GOGC": "40"}
 _LOG_BYTES = 10**7
 # It reads its whole store before it listens, which takes minutes for years of events after a crash.
 _START_PATIENCE_S = 1800
@@ -73,9 +75,8 @@ class _OwnBroker:
     async def _run(self) -> None:
         command, locks = [self._program, "--config", "/dev/stdin"], [self._folder.lock]
         with self._folder.broker_log.open("ab") as output:
-            async with child_process(
-                command, self._configuration, stdout=output, stderr=output, pass_fds=locks
-            ) as child:
+            options = {"stdout": output, "stderr": output, "pass_fds": locks, "env": {**_GO_SETTINGS, **os.environ}}
+            async with child_process(command, self._configuration, **options) as child:
                 await self._until_listening(child)
                 if not self.started.done():
                     self._folder.note_broker(self.url)

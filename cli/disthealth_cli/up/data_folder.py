@@ -24,9 +24,6 @@ class DataFolder:
         # The broker inherits this, so that the folder stays locked for as long as anything has the store open.
         self.lock: int | None = None
 
-    def snapshot(self, service: str) -> Path:
-        return self.caches / service
-
     @contextmanager
     def locked(self) -> Iterator[None]:
         self._make()

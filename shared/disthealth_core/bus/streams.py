@@ -3,7 +3,15 @@
 import re
 from typing import Any
 
-from nats.js.api import AckPolicy, ConsumerConfig, KeyValueConfig, RetentionPolicy, StoreCompression, StreamConfig
+from nats.js.api import (
+    AckPolicy,
+    ConsumerConfig,
+    KeyValueConfig,
+    PersistMode,
+    RetentionPolicy,
+    StoreCompression,
+    StreamConfig,
+)
 from nats.js.errors import APIError, NotFoundError
 
 from disthealth.errors import DisthealthError
@@ -105,7 +113,7 @@ async def _declare(bus: Bus, replicas: int) -> None:
         if getattr(error, "err_code", None) in _HOPELESS:
             raise DisthealthError(f"The broker at {bus.address} cannot keep the log: {explain(error)}.") from error
         raise
-    for config in _streams(_version(bus)):
+    for config in _streams(_version(bus), replicas):
         await _declare_stream(bus, config, replicas)
     if replicas > 1:
         for name in await own_streams(bus):
@@ -121,6 +129,10 @@ async def _declare_settings(bus: Bus, replicas: int) -> None:
 
 async def _declare_stream(bus: Bus, config: StreamConfig, replicas: int) -> None:
     existing = await _stored_config(bus, config.name or "")
+    if existing and config.name == names.JOBS and replicas > 1 and existing.get("persist_mode") == PersistMode.ASYNC:
+        # Such a stream can have no copies. Its jobs are handed out again.
+        await call(bus, f"STREAM.DELETE.{names.JOBS}")
+        existing = None
     if existing is None:
         await bus.jetstream.add_stream(config, num_replicas=replicas)
         return
@@ -152,7 +164,7 @@ def _check_format(config: dict[str, Any]) -> None:
         raise NewerFormatError(named[1])
 
 
-def _streams(version: tuple[int, int]) -> list[StreamConfig]:
+def _streams(version: tuple[int, int], replicas: int) -> list[StreamConfig]:
     def log(name: str, subjects: str, description: str = f"disthealth log, format {LOG_FORMAT}") -> StreamConfig:
         config = StreamConfig(name, description, [f"{subjects}.>"], deny_delete=True, deny_purge=True)
         if version >= _COMPRESSES_SINCE:
@@ -162,10 +174,14 @@ def _streams(version: tuple[int, int]) -> list[StreamConfig]:
         return config
 
     queue = RetentionPolicy.WORK_QUEUE
+    jobs = StreamConfig(names.JOBS, subjects=[f"{names.JOB}.*"], retention=queue, max_age=60, duplicate_window=60)
+    if version >= _BATCHES_SINCE and replicas == 1:
+        # A job that is lost is handed out again, and syncing it would take most of the broker's time for it.
+        jobs.persist_mode = PersistMode.ASYNC
     # EVENTS comes last: a command that finds it can count on the rest.
     return [
         StreamConfig(names.IMPORTS, subjects=[names.IMPORT_OUTCOME], retention=queue),
-        StreamConfig(names.JOBS, subjects=[f"{names.JOB}.*"], retention=queue, max_age=60, duplicate_window=60),
+        jobs,
         StreamConfig(names.SET_ASIDE, subjects=[f"{names.ASIDE}.>"], max_msgs=KEPT_ASIDE, max_msgs_per_subject=1),
         log(names.INCIDENTS, names.INCIDENT, "disthealth incidents"),
         log(names.CHANGES, names.USABILITY),

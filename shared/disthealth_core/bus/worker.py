@@ -8,7 +8,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Any, Generic, TypeVar, get_args
+from typing import Generic, TypeVar
 
 from nats.aio.msg import Msg
 from nats.js.api import ConsumerConfig
@@ -34,15 +34,14 @@ class Worker(Generic[J, R]):
         bus: Bus,
         service: str,
         queue: ConsumerConfig,
-        job_type: type[J] | type[list[J]],
+        job_type: type[J],
         *,
         slots: int,
         perform: Callable[[J, str | None], Awaitable[R]],
         report: Callable[[J, R], Awaitable[None]],
     ) -> None:
         self._bus, self._service, self._slots, self._perform, self._report = bus, service, slots, perform, report
-        one_type: Any = (*get_args(job_type), job_type)[0]
-        batch_type: Any = JobBatch[one_type]
+        batch_type = JobBatch[job_type]  # type: ignore[valid-type]
         self._consumer = Consumer(bus, names.JOBS, queue, batch_type, self._take_all, slots)
         self._free = asyncio.Semaphore(slots)
         self._running: dict[str, tuple[J, asyncio.Timeout]] = {}
