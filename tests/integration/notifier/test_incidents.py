@@ -23,6 +23,7 @@ from disthealth_notifier.notices.targets import targets_at
 from tests.integration.notifier.harness import QUICK, Chat, notifying
 from tests.support.events import declaration, probed, registered, withdrawn
 from tests.support.services import running
+from tests.support.system import disthealth
 from tests.support.waiting import soon
 
 # Apprise still imports it.
@@ -193,6 +194,25 @@ async def test_incidents_are_listed_newest_first_in_pages(bus):
     rest = await listing.newest(bus, limit=2, before=int(first.next))
     assert ([one.host for one in (*first.items, *rest.items)], rest.next) == (["c", "b", "a"], None)
     assert [one.host for one in (await listing.newest(bus, is_open=False)).items] == ["a"]
+
+
+async def test_the_command_prints_incidents_with_strangers_text_made_harmless(broker, bus):
+    book = IncidentBook(bus)
+    await book.report(Trouble("host", "old.example"), Symptoms("No answer.", 3))
+    await book.close(Trouble("host", "old.example"))
+    await book.report(Trouble("host", "dead.example"), Symptoms("It said \x1b[2J.", 1200))
+    done = await asyncio.to_thread(disthealth, "incidents", "--open", "--nats", broker.url)
+    assert done.stdout.partition("Z  ")[2] == "open    host  dead.example  1,200 distributions\n  It said \ufffd[2J.\n"
+
+
+def test_a_trial_notice_names_the_target_that_refuses_it_and_shows_no_secret(chat):
+    with Chat() as broken:
+        broken.is_down = True
+        done = disthealth("trial-notice", DISTHEALTH_NOTIFY=f"{chat.target} {broken.target}")
+    verdicts = [line.partition(".")[0] for line in done.stdout.splitlines()]
+    assert verdicts == ["--notify number 1 (JSON) took it", "--notify number 2 (JSON) did not take it"]
+    assert (done.returncode, chat.titles()) == (1, ["A trial notice from disthealth"])
+    assert "secret-path" not in done.stdout + done.stderr
 
 
 async def test_a_broker_that_stores_nothing_is_told_of_directly(bus, chat):
