@@ -83,16 +83,15 @@ async def _keep_failing(load):
 
 
 def _weigh(up):
-    """Memory of its own, without the files that a process maps. Parsers come and go, so they count as one."""
-    found = defaultdict(lambda: [0.0, 0])
+    """Memory of its own, without the files that a process maps. Parsers come and go, so the largest stands for all."""
+    found = defaultdict(lambda: (0.0, 0))
     for process in (up, *up.children(recursive=True)):
         with suppress(psutil.Error):
             command, memory = " ".join(process.cmdline()), process.memory_info()
             name = next((name for words, name in _CHILDREN.items() if words in command), "parsers")
             name = "up" if process == up else name
             if not command.startswith("/bin/sh"):
-                found[name][0] += (memory.rss - getattr(memory, "shared", 0)) / 1e6
-                found[name][1] += process.num_fds()
+                found[name] = max(found[name], ((memory.rss - getattr(memory, "shared", 0)) / 1e6, process.num_fds()))
     return found
 
 

@@ -9,6 +9,7 @@ from functools import partial
 
 import pytest
 
+from disthealth.errors import DisthealthError
 from disthealth_core.bus import names, queues, streams, worker
 from disthealth_core.bus.connection import Address, connected, persistently
 from disthealth_core.bus.dispatch import Dispatcher, JobBatch
@@ -213,3 +214,8 @@ async def test_a_service_that_starts_makes_no_stream_that_exists(bus):
     async with listening(bus, "$JS.API.STREAM.>", lambda request: asked.append(request.subject.split(".")[3])):
         await streams.declare(bus)
     assert set(asked) == {"INFO"}
+
+
+async def test_more_replicas_than_a_lone_broker_can_hold_are_refused_at_once(bus):
+    with pytest.raises(DisthealthError, match="cannot keep the log"):
+        await streams.declare(bus, replicas=3)

@@ -108,7 +108,9 @@ async def require_system(bus: Bus) -> None:
 
 async def _declare(bus: Bus, replicas: int) -> None:
     try:
-        await _declare_settings(bus, replicas)
+        if await _stored_config(bus, SETTINGS) is None:
+            await bus.jetstream.create_key_value(KeyValueConfig(names.SETTINGS_BUCKET, replicas=replicas))
+        await _declare_stream(bus, StreamConfig(SETTINGS), replicas)
     except Exception as error:
         if getattr(error, "err_code", None) in _HOPELESS:
             raise DisthealthError(f"The broker at {bus.address} cannot keep the log: {explain(error)}.") from error
@@ -120,11 +122,6 @@ async def _declare(bus: Bus, replicas: int) -> None:
             await _declare_stream(bus, StreamConfig(name), replicas)
     for stream, queue in QUEUES:
         await declare_queue(bus, stream, queue)
-
-
-async def _declare_settings(bus: Bus, replicas: int) -> None:
-    if await _stored_config(bus, SETTINGS) is None:
-        await bus.jetstream.create_key_value(KeyValueConfig(names.SETTINGS_BUCKET, replicas=replicas))
 
 
 async def _declare_stream(bus: Bus, config: StreamConfig, replicas: int) -> None:
