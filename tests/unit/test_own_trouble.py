@@ -70,6 +70,16 @@ def test_an_outage_that_is_over_before_its_timeouts_arrive_blames_nobody():
     assert desk.failures == []
 
 
+def test_a_hosts_next_file_that_is_silent_too_serves_as_the_second_try():
+    desk = healthy(4, interval_s=DAY_S)
+    for number in range(2):
+        desk.connectivity.ask(declaration(f"http://h0/{number}").id, Demand.PROBE)
+        asked = desk.run(1, silent(1))
+    asked += desk.run(30, silent(1))
+    assert sum(job.declaration.url == "http://h0/1" for job in asked) == 1
+    assert declaration("http://h0/1").id in {event.subject for event in desk.failures}
+
+
 def test_while_offline_not_even_a_404_from_a_host_that_still_answers_counts():
     desk = healthy(10)
     desk.run(4, silent(9))

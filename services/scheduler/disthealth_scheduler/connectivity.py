@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from disthealth_core.messages.events import Probed
 from disthealth_scheduler.agenda import Agenda
+from disthealth_scheduler.plan import Plan
 from disthealth_scheduler.probes import Demand
 
 _FEWEST_HOSTS = 3
@@ -65,6 +66,8 @@ class Connectivity:
         self._outage_panel: list[str] = []
         self._silences: dict[str, _Silence] = {}
         self._second_tries: set[str] = set()
+        # For each host that has been silent since: the start of a poll that showed that we were online.
+        self._doubted_since: dict[str, float] = {}
         self._confirmed: list[Probed] = []
 
     def failed(self, event: Probed) -> None:
@@ -123,13 +126,13 @@ class Connectivity:
         return confirmed
 
     def _note(self, event: Probed, handed_at: float) -> None:
-        poll = self._poll
-        if poll is None or handed_at < poll.started_at:
+        poll, was_answered = self._poll, event.data.observation.was_answered
+        plan = self._agenda.projection.plans.get(event.subject) if poll or self._doubted_since else None
+        if plan and was_answered:
+            self._doubted_since.pop(plan.host, None)
+        if plan is None or poll is None or handed_at < poll.started_at or plan.host not in poll.panel:
             return
-        plan = self._agenda.projection.plans.get(event.subject)
-        if plan is None or plan.host not in poll.panel:
-            return
-        if event.data.observation.was_answered:
+        if was_answered:
             poll.answered.add(plan.host)
         elif poll.panel[plan.host] == event.subject and plan.host not in poll.answered:
             # No request was made, so this host has no say.
@@ -172,21 +175,21 @@ class Connectivity:
             self.offline_since, self._online_since, self._outage_panel = None, now, []
             probes.resume_all()
         for distribution in poll.suspects:
-            event = self._silences.pop(distribution).event
-            if len(poll.panel) >= _FEWEST_HOSTS and self._needs_second_try(distribution):
+            event, handed_at = self._silences.pop(distribution)
+            plan = self._agenda.projection.plans.get(distribution)
+            if plan and len(poll.panel) >= _FEWEST_HOSTS and self._needs_second_try(plan, handed_at):
+                self._doubted_since.setdefault(plan.host, min(poll.started_at, now))
                 self._second_tries.add(distribution)
                 probes.resume(distribution)
                 self._agenda.demand(distribution, Demand.PROBE)
             else:
                 self._confirmed.append(event)
 
-    def _needs_second_try(self, distribution: str) -> bool:
+    def _needs_second_try(self, plan: Plan, handed_at: float) -> bool:
         """An outage that is shorter than the timeout is over by the time that its failures arrive."""
-        projection = self._agenda.projection
-        plan = projection.plans.get(distribution)
-        if plan is None or distribution in self._second_tries:
-            return False
-        return plan.record.reachable and not plan.record.failures and projection.hosts[plan.host].witness is not None
+        is_second = plan.record.id in self._second_tries or handed_at >= self._doubted_since.get(plan.host, math.inf)
+        was_healthy = plan.record.reachable and not plan.record.failures
+        return was_healthy and not is_second and self._agenda.projection.hosts[plan.host].witness is not None
 
     def _find_offline(self, poll: _Poll, now: float) -> None:
         if self.offline_since is None:
@@ -195,3 +198,4 @@ class Connectivity:
         # They stay withheld, and are probed again when we are back.
         self._silences.clear()
         self._second_tries.clear()
+        self._doubted_since.clear()

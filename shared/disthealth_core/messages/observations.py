@@ -23,8 +23,6 @@ OFF_LIMITS_CODES = frozenset({BOT_WALL, RESTRICTED, ROBOTS, SKIPPED, URL_TOO_LON
 EXCUSED = "excused"
 
 DEFAULT_RETRY_AFTER_S = 60.0
-# A warning that only the bytes give, so a HEAD cannot tell whether it still holds.
-UNDECLARED_COMPRESSION = "undeclared-compression"
 Seconds = Annotated[float, Meta(ge=0, le=4e9)]
 
 

@@ -1,9 +1,9 @@
 """The state at a past moment, recomputed from the log, and the events that explain it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 
-from disthealth.documents import Time, Verdict
+from disthealth.documents import Change, Time, Verdict
 from disthealth.rule import ValidityVerdict, Value
 from disthealth_core.bus.log import Entry, moment, nanoseconds
 from disthealth_core.formats import Format
@@ -62,25 +62,31 @@ class Replay:
         return sorted(found, key=lambda one: one.position)
 
     def _apply(self, batch: list[Entry]) -> bool:
-        apply, until_ns = self.ledger.apply, self._until_ns
+        apply, until_ns, url, followed = self.ledger.apply, self._until_ns, self._url, self._events
         for entry in batch:
             if until_ns is not None and entry.stored_ns > until_ns:
                 return False
             event = decode_event(entry.payload)
             changes = apply(entry.position, event)
-            if self._url and not isinstance(event, Undecodable):
-                if isinstance(event, Resumed):
-                    self._interruptions.append((entry, event))
-                if not (changes or event.subject in self._events or isinstance(event, Registered)):
-                    continue
-                if isinstance(event, Registered) and url_key(event.data.url) == self._url:
-                    self._events.setdefault(event.subject, [])
-                for change in changes:
-                    if url_key(change.data.url) == self._url:
-                        self._last_cause[change.subject] = entry.position
-                for distribution in {event.subject, *(change.subject for change in changes)} & self._events.keys():
-                    self._events[distribution].append((entry, event))
+            # Nearly every event is a probe of another URL that changes nothing.
+            if url and (changes or not isinstance(event, Probed) or event.subject in followed):
+                self._keep(entry, event, changes)
         return True
+
+    def _keep(self, entry: Entry, event: Event | Undecodable, changes: Sequence[Change]) -> None:
+        if isinstance(event, Undecodable):
+            return
+        if isinstance(event, Resumed):
+            self._interruptions.append((entry, event))
+        elif isinstance(event, Registered) and url_key(event.data.url) == self._url:
+            self._events.setdefault(event.subject, [])
+        for change in changes:
+            if change.subject in self._events:
+                self._last_cause[change.subject] = entry.position
+                if change.subject != event.subject:
+                    self._events[change.subject].append((entry, event))
+        if event.subject in self._events:
+            self._events[event.subject].append((entry, event))
 
     def _evidence_for(self, distribution: str) -> list[Evidence]:
         record, events = self.ledger.records.get(distribution), self._events[distribution]
@@ -129,7 +135,8 @@ def _says(event: Event) -> str:
     if isinstance(event, Imported):
         return _verdict_words(event.data.verdict) or f"The deep parse was aborted. {event.data.aborted}"
     if isinstance(event, Resumed):
-        return f"{_INTERRUPTIONS[event.data.cause]} from {event.data.since.astimezone(UTC):%Y-%m-%d %H:%M:%S}Z."
+        since, until = (f"{time.astimezone(UTC):%Y-%m-%d %H:%M:%S}Z" for time in (event.data.since, event.time))
+        return f"{_INTERRUPTIONS[event.data.cause]} from {since} to {until}."
     return "The log was repaired."
 
 
