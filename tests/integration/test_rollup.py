@@ -1,6 +1,7 @@
 """The rollup on a real broker: each change exactly once, whatever happens around it."""
 
 import asyncio
+import json
 import os
 import shutil
 import signal
@@ -22,11 +23,12 @@ from disthealth_core.bus.log import append, last_position, store
 from disthealth_core.messages.events import NewerFormatError, decode_change, decode_event
 from disthealth_core.messages.queries import BadQueryError, Overview, Search, StatusPage, Summarise
 from disthealth_rollup import service as rollup
-from disthealth_rollup.store import database
+from disthealth_rollup.store import database_file
 from disthealth_rollup.store.state import State
 from disthealth_rollup.store.storage import Storage
 from tests.support.events import declaration, imported, probed, registered, withdrawn
 from tests.support.services import running
+from tests.support.system import disthealth
 from tests.support.waiting import soon
 
 DUMP = declaration()
@@ -35,9 +37,9 @@ KILLED_AT_COMMIT = """
 import asyncio, os, pathlib, signal, sys
 from disthealth_core.bus.connection import Address, connected
 from disthealth_rollup import service
-from disthealth_rollup.store import database
+from disthealth_rollup.store import database_file
 
-def doomed(path, open_writer=database.open_writer):
+def doomed(path, open_writer=database_file.open_writer):
     connection = open_writer(path)
     connection.execute("PRAGMA cache_size = 1")  # so that the transaction has reached the disk
     connection.set_trace_callback(lambda sql: sql == "COMMIT" and os.kill(os.getpid(), signal.SIGKILL))
@@ -47,7 +49,7 @@ async def main():
     async with connected(Address(url=sys.argv[1])) as bus:
         await service.run(bus, pathlib.Path(sys.argv[2]))
 
-database.open_writer = doomed
+database_file.open_writer = doomed
 asyncio.run(main())
 """
 
@@ -177,7 +179,7 @@ async def test_a_kill_in_the_middle_of_a_transaction_loses_and_repeats_nothing(b
 
 
 async def test_a_full_disk_is_said_and_the_work_goes_on(bus, tmp_path, monkeypatch, caplog):
-    open_writer = database.open_writer
+    open_writer = database_file.open_writer
 
     def with_no_room_to_grow(path):
         connection = open_writer(path)
@@ -192,7 +194,7 @@ async def test_a_full_disk_is_said_and_the_work_goes_on(bus, tmp_path, monkeypat
     monkeypatch.setattr(rollup, "_TRY_DISK_EVERY_S", 0.05)
     declared = [declaration(f"http://host/{'long' * 100}/{number}") for number in range(30)]
     with monkeypatch.context() as full:
-        full.setattr(database, "open_writer", with_no_room_to_grow)
+        full.setattr(database_file, "open_writer", with_no_room_to_grow)
         full.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=0))
         async with running(rollup.run(bus, tmp_path)):
             for one in declared:
@@ -309,3 +311,24 @@ async def test_searches_filter_and_page_in_url_order(bus, tmp_path):
         assert (summary.total, summary.problems) == (9, {"not-found": 3, "parse-error": 1})
         with pytest.raises(BadQueryError):
             await search(bus, cursor="nonsense")
+
+
+async def test_the_commands_take_the_filters(broker, bus, tmp_path, monkeypatch):
+    async def run(*arguments):
+        return await asyncio.to_thread(disthealth, *arguments, "--nats", broker.url)
+
+    # The gateway's address, which must not become a filter.
+    monkeypatch.setenv("DISTHEALTH_HOST", "0.0.0.0")
+    museum = Dataset(publisher="Musée", publisher_iri="urn:museum")
+    gone, *failing = (declaration(f"http://host/{name}", datasets=(museum,)) for name in "abc")
+    for event in (registered(gone), probed(gone, "not-found"), registered(DUMP), probed(DUMP, "not-found")):
+        await append(bus, event)
+    for one in failing:
+        for event in (registered(one), probed(one, valid=True), probed(one, "server-error")):
+            await append(bus, event)
+    async with running(rollup.run(bus, tmp_path)):
+        status = await run("status", "--failing", "--search", "musee", "--reverse", "--format", "json")
+        report = await run("report", "--publisher", "urn:museum", "--host", "host")
+    assert [one["url"] for one in json.loads(status.stdout)["distributions"]] == ["http://host/c", "http://host/b"]
+    assert report.stdout.startswith("3 distributions of Musée")
+    assert "Newly broken: 1\n  http://host/a\n" in report.stdout

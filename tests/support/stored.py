@@ -10,7 +10,7 @@ from disthealth_core.bus.log import Entry, nanoseconds
 from disthealth_core.messages.events import encode
 from disthealth_core.messages.queries import Page
 from disthealth_rollup.store.answers import answer
-from disthealth_rollup.store.storage import Database
+from disthealth_rollup.store.database import Database
 from tests.support.events import START
 
 

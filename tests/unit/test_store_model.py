@@ -11,10 +11,14 @@ from disthealth.documents import Dataset, Status, Summary, Tally
 from disthealth_core.exports.summary import Counts, Traits
 from disthealth_core.messages import queries
 from disthealth_core.messages.declarations import Declaration
+from disthealth_core.messages.events import decode_event
 from disthealth_core.messages.queries import Filters
 from disthealth_core.urls import host_of
 from disthealth_rollup.fold.ledger import Ledger
+from disthealth_rollup.history import archive
+from disthealth_rollup.store.state import State
 from disthealth_rollup.views.status import status_of
+from tests.golden import FORMAT_1, FORMAT_1_RULES, FORMAT_2
 from tests.support.events import NT, START, declaration, imported, probed, registered, withdrawn
 from tests.support.stored import stored
 
@@ -102,7 +106,7 @@ def world(request, tmp_path_factory):
             if random.random() < 0.1:
                 store.database.state.flush()
         picked = (random.sample(sorted(CHOICES), random.choice([1, 1, 2, 3])) for _ in range(40))
-        filters = [Filters(**{name: random.choice(CHOICES[name]) for name in names}) for names in picked]
+        filters = [Filters(**{name: random.choice(CHOICES[name]) for name in some}) for some in picked]
         yield store, past, [Filters(), *filters]
 
 
@@ -190,3 +194,19 @@ def test_trends_and_availability(world):
             up_s += (until - start).total_seconds() * sum(one.reachability.outcome == "ok" for one in counted)
         figures = store.ask(filters.asking(queries.MeasurePeriod, start=past[100][0]), queries.PeriodFigures)
         assert figures.availability == (round(up_s / watched_s, 6) if watched_s else None)
+
+
+@pytest.mark.parametrize("path", [FORMAT_1, FORMAT_1_RULES, FORMAT_2], ids=lambda path: path.name)
+async def test_a_restart_after_every_event_gives_the_changes_of_a_ledger_in_memory(path):
+    with archive.opened(path) as log:
+        entries = [entry async for lines in log.lines() for stream, entry in lines if stream == "events"]
+    ledger = Ledger()
+    with stored() as store:
+        for entry in entries:
+            state, event = State(store.database.writer), decode_event(entry.payload)
+            state.unpublished.clear()
+            state.apply(entry, event)
+            state.commit()
+            assert state.unpublished == list(ledger.apply(entry.position, event))
+        assert dict(State(store.database.writer).ledger.records) == ledger.records
+    assert ledger.sequence > 10

@@ -37,7 +37,9 @@ class ScopeOptions:
         try:
             filters = msgspec.convert({name: value for name, value in given.items() if value != ""}, Filters)
             msgspec.json.encode(filters)
-        except (msgspec.ValidationError, UnicodeEncodeError) as error:
+        except UnicodeEncodeError:
+            raise typer.BadParameter("a filter is not valid UTF-8.") from None
+        except msgspec.ValidationError as error:
             raise typer.BadParameter(f"a filter cannot be used: {error}.") from None
         return filters
 

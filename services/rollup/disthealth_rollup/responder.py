@@ -19,7 +19,8 @@ from disthealth_core.bus.connection import BUS_ERRORS, Bus
 from disthealth_core.messages.events import DECODING_ERRORS, encode
 from disthealth_core.messages.queries import AnyQuery, BadQueryError, Overview, ProbeTimes
 from disthealth_rollup.store.answers import answer, is_lookup
-from disthealth_rollup.store.storage import STORAGE_ERRORS, Storage
+from disthealth_rollup.store.database import STORAGE_ERRORS
+from disthealth_rollup.store.storage import Storage
 
 CATCHING_UP = "The rollup is still reading the log."
 _QUERIES: msgspec.json.Decoder[AnyQuery] = msgspec.json.Decoder(AnyQuery)

@@ -18,8 +18,9 @@ from disthealth_core.messages.events import Probed, Undecodable, decode_event
 from disthealth_core.messages.jobs import Heartbeat
 from disthealth_rollup.changes import ChangeLog, DivergedError, last_gap
 from disthealth_rollup.responder import CATCHING_UP, Responder
+from disthealth_rollup.store.database import STORAGE_ERRORS
 from disthealth_rollup.store.state import State
-from disthealth_rollup.store.storage import STORAGE_ERRORS, Storage
+from disthealth_rollup.store.storage import Storage
 
 _VERIFY_EVERY_S = 2.0
 # A crash costs only the reading again of what came after the last commit, and few commits write less.

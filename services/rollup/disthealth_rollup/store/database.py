@@ -1,112 +1,103 @@
-"""The database file. It is a cache: one that cannot be believed is deleted, and built again from the log."""
+"""An open database: one connection that writes, and a few that answer queries."""
 
-import fcntl
+import asyncio
 import sqlite3
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
-from functools import cache
-from importlib.resources import files
-from itertools import count
+from collections.abc import Callable, Hashable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
-from zlib import crc32
+from queue import SimpleQueue
+from typing import Any, TypeVar
 
-import msgspec
-
-from disthealth_core.messages.events import encode
-from disthealth_core.messages.queries import News
-from disthealth_rollup.fold.record import Record
+from disthealth_rollup.store import database_file
 from disthealth_rollup.store.encoding import DamagedError
-from disthealth_rollup.store.state import Progress
+from disthealth_rollup.store.reading import Reader
+from disthealth_rollup.store.state import State
 
-# Raise this when what is stored keeps its shape and changes its meaning. A change of shape is noticed without it.
-_MEANING = 1
-_WRITER_CACHE_KB, _READER_CACHE_KB = 96_000, 16_000
-_DAMAGE = {sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB}
-_DISK_ERRORS = {
-    sqlite3.SQLITE_FULL,
-    sqlite3.SQLITE_IOERR,
-    sqlite3.SQLITE_CANTOPEN,
-    sqlite3.SQLITE_READONLY,
-    sqlite3.SQLITE_PERM,
-}
+T = TypeVar("T")
+STORAGE_ERRORS = (sqlite3.DatabaseError, DamagedError)
+_READERS = 3
+_CHECKPOINT_AT_BYTES = 32 * 2**20
 
 
-def is_disk_trouble(error: BaseException) -> bool:
-    return isinstance(error, OSError) or getattr(error, "sqlite_errorcode", 0) & 0xFF in _DISK_ERRORS
+class Database:
+    """Slow queries run in threads, so that they never hold up the fold."""
 
+    def __init__(self, path: Path | None, copy_of: sqlite3.Connection | None = None) -> None:
+        self.path = path
+        self._remembered: dict[Hashable, tuple[float, Any]] = {}
+        with ExitStack() as stack:
+            self.writer = stack.enter_context(closing(database_file.open_writer(path)))
+            if copy_of:
+                copy_of.backup(self.writer)
+            self.state = State(self.writer)
+            self._readers = [
+                stack.enter_context(closing(database_file.open_reader(path))) for _ in range(_READERS) if path
+            ]
+            self._checkpointer = stack.enter_context(closing(database_file.open_reader(path))) if path else None
+            self._connections = stack.pop_all()
+        self._idle: SimpleQueue[sqlite3.Connection] = SimpleQueue()
+        for reader in self._readers:
+            self._idle.put(reader)
+        self._threads = ThreadPoolExecutor(_READERS, "rollup-query")
+        self._checkpoints = ThreadPoolExecutor(1, "rollup-checkpoint")
+        self._is_closing = False
+        # What a query ran into. Whoever follows the log must replace this database.
+        self.failure: Exception | None = None
 
-def is_damage(error: BaseException) -> bool:
-    return isinstance(error, DamagedError) or getattr(error, "sqlite_errorcode", 0) & 0xFF in _DAMAGE
+    def look_up(self, query: Callable[[Reader], T]) -> T:
+        """For a query that reads a few rows. It needs neither a commit nor a thread."""
+        with self._noting_failure(is_write=True):
+            self.state.flush()
+        with self._noting_failure():
+            return query(Reader(self.writer, self._remembered))
 
+    async def read(self, query: Callable[[Reader], T]) -> T:
+        if not self._readers:
+            return self.look_up(query)
+        with self._noting_failure(is_write=True):
+            self.state.commit()
+        with self._noting_failure():
+            return await asyncio.get_running_loop().run_in_executor(self._threads, self._read, query)
 
-@contextmanager
-def claimed(folder: Path) -> Iterator[Path]:
-    """The path of a database that no other rollup is using. Replicas may share a folder."""
-    folder.mkdir(0o700, parents=True, exist_ok=True)
-    for number in count(1):
-        name = "rollup" if number == 1 else f"rollup-{number}"
-        with (folder / f"{name}.lock").open("w") as lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                continue
-            yield folder / f"{name}.sqlite"
-            return
+    async def verify(self) -> None:
+        """Look for damage in the parts that no event or query has needed yet."""
+        with suppress(*STORAGE_ERRORS):
+            await self.read(lambda reader: database_file.verify(reader.connection))
 
+    async def save(self) -> None:
+        self.state.commit()
+        with suppress(FileNotFoundError):
+            if self._checkpointer and Path(f"{self.path}-wal").stat().st_size > _CHECKPOINT_AT_BYTES:
+                loop = asyncio.get_running_loop()
+                await loop.run_in_executor(self._checkpoints, self._checkpointer.executescript, "PRAGMA wal_checkpoint")
 
-def delete(path: Path) -> None:
-    for suffix in ("-wal", "-shm", ""):
-        Path(f"{path}{suffix}").unlink(missing_ok=True)
+    def close(self) -> None:
+        """What was not committed is dropped."""
+        self._is_closing = True
+        for reader in self._readers:
+            reader.interrupt()
+        self._threads.shutdown()
+        self._checkpoints.shutdown()
+        self._connections.close()
 
+    @contextmanager
+    def _noting_failure(self, *, is_write: bool = False) -> Iterator[None]:
+        try:
+            yield
+        except STORAGE_ERRORS as error:
+            if is_write or database_file.is_damage(error):
+                self.failure = self.failure or error
+            raise
 
-def open_writer(path: Path | None) -> sqlite3.Connection:
-    """Without a path, the database is in memory. Raises DamagedError for a file of another layout."""
-    with ExitStack() as on_error:
-        connection = on_error.enter_context(closing(_connect(path, _WRITER_CACHE_KB)))
-        layout = connection.execute("PRAGMA user_version").fetchone()[0]
-        is_new = connection.execute("SELECT 1 FROM sqlite_master").fetchone() is None
-        if not is_new and layout != _layout():
-            raise DamagedError("another release made it")
-        # A power failure may lose the last commits, which the log still has, and cannot break the file.
-        # Checkpoints wait for the disk, so they are left to a thread.
-        connection.executescript(
-            "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 0;"
-        )
-        connection.executescript("PRAGMA journal_size_limit = 33554432; PRAGMA secure_delete = OFF;")
-        if is_new:
-            connection.executescript(f"BEGIN; {_schema()} PRAGMA user_version = {_layout()}; COMMIT;")
-        on_error.pop_all()
-    return connection
-
-
-def open_reader(path: Path) -> sqlite3.Connection:
-    connection = _connect(path, _READER_CACHE_KB)
-    # SQLite opens the write-ahead log at the first read, and by then there may be no file descriptor left.
-    connection.execute("SELECT 1 FROM progress").fetchall()
-    return connection
-
-
-def verify(connection: sqlite3.Connection) -> None:
-    """Reads the whole file. Raises DamagedError."""
-    (finding,) = connection.execute("PRAGMA quick_check(1)").fetchone()
-    if finding != "ok":
-        raise DamagedError(" ".join(finding.split()))
-
-
-def _connect(path: Path | None, cache_kb: int) -> sqlite3.Connection:
-    with ExitStack() as on_error:
-        connection = on_error.enter_context(closing(sqlite3.connect(path or ":memory:", check_same_thread=False)))
-        connection.executescript(f"PRAGMA cache_size = -{cache_kb}; PRAGMA temp_store = MEMORY;")
-        on_error.pop_all()
-    return connection
-
-
-@cache
-def _schema() -> str:
-    return files(__package__).joinpath("schema.sql").read_text()
-
-
-@cache
-def _layout() -> int:
-    shapes = msgspec.json.schema(tuple[Record, Progress, News])
-    return crc32(encode((_MEANING, _schema(), shapes))) >> 1
+    def _read(self, query: Callable[[Reader], T]) -> T:
+        if self._is_closing:
+            raise sqlite3.OperationalError("it is being replaced")
+        connection = self._idle.get()
+        try:
+            # All of the query's statements see the same commit.
+            connection.execute("BEGIN")
+            return query(Reader(connection, self._remembered))
+        finally:
+            connection.rollback()
+            self._idle.put(connection)
