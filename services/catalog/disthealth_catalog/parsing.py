@@ -1,6 +1,7 @@
 """One page of a source into the spool. This runs in the parser's process."""
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import islice
 
@@ -18,6 +19,9 @@ from disthealth_core.content.rdf.reading import Contexts
 from disthealth_core.content.reader import complaint
 from disthealth_core.content.signatures import BYTE_ORDER_MARK
 from disthealth_core.sandbox import child
+
+_READ_AHEAD_FROM_BYTES = 2_000_000
+_CHUNKS_AHEAD = 8
 
 
 def parse_page(page: SourcePage, contexts: Contexts) -> PageSummary:
@@ -56,10 +60,24 @@ def _documents(page: SourcePage, count: Callable[[int], None]) -> Iterator[Docum
             count(len(chunk))
             yield chunk
 
+    is_large = page.path.stat().st_size > _READ_AHEAD_FROM_BYTES
     with page.path.open("rb") as file:
         chunks = iter(partial(file.read, CHUNK_BYTES), b"")
         for document in Unpacker(count, spool=True).documents(chunks, page.hint or formats.TURTLE):
-            yield document._replace(chunks=counted(document.chunks))
+            yield document._replace(chunks=counted(_read_ahead(document.chunks) if is_large else document.chunks))
+
+
+def _read_ahead(chunks: Chunks) -> Chunks:
+    """Decompression leaves the interpreter free, so another core can do it while the parser works."""
+
+    def more() -> list[bytes]:
+        return list(islice(chunks, _CHUNKS_AHEAD))
+
+    with ThreadPoolExecutor(1) as thread:
+        coming = thread.submit(more)
+        while ready := coming.result():
+            coming = thread.submit(more)
+            yield from ready
 
 
 def _reopened(page: SourcePage, number: int) -> Chunks:

@@ -14,9 +14,8 @@ from disthealth.documents import Notice
 from disthealth.errors import SourceError
 from disthealth_catalog.catalogue import Catalogue
 from disthealth_catalog.conclusions import conclude, survey
-from disthealth_catalog.distributions import Distribution
 from disthealth_catalog.iris import WITHOUT_SCHEME, masked
-from disthealth_catalog.limits import SourceLimits as SourceLimits
+from disthealth_catalog.limits import SourceLimits
 from disthealth_catalog.linked import read_linked
 from disthealth_catalog.loading import STUCK_CPU_S, PageLoader, PartialReadError
 from disthealth_catalog.paging import Paged, read_pages
@@ -62,12 +61,6 @@ async def reading(
             for source in sources:
                 await _SourceReader(web, sandbox, folder, source, limits, on_page, catalogue).read(with_mentions)
         yield catalogue
-
-
-async def read_source(web: Web, source: Source | bytes, limits: SourceLimits) -> list[Distribution]:
-    """For a source that is known to be small."""
-    async with reading(web, [source], limits, with_mentions=True) as catalogue:
-        return list(catalogue)
 
 
 class _SourceReader:

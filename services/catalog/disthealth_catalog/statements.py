@@ -28,6 +28,7 @@ _EDGES = {
     **dict.fromkeys(vocabulary.ITEM, Edge.ITEM.value),
     vocabulary.SERVICE: Edge.SERVICE.value,
 }
+_LISTINGS = frozenset({*vocabulary.MEMBER, *vocabulary.ITEM})
 _URL_KEYS = {name.partition(":")[2].lower(): name for name in vocabulary.URLS}
 # The lenient parser reads an IRI that lacks its ">" up to the end of the next one.
 _RUN_ON = re.compile(r"\s.*<|[\r\n]\s*\S+\s+\S", re.DOTALL)
@@ -95,11 +96,18 @@ class Statements:
                 value = blank + term.value
             else:
                 continue
-            subject = quad.subject
-            if type(subject) is NamedNode:
-                add(subject.value, name, value, predicate)
-            elif type(subject) is BlankNode:
-                add(blank + subject.value, name, value, predicate)
+            node = quad.subject
+            if type(node) is NamedNode:
+                subject = node.value
+            elif type(node) is BlankNode:
+                subject = blank + node.value
+            else:
+                continue
+            # The commonest case of `add`, without the cost of a call.
+            if subject == self._subject and name not in self._node and name not in _SPECIAL:
+                self._node[name] = [value]
+            else:
+                add(subject, name, value, predicate)
         self.summary.statements += parsed
         return parsed
 
@@ -170,7 +178,7 @@ class Statements:
         kind, target = _EDGES[name], text_of(value)
         if not target.strip():
             return None
-        if kind in (Edge.MEMBER, Edge.ITEM):
+        if name in _LISTINGS:
             subject = ""
             if not target.startswith("_:"):
                 self._note_content(target := joined(self.base, target))
