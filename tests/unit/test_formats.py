@@ -111,6 +111,7 @@ def short(value):
         ("xlsx", SOUND["ods"], "valid 2 other-format"),
         ("xlsx", zipped({"readme.txt": b"Hello", "ships.xlsx": SOUND["xlsx"]}), "valid 2"),
         ("xlsx", xlsx(("only a title",)), "valid"),
+        ("xlsx", xlsx(("Ships",), (), *ROWS), "valid 2"),
         ("xlsx", xlsx(), "empty"),
         ("xls", files.compound_file(9), "not-judged"),
         ("xlsx", files.compound_file(9, "EncryptedPackage"), "not-judged"),

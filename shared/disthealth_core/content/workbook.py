@@ -85,7 +85,7 @@ def _read_sheets(file: IO[bytes], reading: Reading) -> None:
         for sheet in workbook.sheets_metadata:
             reading.advance(0)
             if sheet.typ == SheetTypeEnum.WorkSheet and (cells := workbook.get_sheet_by_name(sheet.name)).height:
-                filled.append(sum(row.count("") < len(row) for row in cells.iter_rows()))
+                filled.append(_table_height([len(row) - row.count("") for row in cells.iter_rows()]))
                 del cells
     except PasswordError:
         raise NotJudgedError("The workbook needs a password.") from None
@@ -95,6 +95,12 @@ def _read_sheets(file: IO[bytes], reading: Reading) -> None:
     if not any(filled):
         raise EmptyError("no value in any cell")
     reading.found(sum(rows - 1 for rows in filled if rows))
+
+
+def _table_height(values_by_row: list[int]) -> int:
+    """The rows that have a value, from the header down. A row above it with a single value is a title."""
+    header = next((number for number, values in enumerate(values_by_row) if values > 1), 0)
+    return sum(map(bool, values_by_row[header:]))
 
 
 def _require_well_formed(file: IO[bytes], reading: Reading) -> None:
