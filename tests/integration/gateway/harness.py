@@ -10,7 +10,7 @@ from disthealth_core.bus import asking, names
 from disthealth_core.bus.health import HealthWatch
 from disthealth_core.bus.log import append, last_position
 from disthealth_core.http.web import Web, WebSettings
-from disthealth_core.messages.queries import Search, StatusPage
+from disthealth_core.messages.queries import Overview, Summarise
 from disthealth_gateway import service
 from disthealth_rollup.fold.ledger import Ledger
 from disthealth_rollup.views.status import status_of
@@ -50,10 +50,13 @@ async def serving(bus, *, check=no_check, allow_private=True, port=0, expected_s
 
 
 async def happen(bus, *events):
-    """Returns when the rollup has read them."""
+    """Returns when the rollup has read them, and has published the changes that they led to."""
     for event in events:
         await append(bus, event)
-    await asking.ask(bus, Search(at_least=await last_position(bus, names.EVENTS), limit=1), StatusPage)
+    overview = await asking.ask(bus, Summarise(at_least=await last_position(bus, names.EVENTS)), Overview)
+    async with asyncio.timeout(30):
+        while await last_position(bus, names.CHANGES) < overview.sequence:
+            await asyncio.sleep(0.005)
 
 
 async def flap(bus, times, start=0, declared=DUMP):
