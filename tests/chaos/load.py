@@ -104,7 +104,8 @@ class Load:
 
     def _serve(self, url, content):
         site, path = self._files[url]
-        body = content + b"\n" * next(self._versions)
+        # Padded, so that no two versions have one size, which would give them one fingerprint.
+        body = content.ljust(2 * len(_TRIPLE) + next(self._versions), b"\n")
         site.pages[path] = Page(body, NT, delay_s=_ANSWER_S)
         self._fingerprints[url] = f"{_MODIFIED}|{len(body)}"
 

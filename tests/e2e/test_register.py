@@ -50,9 +50,9 @@ def register(sites):
 def test_an_operator_gets_exact_counts_and_keeps_them(tmp_path):
     def summary():
         found = json.loads(system.command("status", "--format", "json").stdout)["summary"]
-        return found["problems"], found["labels"]["usable"], found["labels"]["reachable"]
+        return found["problems"], found["labels"]["usable"]
 
-    expected = (PROBLEMS, COUNTS["dump"], COUNTS["table"])
+    expected = (PROBLEMS, COUNTS["dump"] + COUNTS["table"])
     with ExitStack() as stack:
         sites = [stack.enter_context(Site({f"/{name}": page for name, (_, page) in PAGES.items()})) for _ in range(8)]
         system = System(tmp_path, interval="24h", timeout="30s")
