@@ -2,7 +2,7 @@ import argparse
 import os
 import platform
 
-from benchmarks import parsing, probing, serving
+from benchmarks import catalogues, formats, notices, parsing, probing, serving, storing
 from benchmarks.tools import SCRATCH
 
 BENCHMARKS = {
@@ -11,9 +11,18 @@ BENCHMARKS = {
     "latency": probing.latency,
     "deep": parsing.deep,
     "memory": parsing.memory,
+    "table": formats.table,
+    "huge-files": formats.memory,
+    "mixed": formats.mixed,
+    "list": catalogues.listing,
+    "scaling": catalogues.scaling,
+    "catalog-service": catalogues.service,
+    "national": catalogues.national,
     "replay": serving.replay,
     "live": serving.live,
     "million": serving.million,
+    "notices": notices.dead_host,
+    "storing": storing.storing,
 }
 
 parser = argparse.ArgumentParser(prog="make bench ARGS=", description="Measure disthealth beside its peers.")
