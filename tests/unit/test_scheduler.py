@@ -196,6 +196,24 @@ def test_a_host_gets_one_download_and_a_finished_one_waits_for_its_cooldown():
     assert (type(first), first.distribution != second.distribution, desk.jobs()) == (ImportJob, True, [])
 
 
+@pytest.mark.parametrize(("per_host", "pace_s"), [(4, None), (1, None), (4, 1.0)])
+def test_a_host_that_always_has_probes_due_gets_downloads_too_and_neither_starves(per_host, pace_s):
+    desk = Desk({"host": 200}, per_host=per_host)
+    done = desk.run(10, lambda job: {"size": 9, "pace_s": pace_s} if isinstance(job, ProbeJob) else {})
+    assert set(map(type, done[-8:])) == {ProbeJob, ImportJob}
+    assert desk.agenda.backlog()["probe"] > 0
+
+
+def test_a_download_that_cannot_start_gives_its_slot_back_to_the_probes():
+    desk = Desk({"host": 3}, per_host=1)
+    (first,) = desk.jobs()
+    desk.answer(first, size=9)
+    (second,) = desk.jobs()
+    desk.log(withdrawn(first.declaration))
+    desk.answer(second, "not-found", status_code=404)
+    assert list(map(type, desk.run(1))) == [ProbeJob, ImportJob]
+
+
 def test_a_429_on_a_download_pauses_its_host_and_then_the_download_is_tried_again():
     desk = Desk({"host": 1})
     desk.answer(*desk.jobs(), size=100)

@@ -21,6 +21,8 @@ _FIRST, _UNKNOWN_SIZE = 0, 16**_SIZE_DIGITS - 1
 # A file larger than this share of the budget waits until the sizes of its host's other files are known.
 _SMALL_SHARE = 0.01
 _LOOK_AGAIN_S = 0.25
+# A reservation lapses unless the next look renews it, so one that is of no use soon gives the probes their slot back.
+_RESERVED_S = 2 * _LOOK_AGAIN_S
 
 log = logging.getLogger("disthealth.scheduler")
 
@@ -33,6 +35,8 @@ class Downloads:
         # A heap for each host that really answers. An entry may be there twice, or no longer be due.
         self._waiting: dict[str, list[str]] = {}
         self._turns = Timetable()
+        # Hosts at which a download that found no room has taken a slot ahead of the probes.
+        self._reservations = Timetable()
         self._downloading: Counter[str] = Counter()
         self._demanded: set[str] = set()
         self._out_of_budget: set[str] = set()
@@ -62,11 +66,11 @@ class Downloads:
         self._downloading -= Counter(running.hosts[-1:])
         for host in running.hosts:
             self._slots.release(host)
-        if running.hosts[-1] in self._waiting:
-            self._turns.set(running.hosts[-1], now)
         plan = self._projection.plans.get(running.distribution)
         if plan and (running.distribution in self._demanded or self._sweep.has_passed(plan.import_due)):
             self._enqueue(plan, now)
+        if (host := running.hosts[-1]) in self._waiting:
+            self._give_turn(host, now)
 
     def give_up_on_lost(self, now: float) -> None:
         for running in self.running.take_lost(now):
@@ -88,12 +92,18 @@ class Downloads:
                 self.start(job.id, record.id, plan.hosts, now)
                 room -= 1
                 yield job
+        while (host := self._reservations.take_due(now)) is not None:
+            self._slots.release(host)
 
     def _enqueue(self, plan: Plan, now: float) -> None:
         host, distribution = plan.hosts[-1], plan.record.id
         rank = _FIRST if distribution in self._demanded else _size_of(plan)
         heapq.heappush(self._waiting.setdefault(host, []), f"{rank:0{_SIZE_DIGITS}x}{distribution}")
-        self._turns.set(host, now)
+        self._give_turn(host, now)
+
+    def _give_turn(self, host: str, now: float) -> None:
+        """Not before its pause is over: a probe then goes first, so a host with a pace gets the two by turns."""
+        self._turns.set(host, max(now, self._slots.paused_until(host)))
 
     def _next_of(self, host: str, now: float) -> Plan | None:
         """Takes the host's smallest file if it may start now, or else gives the host a later turn."""
@@ -131,7 +141,19 @@ class Downloads:
             self._out_of_budget.discard(name)
             if _size_of(plan) > _SMALL_SHARE * budget and hosts[plan.host].never_probed:
                 return now + _LOOK_AGAIN_S
-        return None if all(map(self._slots.has_room, plan.hosts)) else now + _LOOK_AGAIN_S
+        return None if self._finds_room(plan.hosts, now) else now + _LOOK_AGAIN_S
+
+    def _finds_room(self, hosts: tuple[str, ...], now: float) -> bool:
+        """If not, it reserves the next slot to come free, which a probe would otherwise take every time."""
+        for host in hosts:
+            if self._reservations.cancel(host):
+                self._slots.release(host)
+        if all(map(self._slots.has_room, hosts)):
+            return True
+        for host in hosts:
+            self._slots.occupy(host)
+            self._reservations.set(host, now + _RESERVED_S)
+        return False
 
     def _note_out_of_budget(self, host: str) -> None:
         if host not in self._out_of_budget:

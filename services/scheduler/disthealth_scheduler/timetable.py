@@ -17,6 +17,10 @@ class Timetable:
             if len(self._heap) > 2 * len(self._due) + 1000:
                 self._heap = sorted((time, key) for key, time in self._due.items())
 
+    def cancel(self, host: str) -> bool:
+        """True if it had a turn."""
+        return self._due.pop(host, None) is not None
+
     def take_due(self, now: float) -> str | None:
         while self._heap and self._heap[0][0] <= now:
             due, host = heapq.heappop(self._heap)
