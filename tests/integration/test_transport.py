@@ -42,6 +42,11 @@ async def fetched(url, **settings):
         (OK + b"X Frame: a\r\n\xc3\xa9: b\r\nno colon\r\n: c\r\nContent-Length : 5\r\n\r\nhello", b"hello"),
         (b"HTTP/1.0 200 OK\nA: b\n c\n\nhello", b"hello"),
         (b"HTTP/1.1 103 Early Hints\r\nLink: </a>\r\n\r\n" + OK + b"Content-Length: 5,5\r\n\r\nhello", b"hello"),
+        (OK + b"Content-Length: 5\r\nContent-Length: 05\r\n\r\nhello", b"hello"),
+        (OK + b"Content-Length: 5\r\n\r\nhello<!-- made in 3 ms -->", b"hello"),
+        (OK + b"Transfer-Encoding: chunked\r\n\r\n" + CHUNKS + b"0\r\n\r\n", b"hello"),
+        (OK + b"A: b\rc\r\r\nContent-Length: 5\r\n\r\nhello", b"hello"),
+        (b"HTTP/2  200\r\nContent-Length: 5\r\n\r\nhello", b"hello"),
         (OK + b"Content-Length: 5\r\nContent-Length: 4\r\n\r\nhello", "network-error"),
         (OK + b"Content-Length: 9, 9\r\n\r\nhello", "network-error"),
         (b"SSH-2.0-OpenSSH\r\n", "network-error"),
@@ -77,6 +82,12 @@ def test_a_reset_breaks_a_body_that_has_no_length(site, new_loop, pause_s, lengt
     site.pages["/"] = lambda _: Page(wire=wire(), reset=True)
     with asyncio.Runner(loop_factory=new_loop) as runner:
         assert runner.run(after_the_reset()) == wanted
+
+
+async def test_a_malformed_chunk_is_named_and_is_no_timeout(site):
+    site.pages["*"] = Page(wire=[OK + b"Transfer-Encoding: chunked\r\n\r\n5\r\nhello\r\nFatal error\r\n"])
+    (status,) = await checked(url=f"{site.url}/a.nt")
+    assert (gist(status), "is not valid HTTP" in status.message) == ("network-error", True)
 
 
 async def test_a_dropped_request_is_made_three_times_and_aiohttp_adds_none(site):

@@ -1,8 +1,9 @@
 """Where aiohttp and curl disagree on where a body ends, we side with curl.
 
-aiohttp refuses an answer that gives its length twice, as a list or beside chunks, or that has a malformed
-header name, and it takes a TCP reset for the end of a body that has no length. It has no public hook for
-either, so this module extends its private protocol class. Its version is pinned, and tests hold each case.
+aiohttp refuses an answer that gives its length twice, as a list or beside chunks, that has an untidy status
+line or header, or that is followed by stray bytes. And it takes a TCP reset for the end of a body that has no
+length. It has no public hook for any of these, so this module extends its private protocol class. Its version
+is pinned, and tests hold each case.
 """
 
 import asyncio
@@ -20,9 +21,11 @@ from aiohttp.client_proto import ResponseHandler
 _MAX_HEAD_BYTES = 1024 * 1024
 _END_OF_HEAD = re.compile(rb"\n\r?\n")
 _INTERIM = re.compile(rb"HTTP/\S+ +1(?!01)\d\d")
+_TIDY_STATUS = re.compile(rb"HTTP/1\.[01] \d")
+_STATUS = re.compile(rb"HTTP/(?:(1\.0)|[\d.]+)[ \t]+")
 _NAME = rb"[0-9a-z!#$%&'*+.^_`|~-]+"
 _HEADER = re.compile(rb"(%b)[ \t]*:(.*)" % _NAME, re.IGNORECASE | re.DOTALL)
-_ODD_LINE = re.compile(rb"\n(?!%b:|\r?\n|\Z)" % _NAME)
+_ODD_LINE = re.compile(rb"\n(?!%b:[^\r\n]*\r?\n|\r?\n|\Z)" % _NAME)
 _FRAMING = re.compile(rb"\n(?:content-length|transfer-encoding):[ \t]*(?:(\d+|chunked)\r?(?=\n))?")
 _FOLD = re.compile(rb"\r?\n[ \t]+")
 
@@ -31,12 +34,13 @@ def mended(head: bytes) -> tuple[bytes, bool]:
     """A response's status line and headers as a strict parser takes them, and whether they say where the body ends."""
     lowered = head.lower()
     framing = _FRAMING.findall(lowered)
-    if len(framing) <= 1 and all(framing) and not _ODD_LINE.search(lowered):
+    if len(framing) <= 1 and all(framing) and _TIDY_STATUS.match(head) and not _ODD_LINE.search(lowered):
         return head, bool(framing)
-    status_line, *lines = _FOLD.sub(b" ", head).split(b"\n")
+    status_line, *lines = _FOLD.sub(b" ", head).replace(b"\r", b"").split(b"\n")
+    status_line = _STATUS.sub(lambda found: b"HTTP/%b " % (found[1] or b"1.1"), status_line, count=1)
     kept: list[bytes] = []
     values: dict[bytes, list[bytes]] = {b"content-length": [], b"transfer-encoding": []}
-    for header in filter(None, (_HEADER.fullmatch(line.rstrip(b"\r")) for line in lines)):
+    for header in filter(None, map(_HEADER.fullmatch, lines)):
         if (name := header[1].lower()) in values:
             values[name] += [value.strip().lower() for value in header[2].split(b",")]
         else:
@@ -45,8 +49,9 @@ def mended(head: bytes) -> tuple[bytes, bool]:
         framing = [b"Transfer-Encoding: chunked"]
     else:
         # Lengths that differ stay, and are refused: nobody can tell which is right.
-        framing = [b"Content-Length: " + length for length in dict.fromkeys(values[b"content-length"])]
-    return b"\r\n".join([status_line.rstrip(b"\r"), *kept, *framing, b"", b""]), bool(framing)
+        lengths = {length.lstrip(b"0"): length for length in values[b"content-length"]}
+        framing = [b"Content-Length: " + length for length in lengths.values()]
+    return b"\r\n".join([status_line, *kept, *framing, b"", b""]), bool(framing)
 
 
 class LenientConnector(aiohttp.TCPConnector):
@@ -67,11 +72,11 @@ class _LenientHandler(ResponseHandler):
 
     def data_received(self, data: bytes) -> None:
         if self._head is not None and data:
-            data = self._with_mended_head(self._head + data)
+            data = self._after_head(self._head + data)
         super().data_received(data)
 
-    def _with_mended_head(self, data: bytes) -> bytes:
-        """What aiohttp may have now: nothing, until the head is complete."""
+    def _after_head(self, data: bytes) -> bytes:
+        """Gives aiohttp the mended head once it is complete, and returns what follows it."""
         self._head, start = None, 0
         while b"HTTP/".startswith(data[start : start + 5]):
             if (end := _END_OF_HEAD.search(data, start)) is None:
@@ -82,10 +87,18 @@ class _LenientHandler(ResponseHandler):
             if not _INTERIM.match(data, start):
                 head, is_framed = mended(data[start : end.end()])
                 self._ends_with_connection = not is_framed
-                return head + data[end.end() :]
+                # By itself, or stray bytes after the body would make aiohttp drop the whole answer.
+                super().data_received(head)
+                return data[end.end() :]
             # Nobody here reads a 100 or a 103, and the real head follows it.
             start = end.end()
         return data[start:]
+
+    def set_exception(self, exc: Any, *args: Any, **kwargs: Any) -> None:
+        # After a malformed chunk, aiohttp would leave the body's reader waiting until its timeout.
+        if isinstance(exc, aiohttp.http.HttpProcessingError) and self._payload and not self._payload.is_eof():
+            self._payload.set_exception(exc)
+        super().set_exception(exc, *args, **kwargs)
 
     def eof_received(self) -> None:
         # uvloop reports a reset that arrives together with the last bytes as a clean end.
