@@ -58,6 +58,16 @@ async def test_a_pause_holds_for_the_host_that_asked_for_it(site, status):
     assert (outcomes, len(site.asked)) == ([first, "rate-limited", "ok"], 1)
 
 
+@pytest.mark.parametrize(
+    ("page", "then"), [(b"Slow down.", "rate-limited"), (b"<title>Just a moment...</title>", "ok")]
+)
+async def test_a_429_without_retry_after_pauses_its_host_unless_it_is_a_challenge(site, page, then):
+    site.pages |= {"/first": Page(page, "text/html", 429), "*": GOOD}
+    async with Web(settings()) as web:
+        await outcome(web, f"{site.url}/first")
+        assert await outcome(web, site.url) == then
+
+
 async def test_a_host_that_answers_head_with_503_is_seen_to_fail_and_is_not_asked_again(site):
     site.pages["*"] = Page(status=503, headers={"Retry-After": "600"})
     (status,) = await checked(url=f"{site.url}/a", media_type="text/html")

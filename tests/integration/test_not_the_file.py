@@ -32,6 +32,8 @@ async def observed(url, **declared):
         *((Page(WALL, "text/html", status), "unchecked bot-wall") for status in (200, 403, 503)),
         (Page(WALL, "text/html", 503, {"Retry-After": "600"}), "unchecked bot-wall"),
         (Page(status=429, headers={"cf-mitigated": "challenge"}), "unchecked bot-wall"),
+        (Page(status=429, headers={"x-vercel-mitigated": "challenge"}), "unchecked bot-wall"),
+        (redirect("/", **{"cf-mitigated": "challenge"}), "unchecked bot-wall"),
         (Page(gzip.compress(WALL), "text/html", headers={"Content-Encoding": "gzip"}), "unchecked bot-wall"),
         (Page(status=202, headers={"x-amzn-waf-action": "challenge"}), "unchecked bot-wall"),
         (Page(b"Forbidden", "text/html", 403, {"Server": "cloudflare"}), "auth-required"),

@@ -67,6 +67,12 @@ async def test_headers_go_to_their_origin_alone_and_are_never_shown(site, under,
     assert (list(map(gist, statuses)), "hunter2" in repr(statuses)) == (["usable", "auth-required"], False)
 
 
+async def test_headers_follow_a_redirect_within_their_origin_and_go_to_no_other_url(site, under):
+    site.pages |= {"/keyed/a": redirect("/store"), "*": GOOD}
+    await under({"/keyed/*": 'headers = { X-Key = "hunter2" }'}, "/keyed/a", "/open")
+    assert {asked.path for asked in site.asked if asked.headers["X-Key"]} == {"/keyed/a", "/store"}
+
+
 async def test_a_stranger_cannot_make_us_use_the_operators_key(site, tmp_path):
     (tmp_path / "p.toml").write_text('[[rule]]\nurls = "*"\nheaders = { X-Key = "hunter2" }')
     async with Web(WebSettings(allow_private=True, policy=tmp_path / "p.toml", sends_policy_headers=False)) as web:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -49,10 +49,7 @@ class Policy:
         self.rules = tuple(rules)
 
     def terms(self, url: str, *, from_other_origin: bool = False) -> Terms:
-        """Every rule that matches applies, and the later wins.
-
-        After a redirect from another origin, only a rule that names this origin gives its headers.
-        """
+        """Every rule that matches applies, and the later wins."""
         if not self.rules:
             return NO_TERMS
         origin, path = split_origin(url)
@@ -68,6 +65,15 @@ class Policy:
                 if glob.names_its_origin or not from_other_origin:
                     headers |= rule.headers
         return Terms(**fields, headers=tuple(headers.items())) if fields or headers else NO_TERMS
+
+    def terms_after_redirect(self, first_url: str, url: str) -> Terms:
+        """Headers follow a redirect within their origin. Another origin gets only those of a rule that names it."""
+        if not self.rules:
+            return NO_TERMS
+        if split_origin(first_url)[0] != split_origin(url)[0]:
+            return self.terms(url, from_other_origin=True)
+        terms = self.terms(url)
+        return replace(terms, headers=tuple(dict(self.terms(first_url).headers + terms.headers).items()))
 
 
 def file_in(folder: Path, name: str) -> Path | None:

@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Literal, TypeVar
 from yarl import URL
 
 from disthealth_core.http.answer import Answer
-from disthealth_core.http.credentials import Credentials, origin_of
+from disthealth_core.http.credentials import Credentials
 from disthealth_core.http.failures import RequestFailedError, not_checked, retry_after_s, skipped, timed_out
 from disthealth_core.http.policy import Terms
 from disthealth_core.http.requestable import redirected, requestable
 from disthealth_core.http.trail import Step, Trail
 from disthealth_core.http.transport import Response
+from disthealth_core.http.walls import wall_in_headers
 from disthealth_core.messages.observations import ROBOTS
 from disthealth_core.urls import host_of
 
@@ -113,10 +114,13 @@ class Visit:
                 response = await self._send(request, spelt, terms)
                 try:
                     self._heed(request, response, host, pace_s)
-                    if response.status not in _REDIRECTS:
+                    if response.status not in _REDIRECTS or wall_in_headers(response.headers):
                         answer = Answer(response, spelt, web.deadlines, request.deadline)
                         try:
                             await answer.screen()
+                            # Only now, since a bot wall's challenge may have this status and asks for no pause.
+                            if response.status == 429:
+                                web.hosts.pause(host, retry_after_s(response.headers))
                             return await use(answer)
                         finally:
                             trail.start = answer.start
@@ -131,8 +135,8 @@ class Visit:
 
     async def _rules_for(self, url: URL, spelt: str) -> tuple[Terms, float]:
         """The policy's terms and the host's pace. Raises RequestFailedError for a URL that we must leave alone."""
-        is_elsewhere = url is not self.url and origin_of(url) != origin_of(self.url)
-        terms = self._web.policy.current().terms(spelt, from_other_origin=is_elsewhere)
+        policy = self._web.policy.current()
+        terms = policy.terms(spelt) if url is self.url else policy.terms_after_redirect(str(self.url), spelt)
         pace_s, what = terms.pace_s, "it" if url is self.url else "the URL that it redirects to"
         if terms.skip and self._purpose == "distribution":
             raise skipped(what)
@@ -174,9 +178,7 @@ class Visit:
     def _heed(self, request: _Request, response: Response, host: str, pace_s: float) -> None:
         # Counted from the answer too, since the server sees a request later than we send it.
         self._web.hosts.keep_pace(host, pace_s)
-        if response.status == 429:
-            self._web.hosts.pause(host, retry_after_s(response.headers))
-        elif response.status == 503 and (wait_s := retry_after_s(response.headers)) is not None:
+        if response.status in (429, 503) and (wait_s := retry_after_s(response.headers)) is not None:
             # Only the GET that follows can tell an outage from a bot wall's page. And a pause for robots.txt
             # would keep every probe from seeing that the host is down.
             may_be_wall = request.method == "HEAD" and "html" in response.headers.get("content-type", "")

@@ -12,7 +12,7 @@ WALL_BYTES = 64 * 1024
 _MARKS = {
     "Cloudflare": rb"cf_chl_opt|/cdn-cgi/challenge-platform/(?:h/\w+/)?orchestrate|cf-browser-verification"
     rb"|<title>\s*just a moment(?:\.\.\.|\xe2\x80\xa6)\s*</title>",
-    "Anubis": rb"anubis_challenge|/\.within\.website/x/cmd/anubis/|<title>making sure you(?:'|&#39;)re not a bot",
+    "Anubis": rb"anubis_challenge|/\.within\.website/x/cmd/anubis/|<title>making sure you.{1,8}re not a bot",
     "AWS WAF": rb"gokuprops|awswafintegration\.(?:checkforcerefresh|savereferrer)",
     "Imperva": rb"incapsula incident id|<iframe[^<>]{0,200}_incapsula_resource|<title>\s*pardon our interruption",
     "DataDome": rb"\.captcha-delivery\.com",
@@ -30,6 +30,8 @@ def wall_in_headers(headers: Mapping[str, str]) -> str | None:
         return "Cloudflare"
     if headers.get("x-amzn-waf-action", "").lower() in ("challenge", "captcha"):
         return "AWS WAF"
+    if headers.get("x-vercel-mitigated", "").lower() == "challenge":
+        return "Vercel"
     return "DataDome" if "x-dd-b" in headers else None
 
 
