@@ -10,8 +10,10 @@ from pathlib import Path
 
 from benchmarks.corpus import FILES, HOSTS, TYPES
 from benchmarks.tools import from_debian
+from disthealth_core.formats import guessed_format
 from tests.support.waiting import eventually, free_port
 
+_EXTENSIONS = (*TYPES, "csv", "json", "geojson", "xml", "xlsx", "pdf")
 _CONFIGURATION = """
 load_module {echo};
 {user}
@@ -22,7 +24,7 @@ http {{
     access_log off;
     sendfile on;
     {temporary}
-    types {{ {types} application/gzip gz; }}
+    types {{ {types} application/gzip gz; application/zip zip; }}
     server {{
         {listen}
         location = /robots.txt {{ return 404; }}
@@ -42,7 +44,7 @@ def serving() -> Iterator[int]:
         temporary=" ".join(
             f"{kind}_temp_path {kind};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
         ),
-        types=" ".join(f"{media_type} {extension};" for extension, media_type in TYPES.items()),
+        types=" ".join(f"{guessed_format(f'file.{extension}')} {extension};" for extension in _EXTENSIONS),
         listen=" ".join(f"listen 127.0.0.{host + 1}:{port};" for host in range(HOSTS)),
         files=FILES,
     )

@@ -24,6 +24,9 @@ KML = b"<kml><Document><Placemark/><Placemark/></Document></kml>"
 OWL_XML = (
     b'<Ontology xmlns="http://www.w3.org/2002/07/owl#" ontologyIRI="urn:o"><Prefix name="a" IRI="urn:a"/></Ontology>'
 )
+# The first flag of a member says that it is encrypted.
+LOCKED_ZIP = zipped({"a.csv": table(9)}).replace(b"PK\3\4\x14\0\0", b"PK\3\4\x14\0\1")
+MOVIE = b"\0\0\0\x10ftypisom\0\0\0\0" + b"\0\0\0\x64mdat".ljust(100, b"\1")
 SOUND = {
     "csv": table(40),
     "json": b'[\n {"ship": "Zo\xc3\xab", "tons": [1.5e3, null]},\n {"ship": "Aurora"}\n]',
@@ -85,6 +88,21 @@ def short(value):
         ("csv", "Ships\n\nship,tons\n", "empty"),
         ("csv", "\ufeff\r\n", "empty"),
         ("csv", "ship,tons\nZoë,9\n".encode("utf-16-le"), "not-judged"),
+        ("csv", "# Ships, by port\n# 2026\n" + table(2).decode(), "valid 2"),
+        ("csv", "#,ship\n1,Aurora\n", "valid 1"),
+        ("csv", table(2) + bytes(200), "valid 2"),
+        ("csv", "@base,@prefix\n1,2\n", "valid 1"),
+        ("csv", LOCKED_ZIP, "not-judged"),
+        ("zip", LOCKED_ZIP, "not-judged"),
+        ("jsonl", '{"a": 1}\r{"a": 2}\r', "valid 2"),
+        ("json", '["\\ude00"]', "not-judged"),
+        ("json", '{"title": "Gone", "status": "locked"}', "valid"),
+        ("xml", '<!DOCTYPE a [<!ENTITY b SYSTEM "absent.xml">]><a>&b;</a>', "valid"),
+        ("gif", picture("GIF"), "valid"),
+        ("bmp", picture("BMP", 23), "valid"),
+        ("jp2", picture("JPEG2000"), "valid"),
+        ("mp4", MOVIE, "valid"),
+        ("mp4", MOVIE + b"a maker's note", "valid"),
         ("tsv", "ship\tnote\nAurora\ta, b, c\n", "valid 1"),
         ("json", "[1e999, 123456789012345678901234567890]", "valid 2"),
         ("json", '{"rows": []}', "valid"),
@@ -162,6 +180,18 @@ def test_untidy_is_valid_and_a_gap_is_no_verdict(name, raw, wanted):
         ("json", '{"success": false, "error": {"message": "Not found", "__type": "X"}, "help": "h"}', "Not found"),
         ("json", '{"message": "Forbidden"}', "It says: Forbidden"),
         ("json", '{"status": 503, "title": "Busy", "data": null}', "503: Busy"),
+        ("json", '{"detail": "Not found."}', "It says: Not found"),
+        ("json", '{"code": "NotFound", "description": "No such ship"}', "NotFound: No such ship"),
+        ("json", '{"odata.error": {"code": "", "message": {"lang": "en", "value": "No ship"}}}', "It says: No ship"),
+        ("json", '{"a": [1,\r\n2,\r3', "on line 3"),
+        ("jsonld", '{"error": "Token needed"}', "It says: Token needed"),
+        ("ttl", STORE_ERROR, "It says: AccessDenied: Access Denied"),
+        ("csv", SMALL, "is Turtle, and not CSV"),
+        ("pdf", "No such ship", "not PDF, for it lacks that format's signature. It reads: No such ship"),
+        ("mp4", MOVIE[:-1], "promises 116 bytes, and it has 115"),
+        ("gif", picture("GIF")[:-9], "cut short"),
+        ("bmp", picture("BMP")[:-9], "cut short"),
+        ("jp2", picture("JPEG2000")[:-9], "cut short"),
         ("json", table(3), "is CSV, and not JSON"),
         ("geojson", '{"features": [{"attributes": {}}]}', "has no type"),
         ("geojson", '{"type": "FeatureCollection"}', 'has no "features"'),

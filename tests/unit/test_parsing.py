@@ -190,7 +190,7 @@ def test_a_url_that_is_no_iri_does_not_spoil_relative_iris():
         (XML, about_ship('<t:n rdf:parseType="Literal" rdf:resource="urn:a"/>'), "can have no rdf:resource"),
         (XML, about_ship('<t:n t:m="1"\n rdf:parseType="Literal"></t:n>'), "can have no rdf:resource"),
         (XML, document(XML, 1) * 2, "line 4"),
-        (XML, "<error><code>NoSuchKey</code></error>", "line 1"),
+        (XML, "<error><code>NoSuchKey</code></error>", "It says: NoSuchKey"),
         (XML, '<html xmlns="http://www.w3.org/1999/xhtml"><head/></html>', "web page"),
         (JSONLD, '{"urn:p": 1,\n}', "line 2"),
         (JSONLD, '{"urn:p": NaN}', "NaN"),
@@ -218,7 +218,7 @@ def test_an_error_is_named_with_its_place(syntax, text, says):
         (TRIG, "<urn:g> { }"),
         (XML, rdfxml("")),
         (JSONLD, "[]"),
-        (JSONLD, '{"error": "not mapped to any IRI"}'),
+        (JSONLD, '{"ship": "not mapped to any IRI"}'),
         (NT, zipped({})),
     ],
 )

@@ -21,7 +21,7 @@ _FAILING_ROOT = re.compile(
     re.DOTALL,
 )
 # Names without case or punctuation. An error holds these and nothing else.
-_FAILURE_NAMES = {"error", "errors", "errormessage", "errormsg", "errordescription", "exception", "fault"}
+_FAILURE_NAMES = {"error", "errors", "odataerror", "errormessage", "errormsg", "errordescription", "exception", "fault"}
 _WORDING_NAMES = {"message", "messages", "msg", "description", "detail", "details", "title", "reason", "text"}
 _STATUS_NAMES = {"code", "status", "statuscode", "httpstatus", "errorcode"}
 _ERROR_NAMES = {
@@ -35,21 +35,28 @@ _ERROR_NAMES = {
         "source locator domain",
     ),
 }
-_FAILURE_PHRASES = {status.phrase.lower() for status in HTTPStatus if status >= 400}
+_FAILURE_PHRASES = {status.name.replace("_", "").lower() for status in HTTPStatus if status >= 400} | {
+    "accessdenied",
+    "missingauthenticationtoken",
+}
 
 
 def refuse_error_document(start: bytes, wanted: str) -> None:
     """Raises InvalidError, with the server's own words."""
     text = text_start(start)
-    if text.startswith(b"{") and (words := _json_error(text)):
-        raise InvalidError(f"this is an error in JSON, in place of the data. It says: {_quoted(words)}")
-    if not text.startswith(b"<"):
-        return
     is_xml = formats.XML in (wanted, formats.BASES.get(wanted)) or wanted.endswith("+xml")
     if is_web_page(text) or (not is_xml and _FRAGMENT.match(text)):
         title = _TITLE.search(text)
         said = (title[1] if title else re.sub(rb"<[^>]*+>?", b" ", text)).decode(errors="replace")
         raise InvalidError("this is a web page (HTML)" + (f". It says: {_quoted(said)}" if said.strip() else ""))
+    refuse_error_message(text)
+
+
+def refuse_error_message(start: bytes) -> None:
+    """As `refuse_error_document`, for errors in JSON and XML only."""
+    text = text_start(start)
+    if text.startswith(b"{") and (words := _json_error(text)):
+        raise InvalidError(f"this is an error in JSON, in place of the data. It says: {_quoted(words)}")
     if words := _xml_error(text):
         raise InvalidError(f"this is an error in XML, in place of the data. It says: {_quoted(words)}")
 
@@ -79,7 +86,7 @@ def _xml_error(text: bytes) -> str | None:
 
 def _json_error(text: bytes) -> str | None:
     # A first look, since most objects are data and many are not whole in the start.
-    if not re.search(rb'(?i)"(?:error|exception|fault|message|status|success|code)', text):
+    if not re.search(rb'(?i)"(?:error|odata.error|exception|fault|message|detail|status|success|code)', text):
         return None
     try:
         filled = {_plain(key): value for key, value in json.loads(text).items() if value not in (None, "", [], {})}
@@ -95,9 +102,11 @@ def _tells_of_failure(name: str, value: object) -> bool:
         if isinstance(value, list):
             return all(isinstance(one, str) or _is_error_entry(one) for one in value)
         return value is True or _is_failing_status(value) or isinstance(value, str) or _is_error_object(value)
+    if name in ("code", "errorcode", "message", "detail") and _plain(str(value)) in _FAILURE_PHRASES:
+        return True
     if name in _STATUS_NAMES:
         return _is_failing_status(value) or str(value).lower() in ("error", "fail", "failed", "failure")
-    return value is False if name in ("success", "ok") else name == "message" and str(value).lower() in _FAILURE_PHRASES
+    return name in ("success", "ok") and value is False
 
 
 def _is_failing_status(value: object) -> bool:
@@ -117,7 +126,7 @@ def _is_error_entry(value: object) -> bool:
 def _wording(value: object) -> Iterator[str]:
     if isinstance(value, dict):
         for name, inner in value.items():
-            if _plain(name) in _FAILURE_NAMES | _WORDING_NAMES | _STATUS_NAMES:
+            if _plain(name) in _FAILURE_NAMES | _WORDING_NAMES | _STATUS_NAMES | {"value"}:
                 yield from _wording(inner)
     elif isinstance(value, list):
         for inner in value:

@@ -41,8 +41,10 @@ def read(document: Document, reading: Reading) -> None:
         chunk = b""
         parser.close()
         outline.take(events)
-    except (ijson.JSONError, UnicodeDecodeError) as error:
+    except ijson.JSONError as error:
         raise _in_our_words(error, chunk, lines) from None
+    except UnicodeDecodeError:
+        raise NotJudgedError("It has a \\u escape for half of a character, which the parser does not take.") from None
     except (ValueError, ArithmeticError):
         raise NotJudgedError("It has a number with more digits than the parser takes.") from None
     finally:
@@ -136,11 +138,12 @@ class _Outline:
 class _Lines:
     def __init__(self) -> None:
         self.ended = self.filled = 0
-        self._is_open = False
+        self._is_open = self._ends_in_cr = False
 
     def take(self, chunk: bytes) -> None:
-        parts = list(map(bool, map(bytes.strip, chunk.split(b"\n"))))
-        self.ended += len(parts) - 1
+        parts = list(map(bool, map(bytes.strip, chunk.replace(b"\r", b"\n").split(b"\n"))))
+        self.ended += count_lines(chunk) - (self._ends_in_cr and chunk.startswith(b"\n"))
+        self._ends_in_cr = chunk.endswith(b"\r")
         self.filled += sum(parts) - (self._is_open and parts[0])
         self._is_open = parts[-1] or (self._is_open and len(parts) == 1)
 
@@ -148,8 +151,6 @@ class _Lines:
 def _in_our_words(error: Exception, chunk: bytes, before: _Lines) -> InvalidError:
     if not chunk:
         return _cut_short(before)
-    if isinstance(error, UnicodeDecodeError):
-        return InvalidError("the JSON has a string with a broken \\u escape")
     said = error.args[0] if isinstance(error.args[0], bytes) else str(error.args[0]).encode()
     first, _, rest = said.partition(b"\n")
     reason, quoted = first.decode(errors="replace").rpartition("error: ")[2], rest.partition(b"\n")[0]

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 from disthealth.verdicts import RDF_TYPES
 from disthealth_core import formats
 from disthealth_core.content.archives import Document, Unpacker
-from disthealth_core.content.chunks import Chunks, drain, peek
+from disthealth_core.content.chunks import Chunks, drain, excerpt_of, peek
 from disthealth_core.content.ends import checked_at_end
-from disthealth_core.content.error_documents import refuse_error_document
+from disthealth_core.content.error_documents import refuse_error_document, refuse_error_message
 from disthealth_core.content.findings import CutError, EmptyError, InvalidError, NotJudgedError, Parsed
 from disthealth_core.content.members import FormatChoice
 from disthealth_core.content.rdf.reader import RDF, syntax_shown_by
@@ -139,9 +139,13 @@ class Judgement:
         assert reader.read
         try:
             reader.read(document, self._reading)
-        except InvalidError:
-            if not self._is_archive_fault and (found := _foreign_format(start, document.syntax, reader)):
-                raise _another_format(found, document) from None
+        except (InvalidError, EmptyError) as error:
+            if self._is_archive_fault:
+                raise
+            # RDF is asked only now, since its own terms may have the names that an error has.
+            refuse_error_message(start)
+            if isinstance(error, InvalidError) and (found := _foreign_format(start, document.syntax, reader)):
+                raise _another_format(found, document, start) from None
             raise
 
     def _read_binary(self, document: Document, reader: Reader, start: bytes) -> None:
@@ -150,7 +154,7 @@ class Judgement:
             if len(start) < START_BYTES:
                 # A download that stalled after a few bytes has not shown its signature yet.
                 drain(document.chunks)
-            raise _another_format(suggested_by(start), document)
+            raise _another_format(suggested_by(start), document, start)
         if document.name is None and self._expected.certainty != "guessed":
             self._warn_of_other_format(document)
         self._is_inside_container = True
@@ -227,8 +231,9 @@ def _foreign_format(start: bytes, syntax: str, reader: Reader) -> str | None:
     return found if other and other.read is not reader.read and syntax not in formats.MAP_SERVICES else None
 
 
-def _another_format(found: str | None, document: Document) -> InvalidError:
+def _another_format(found: str | None, document: Document, start: bytes) -> InvalidError:
     wanted = name_of(document.syntax)
     if found is None:
-        return InvalidError(f"the file does not start as one in the format {wanted} does")
+        words = None if is_binary(start) or b"\0" in start else excerpt_of(text_start(start).decode(errors="replace"))
+        return InvalidError(f"the file is not {wanted}, for it lacks that format's signature", excerpt=words)
     return InvalidError(f"the format of the file is {name_of(found)}, and not {wanted}")

@@ -3,6 +3,7 @@
 None of them has a deep parse, so none is downloaded.
 """
 
+import re
 import struct
 from collections.abc import Callable
 from contextlib import suppress
@@ -20,6 +21,9 @@ _HDF4_PATTERN = rb"\x0e\x03\x13\x01"
 # Width, height, bits a sample, and the offsets and sizes of strips and then of tiles.
 _TIFF_TAGS = (256, 257, 258, 273, 279, 324, 325)
 _TIFF_INTEGERS = {3: "H", 4: "I", 16: "Q"}
+_BOX = re.compile(
+    rb"(?P<size>.{4})(?:ftyp|moov|moof|mdat|wide|free|skip|uuid|jP  |jp2[hci]|xml )(?P<long_size>.{0,8})", re.DOTALL
+)
 # What a program writes for a size that it does not know yet, because it is streaming.
 _UNKNOWN_RIFF_SIZE = 0x7FFF_0000
 
@@ -75,12 +79,35 @@ def _las_size(start: bytes) -> int:
     return int(points_at + (0 if is_compressed else point_size * points))
 
 
-def _ending_in(mark: bytes, name: str) -> Callable[[bytes], None]:
-    def check_end(end: bytes) -> None:
-        if not end.rstrip(b"\0\r\n ").endswith(mark):
-            raise InvalidError(f"the {name} file is cut short: it lacks its end mark")
+def _bmp_size(start: bytes) -> int:
+    """Writers get the header's own size wrong, so it is worked out from the picture, if that is not compressed."""
+    if len(start) < 34:
+        return 0
+    pixels_at, header_size, width, height, bits, compression = struct.unpack_from("<IIii2xHI", start, 10)
+    return 0 if header_size < 40 or compression else int(pixels_at + width * bits // 8 * abs(height))
 
-    return check_end
+
+def _boxes_size(start: bytes) -> int:
+    """MP4 and JPEG 2000 are a row of boxes that each state their size. Up to the end of the last that starts here."""
+    end = 0
+    while box := _BOX.match(start, end):
+        size = int.from_bytes(box["size"])
+        size = int.from_bytes(box["long_size"]) if size == 1 else size
+        if size < 8:  # the box runs to the end of the file
+            break
+        end += size
+    return end
+
+
+def _check_arrow_end(end: bytes) -> None:
+    if not end.rstrip(b"\0\r\n ").endswith(b"ARROW1"):
+        raise InvalidError("the Arrow file is cut short: it lacks its end mark")
+
+
+def _check_gif_end(end: bytes) -> None:
+    # Viewers ignore a note after the mark. Further back, these two bytes would turn up by chance.
+    if b"\0;" not in end.rstrip(b"\0")[-1024:]:
+        raise InvalidError("the GIF image is cut short: it lacks its end mark")
 
 
 def _known_by(
@@ -94,7 +121,7 @@ def _known_by(
 
 _COMPOUND = _known_by(compound.SIGNATURE + rb"|\{\\rtf|\xdb\xa5", compound.stated_size, is_telling=False)
 _LAS = _known_by(rb"LASF.{20}\x01", _las_size)
-_MEDIA_BOX = rb".{4}(?:ftyp|moov|mdat|wide|free|skip)"
+_MOVIE = _known_by(rb".{4}(?:ftyp|moov|mdat|wide|free|skip)", _boxes_size, is_telling=False)
 READERS = {
     formats.TIFF: _known_by(rb"II[*+]\0|MM\0[*+]", _tiff_size),
     formats.HDF: _known_by(_HDF5_PATTERN + b"|" + _HDF4_PATTERN, _hdf5_size),
@@ -105,19 +132,17 @@ READERS = {
     "application/vnd.rar": _known_by(rb"Rar!\x1a\x07"),
     "application/vnd.las": _LAS,
     "application/vnd.laszip": _LAS,
-    "application/vnd.apache.arrow.file": Reader(
-        signature=starting_with(rb"ARROW1\0\0"), check_end=_ending_in(b"ARROW1", "Arrow")
-    ),
+    "application/vnd.apache.arrow.file": Reader(signature=starting_with(rb"ARROW1\0\0"), check_end=_check_arrow_end),
     "application/x-msaccess": _known_by(rb"\0\x01\0\0Standard (?:Jet|ACE) DB"),
     "application/msword": _COMPOUND,
     "application/vnd.ms-powerpoint": _COMPOUND,
     "application/rtf": _known_by(rb"\{\\rtf"),
-    "image/gif": _known_by(rb"GIF8[79]a"),
+    "image/gif": Reader(signature=starting_with(rb"GIF8[79]a"), check_end=_check_gif_end),
     "image/webp": _known_by(rb"RIFF.{4}WEBP", _riff_size),
-    "image/bmp": _known_by(rb"BM.{12}[\x0c-\x7c]\0\0\0"),
-    "image/jp2": _known_by(rb"\0\0\0\x0cjP  \r\n\x87\n|\xff\x4f\xff\x51"),
+    "image/bmp": _known_by(rb"BM.{12}[\x0c-\x7c]\0\0\0", _bmp_size),
+    "image/jp2": _known_by(rb"\0\0\0\x0cjP  \r\n\x87\n|\xff\x4f\xff\x51", _boxes_size),
     "image/vnd.dwg": _known_by(rb"AC10\d\d\0"),
     "audio/mpeg": _known_by(rb"ID3|\0*\xff[\xe0-\xff]|RIFF", is_telling=False),
-    "video/mp4": _known_by(_MEDIA_BOX, is_telling=False),
-    "video/quicktime": _known_by(_MEDIA_BOX, is_telling=False),
+    "video/mp4": _MOVIE,
+    "video/quicktime": _MOVIE,
 }

@@ -11,6 +11,7 @@ from disthealth_core.content import json, xml
 from disthealth_core.content.archives import Document
 from disthealth_core.content.chunks import excerpt_of, peek
 from disthealth_core.content.findings import EmptyError, InvalidError, NotJudgedError
+from disthealth_core.content.rdf.reader import is_plainly_rdf
 from disthealth_core.content.reader import Reader, Reading, text_of
 from disthealth_core.content.signatures import START_BYTES, WIDE_MARKS, is_binary, text_start
 from disthealth_core.content.table_rows import MAX_CELL_CHARS, Row, RowCounter, is_filled
@@ -55,12 +56,13 @@ def read(document: Document, reading: Reading) -> None:
 
 
 def _titles(rows: list[Row]) -> int:
-    """How many rows stand above the header: blank ones, and those with one cell, or far fewer than the table has."""
+    """How many rows stand above the header: blank ones, comments, and those with one cell or far too few."""
     width = _usual_width(rows[1:] or rows)[1]
     for number, (row, following) in enumerate(zip(rows, [*rows[1:], None], strict=False)):
         filled = sum(map(bool, map(str.strip, row)))
         stands_apart = following is not None and not is_filled(following)
-        is_title = filled == 1 and (bool(row[0].strip()) or stands_apart)
+        is_comment = 0 < len(row) < width and row[0].startswith("#")
+        is_title = is_comment or (filled == 1 and (bool(row[0].strip()) or stands_apart))
         if filled and not is_title and (len(row) >= width or not (stands_apart or len(row) < width - 1)):
             return number
     return 0
@@ -89,19 +91,26 @@ def _usual_width(rows: list[Row]) -> tuple[int, int]:
 
 
 def _require_text(start: bytes) -> None:
-    if is_binary(start) or start.startswith(_DOCUMENT) or not start.strip(b"\0"):
+    # Exporters that send their whole buffer leave NUL bytes after the last row.
+    start = start.rstrip(b"\0")
+    if not start or is_binary(start) or start.startswith(_DOCUMENT):
         raise InvalidError("the file is not text, and so is no table")
     if start.count(0) > len(start) // 4 and not start.startswith(WIDE_MARKS):
         if b"\0\0\0\0" in start:
             raise InvalidError("the file is not text, and so is no table")
         raise NotJudgedError("It is full of NUL bytes, as UTF-16 without a byte order mark is.")
-    if json.is_json_so_far(start) or xml.is_xml_so_far(start):
-        raise InvalidError("the file is JSON or XML, and no table")
+    if _is_other_text(start):
+        raise InvalidError("the file is JSON, XML or RDF, and no table")
+
+
+def _is_other_text(start: bytes) -> bool:
+    """Any text would read as a table of one column."""
+    return json.is_json_so_far(start) or xml.is_xml_so_far(start) or is_plainly_rdf(start)
 
 
 def _looks_like_a_table(start: bytes) -> bool:
     """Prose has commas too, but not the same number on every line."""
-    if start.startswith(_DOCUMENT) or json.is_json_so_far(start) or xml.is_xml_so_far(start):
+    if start.startswith(_DOCUMENT) or _is_other_text(start):
         return False
     sample = text_start(start).decode(errors="replace")
     rows = list(filter(None, _rows(sample, _delimiter(sample, ","))))

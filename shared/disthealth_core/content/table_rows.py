@@ -86,7 +86,7 @@ class RowCounter:
 
 
 def is_filled(row: Row) -> bool:
-    return any(cell.strip(" \t\x1a") for cell in row)
+    return any(cell.strip(" \t\x1a\0") for cell in row)
 
 
 def ordinary_rows(block: bytes, delimiter: bytes, width: int) -> int:

@@ -18,7 +18,7 @@ _MACROS = "application/vnd.ms-excel.sheet.macroenabled.12"
 _BINARY = "application/vnd.ms-excel.sheet.binary.macroenabled.12"
 # The name of a zip's first member stands 30 bytes from its start.
 _FIRST_MEMBER = rb"PK\x03\x04.{26}"
-_OFFICE_PART = rb"/?(?:\[Content_Types\]\.xml|\[trash\]|(?:_rels|docProps|docMetadata|customXml|xl)[/\\])"
+_OFFICE_PART = rb"/?(?:\[Content_Types\]\.xml|\[trash\]|(?:_rels|docProps|docMetadata|customXml|customUI|xl)[/\\])"
 _OPEN_DOCUMENT_PART = (
     rb"mimetype|(?:content|meta|settings|styles)\.xml|manifest\.rdf|(?:META-INF|Configurations2|Thumbnails|Pictures)/"
 )

@@ -103,6 +103,12 @@ class Outline:
             return
         self._has_content = any(not key.startswith(("xmlns", "xsi:", "xml:", "version")) for key in attributes)
         self._parser.StartElementHandler, self._parser.CharacterDataHandler = self._on_element, self._on_text
+        self._parser.ExternalEntityRefHandler = self._on_external_entity
+
+    def _on_external_entity(self, *_: object) -> int:
+        """It is not fetched, so the root cannot be called empty."""
+        self._has_content = True
+        return 1
 
     def _on_text(self, text: str) -> None:
         self._has_content = self._has_content or not text.isspace()

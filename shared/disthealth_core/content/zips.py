@@ -31,14 +31,16 @@ def streamed_members(chunks: Chunks) -> Members:
             yield chunk
 
     def in_our_words(error: Exception) -> Exception:
-        if isinstance(error, unzip.PasswordError):
+        if isinstance(error, unzip.MissingPasswordError):
             return NotJudgedError("The zip needs a password.")
-        # Streaming stumbles over bytes between members and over wrong sizes, which readers of the index never see.
-        if isinstance(error, unzip.UnsupportedFeatureError | unzip.UnexpectedSignatureError | unzip.SizeIntegrityError):
-            return NeedsWholeFileError("This zip can only be read whole.")
         if isinstance(error, unzip.TruncatedDataError):
             return _damaged("it ends too early")
-        return _damaged("a checksum is wrong" if isinstance(error, unzip.IntegrityError) else "it does not unpack")
+        if isinstance(error, unzip.CRC32IntegrityError):
+            return _damaged("a checksum is wrong")
+        if isinstance(error, unzip.UncompressError):
+            return _damaged("it does not unpack")
+        # Streaming stumbles over bytes between members and over wrong sizes, which readers of the index never see.
+        return NeedsWholeFileError("This zip can only be read whole.")
 
     def contents(member: Chunks) -> Chunks:
         try:

@@ -26,6 +26,7 @@ _STATEMENT = rb"%b%b[ \t]*+%b[ \t]*+%b[ \t]*+" % (_COMMENTS, _NODE, _NODE, _TERM
 _TRIPLE = re.compile(_STATEMENT + rb"\.").match
 _QUAD = re.compile(_STATEMENT + _NODE + rb"[ \t]*+\.").match
 _TURTLE = re.compile(_COMMENTS + rb"(?:@prefix\s|@base\s|(?i:prefix\s+[\w.-]*+:\s*<|base\s+<)|%b\s+\S)" % _NODE).match
+_DIRECTIVE = re.compile(_COMMENTS + rb"@(?:prefix\s+[\w.-]*+:|base)\s*<").match
 _GRAPH = re.compile(rb"(?im)^[ \t]*+(?:graph\s+\S++\s*|(?:<[^<>\s]*+>|[\w-]*+:[\w.-]*+)\s*)?\{(?!\|)").search
 _XML = re.compile(rb"<(?:[?!]|[\w.:-]++\s++[\w.:-]++\s*=)").match
 _JSON = re.compile(rb'\{\s*["}]|\[\s*\{').match
@@ -51,6 +52,11 @@ def syntax_shown_by(start: bytes, named: str) -> str:
     if named in (formats.N_TRIPLES, formats.N_QUADS) and b"prefix" not in text.lower():
         return named
     return formats.TRIG if named != formats.TURTLE and _GRAPH(text) else formats.TURTLE
+
+
+def is_plainly_rdf(start: bytes) -> bool:
+    text = text_start(start)
+    return bool(_DIRECTIVE(text) or _TRIPLE(text) or _QUAD(text))
 
 
 def read(document: Document, reading: Reading) -> None:
