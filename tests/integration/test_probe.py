@@ -16,6 +16,7 @@ import pytest
 import trustme
 from msgspec.structs import replace
 
+from disthealth.documents import Notice
 from disthealth.errors import DisthealthError
 from disthealth_cli.check.targets import declared_url
 from disthealth_core.http.samples import sampling
@@ -56,9 +57,9 @@ READ = Known(judged=True, fingerprint=f"{DATE}|{len(LARGE)}")
 NEVER = Page(delay_s=60)
 
 
-async def probed(url, media_type=None, known=NOTHING_KNOWN, timeout_s=20, **declared):
+async def probed(url, media_type=None, known=NOTHING_KNOWN, timeout_s=20, silence_s=30, **declared):
     declaration, login = declared_url(url, media_type)
-    async with sampling(WebSettings(allow_private=True, timeout_s=timeout_s)) as sampler:
+    async with sampling(WebSettings(allow_private=True, timeout_s=timeout_s, silence_s=silence_s)) as sampler:
         return await probe(sampler, replace(declaration, **declared), login, known)
 
 
@@ -233,6 +234,21 @@ async def test_redirects_are_followed_and_broken_answers_named(site, page, outco
     seen = (await probed(f"{site.url}/a", NT)).observation
     assert seen.outcome == outcome
     assert says in (seen.message or "")
+
+
+@pytest.mark.parametrize(
+    ("second_get", "known", "outcome"),
+    [
+        (NEVER, READ, "network-error"),
+        (Page(LARGE, NT), READ, "ok"),
+        (NEVER, replace(READ, warnings=(Notice(code="slow-response", message="-"),)), "ok"),
+    ],
+)
+async def test_head_does_not_vouch_for_a_file_that_no_longer_starts(site, second_get, known, outcome):
+    site.pages["/a"] = in_turn(NEVER, Page(LARGE, NT), second_get)
+    silence_s = 0.1 if second_get is NEVER else 20
+    seen = await probed(f"{site.url}/a", NT, replace(known, judged=False), timeout_s=0.8, silence_s=silence_s)
+    assert seen.observation.outcome == outcome
 
 
 async def test_cookies_last_for_one_probe(site):

@@ -65,7 +65,10 @@ async def probe_dump(sampler: Sampler, visit: Visit, declared: Declaration, know
             head = await _head(visit, declared, sampler.judged)
         if not (failure.timed_out and head and not head.agreement.mismatch):
             raise
-        return _slow(head, known)
+        if not _used_to_start_in_time(head, known):
+            return _slow(head, known)
+        # It is no export made on demand, so HEAD must not keep its verdict alive. It gets as long as a download would.
+        got = await _get(visit, declared, sampler.judged, sampler.web.settings.silence_s)
     if got.agreement.mismatch:
         mismatch, served = got.agreement.mismatch, got.agreement.served
         return ProbeResult(
@@ -98,6 +101,11 @@ def _suffices(head: _Response, known: Known) -> bool:
     return is_unchanged or (head.expected is None and known.syntax is None)
 
 
+def _used_to_start_in_time(head: _Response, known: Known) -> bool:
+    is_unchanged = known.fingerprint is not None and head.version.fingerprint() == known.fingerprint
+    return is_unchanged and all(warning.code != _SLOW.code for warning in known.warnings)
+
+
 async def _head(visit: Visit, declared: Declaration, judged: Judged) -> _Response | None:
     """None when it failed: many servers mishandle HEAD, so it never condemns."""
 
@@ -113,14 +121,14 @@ async def _head(visit: Visit, declared: Declaration, judged: Judged) -> _Respons
         return None
 
 
-async def _get(visit: Visit, declared: Declaration, judged: Judged) -> _Response:
+async def _get(visit: Visit, declared: Declaration, judged: Judged, timeout_s: float | None = None) -> _Response:
     async def use(answer: Answer) -> _Response:
         answer.require_success()
         expected = expected_of(declared, answer, judged)
         sample = await sample_of(answer.read, None if expected else _GLANCE_BYTES, expected)
         return _response(answer, declared, expected, sample)
 
-    return await visit.request("GET", use, accept(declared))
+    return await visit.request("GET", use, accept(declared), timeout_s=timeout_s)
 
 
 def _response(
