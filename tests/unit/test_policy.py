@@ -41,6 +41,7 @@ def written(tmp_path):
         ("https://example.org*", URL, "/data/a.csv"),
         ("*://example.org/*", URL, "data/a.csv"),
         ("*.csv", URL, URL),
+        ("https://me:secret@example.org/*", URL, "data/a.csv"),
         ("https://example.org", "https://example.org/", ""),
         ("https://example.org/café/*", "https://example.org/caf%C3%A9/a%20b", "a b"),
         ("https://muse\u0301e.example/*", "https://xn--muse-dpa.example/a", "a"),

@@ -10,6 +10,8 @@ from unicodedata import normalize
 from urllib.parse import unquote
 
 _PARTS = re.compile(r"([^/?#]*://[^/?#]*)(.*)", re.DOTALL)
+# URLs are matched without theirs, so a glob that was copied from a catalogue must lose it too.
+_LOGIN = re.compile(r"^([^/?#]*://)[^/?#]*@")
 _PUNYCODE = re.compile(r"(?<=[./])xn--[a-z0-9-]+")
 _DEFAULT_PORT = re.compile(r"^(http://.*):80$|^(https://.*):443$")
 
@@ -17,7 +19,7 @@ _DEFAULT_PORT = re.compile(r"^(http://.*):80$|^(https://.*):443$")
 class UrlGlob:
     def __init__(self, text: str) -> None:
         """Raises ValueError for a glob that no URL could match."""
-        self.text = text.strip()
+        self.text = _LOGIN.sub(r"\1", text.strip())
         origin, path = split_origin(self.text)
         if not (origin or self.text.startswith("*")):
             raise ValueError("must start with https://, http:// or *")
