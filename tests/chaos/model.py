@@ -45,6 +45,10 @@ class Distribution:
     # Whether the bytes are valid by their last deep verdict, and what has been changing without the other.
     bytes_are_valid: bool | None = None
     drifting: set = field(default_factory=set)
+    # The fingerprint of that verdict, and the times of the last download and of the last probe that counted.
+    parsed_fingerprint: str | None = None
+    imported_at: float = 0.0
+    checked_at: float = 0.0
 
     @property
     def fingerprint(self):
@@ -76,8 +80,11 @@ class Distribution:
 
     def new_fingerprint(self, before, seen, _):
         self.drifting.discard("start")
-        if not seen.get("startDigest") or any(
-            before.get(key) != seen.get(key) for key in ("startDigest", "size", "syntax")
+        sizes = {before.get("size"), seen.get("size")} - {None}
+        if (
+            not seen.get("startDigest")
+            or len(sizes) > 1
+            or any(before.get(key) != seen.get(key) for key in ("startDigest", "syntax"))
         ):
             self.bytes_are_valid, self.drifting = None, set()
         elif "fingerprint" not in self.drifting:
@@ -101,13 +108,18 @@ class Distribution:
             self.verdicts = {key: valid for key, valid in self.verdicts.items() if key[0] != self.fingerprint}
             self.bytes_are_valid, self.drifting = None, {"start"}
 
-    def imported(self, logformat, report):
+    def imported(self, logformat, time, report):
         verdict = report.get("verdict")
-        if verdict and logformat == 2:
-            if report.get("job") and "fingerprint" in self.drifting and self.fingerprint:
+        if not verdict:
+            self.imported_at = time
+        elif logformat == 2:
+            on_another = self.bytes_are_valid is not None and self.parsed_fingerprint != self.fingerprint
+            unconfirmed = on_another and self.checked and self.imported_at < self.checked_at < time
+            if report.get("job") and ("fingerprint" in self.drifting or unconfirmed) and self.fingerprint:
                 verdict = verdict | {"validatedFingerprint": self.fingerprint}
             if report.get("job") or verdict.get("validatedFingerprint") == self.fingerprint:
-                self.bytes_are_valid = verdict["valid"]
+                self.bytes_are_valid, self.parsed_fingerprint = verdict["valid"], verdict.get("validatedFingerprint")
+                self.imported_at = time
         self.keep(verdict)
 
     def keep(self, verdict):
@@ -171,8 +183,10 @@ def expected_steps(events, stored):
         else:
             if kind == "observed":
                 known[subject].probed(logformat, time - unwatched_s, data)
+                if data["observation"]["outcome"] not in INCONCLUSIVE:
+                    known[subject].checked_at = time
             else:
-                known[subject].imported(logformat, data)
+                known[subject].imported(logformat, time, data)
             announce(position, subject, known[subject].usability() or (heard.get(subject) and NO_VERDICT))
     return steps
 

@@ -153,6 +153,27 @@ STORIES = {
         ],
         ["usable (shallow)", "invalid", "usable"],
     ),
+    "downloads that always reach the other of two servers count from the second on": (
+        [
+            FINE,
+            imported(DUMP, at_s=1, fingerprint="v2", valid=False, job="j"),
+            probed(DUMP, at_s=2),
+            imported(DUMP, at_s=3, fingerprint="v2", valid=False, job="k"),
+        ],
+        ["usable (shallow)", "invalid"],
+    ),
+    "but not before a probe has had the chance to see a new version": (
+        [FINE, *(imported(DUMP, at_s=n, fingerprint="v2", valid=False, job=f"j{n}") for n in (1, 2))],
+        ["usable (shallow)"],
+    ),
+    "a length that is only sometimes stated is no new file": (
+        [
+            *(probed(DUMP, fingerprint=f"v{n}", valid=True, start_digest="a", size=n % 2 or None) for n in (0, 1)),
+            imported(DUMP, valid=False, job="j"),
+            *(probed(DUMP, fingerprint=f"v{n}", valid=True, start_digest="a", size=n % 2 or None) for n in (2, 3)),
+        ],
+        ["usable (shallow)", "invalid"],
+    ),
     "an accusation is withdrawn when we may no longer look": (
         [failing(0), not_checked(DUMP, "skipped"), not_checked(DUMP, "own-trouble"), FINE],
         ["unreachable", "reachable", "usable (shallow)"],
@@ -202,6 +223,19 @@ def test_what_we_may_not_judge_is_not_checked_whatever_it_was_and_says_why(befor
     )
     assert (status.problem, status.message, is_failing(record)) == (None, None, False)
     assert [(warning.code, counts_against(warning)) for warning in status.warnings] == [(code, False)]
+
+
+@pytest.mark.parametrize(
+    ("last", "message"),
+    [
+        (not_checked(DUMP, "bot-wall"), "Not checked. It ended in not-checked."),
+        (probed(DUMP, "not-found", excused=True), "Not checked. The policy excuses its fault. It ended in not-found."),
+        (probed(DUMP), None),
+    ],
+)
+def test_a_change_tells_what_is_no_longer_checked_from_what_is_reachable_again(last, message):
+    change = fold(registered(DUMP), failing(0), last)[1][-1].data
+    assert (change.current, change.message) == (NO_VERDICT, message)
 
 
 def test_an_excused_fault_is_still_shown_with_its_note_and_evidence():

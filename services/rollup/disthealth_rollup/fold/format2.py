@@ -44,7 +44,7 @@ def after_import(record: Record, time: datetime, report: ImportReport) -> Record
         return replace(record, imported_at=time, aborted=report)
     current = record.fingerprint
     verdict = _as_kept(report.verdict, time, report.triple_count, report.record_count)
-    if report.job and record.fingerprint_drifts and current is not None:
+    if report.job and current is not None and (record.fingerprint_drifts or _download_was_not_confirmed(record, time)):
         # Our own download got one more fingerprint, which no probe will ever see.
         verdict = replace(verdict, validated_fingerprint=current)
     verdicts, is_current = _with_verdict(record.verdicts, verdict, current), verdict.validated_fingerprint == current
@@ -72,6 +72,20 @@ def complaint(record: Record) -> str | None:
     if verdict.reason == "empty" and not verdict.message:
         return "The file holds no triples." if record.kind == "rdf" else "The file holds no data."
     return verdict.message
+
+
+def why_unchecked(record: Record) -> str | None:
+    """For one that has no usability. Without this, its change would read as if it were reachable."""
+    if record.latest:
+        return f"Not checked. The policy excuses its fault. {complaint(record) or ''}".rstrip()
+    return f"Not checked. {record.deferred.message or ''}".rstrip() if record.deferred else None
+
+
+def _download_was_not_confirmed(record: Record, time: datetime) -> bool:
+    """It had another fingerprint, and the probes have kept to theirs since, as where two servers answer by turns."""
+    last, imported_at, checked_at = record.verdict_on_bytes, record.imported_at, record.checked_at
+    is_on_another = last is not None and last.validated_fingerprint != record.fingerprint
+    return is_on_another and imported_at is not None and checked_at is not None and imported_at < checked_at < time
 
 
 def _after_failure(record: Record, time: datetime, seen: Observation, grace_s: float, unwatched_s: float) -> Record:
@@ -124,8 +138,10 @@ def _after_success(record: Record, time: datetime, seen: Observation, verdict: V
 
 
 def _after_new_fingerprint(record: Record, before: Observation, seen: Observation) -> Record:
-    looks_the_same = (seen.start_digest, seen.size, seen.syntax) == (before.start_digest, before.size, before.syntax)
-    if not (seen.start_digest and looks_the_same):
+    # A cache states the length of what it holds, and passes on without one what it has to fetch.
+    is_same_size = seen.size == before.size or None in (seen.size, before.size)
+    has_same_start = (seen.start_digest, seen.syntax) == (before.start_digest, before.syntax)
+    if not (seen.start_digest and has_same_start and is_same_size):
         return replace(record, retagged=False, verdict_on_bytes=None, fingerprint_drifts=False, start_drifts=False)
     # Once, it may be a mend further down. When it happens again, the fingerprint says nothing about the file.
     if not (record.fingerprint_drifts and record.verdict_on_bytes and seen.fingerprint):

@@ -178,7 +178,7 @@ class Ledger:
             url=declaration.url,
             media_type=declaration.media_type,
             kind=record.kind,
-            message=self._complaint(record) if current and current.state == "unusable" else None,
+            message=self._message(record, current),
             previous=record.published,
             current=current,
             fingerprint=record.fingerprint,
@@ -186,6 +186,12 @@ class Ledger:
         )
         self.last_change = Change(id=str(self.sequence), subject=record.id, time=time, data=data)
         return self.last_change
+
+    def _message(self, record: Record, current: Usability | None) -> str | None:
+        if current and current.state == "unusable":
+            return self._complaint(record)
+        is_unchecked = current is not None and record.usability is None
+        return format2.why_unchecked(record) if is_unchecked and self._logformat > 1 else None
 
 
 def _unregistered(heard: Announced) -> Record:
