@@ -1,5 +1,6 @@
 """What can be told once a source's pages are all in the spool. This runs in the parser's process."""
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
 from itertools import islice
@@ -25,9 +26,8 @@ _BATCH = 200
 class Survey(NamedTuple):
     # As many as `Graph.count_items` finds, when a total was stated.
     items: int
-    # Where the datasets are that the source only links to, and how many such datasets there are, with a URL or not.
-    links: list[str]
-    linked_datasets: int
+    # How many of the datasets that the source only names are to be found at each URL. "" counts those without one.
+    links: Counter[str]
 
 
 class Outcome(NamedTuple):
@@ -37,20 +37,18 @@ class Outcome(NamedTuple):
 
 
 def survey(path: Path, limits: SourceLimits, counts_items: bool) -> Survey:
-    links: dict[str, None] = {}
-    linked_datasets = 0
+    links = Counter[str]()
     with spool.opened(path) as database:
         graph = Graph(database)
         for subject, node in graph.members_without_distributions():
             child.still_working()
             places = [subject, *map(text_of, node.get(vocabulary.PLAIN_URL, ()))]
             if node.keys() <= _LINK_ONLY and not all(map(is_blank, places)):
-                link = next(filter(is_web_url, places), None)
-                linked_datasets += bool(link or not node or vocabulary.PLAIN_URL in node)
-                # One more than the limit is enough to refuse the source.
-                if link and len(links) <= limits.max_pages:
-                    links[link.partition("#")[0]] = None
-        return Survey(graph.count_items() if counts_items else 0, list(links), linked_datasets)
+                link = next(filter(is_web_url, places), "").partition("#")[0]
+                if link or not node or vocabulary.PLAIN_URL in node:
+                    # A few more than the limit are enough to refuse the source.
+                    links[link if len(links) <= limits.max_pages + 1 else ""] += 1
+        return Survey(graph.count_items() if counts_items else 0, links)
 
 
 def conclude(

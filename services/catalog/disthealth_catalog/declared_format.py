@@ -4,6 +4,7 @@ It is worked out twice: with the spellings of 1.0.0 for the media type, which is
 know now for the format that the file is judged as.
 """
 
+import re
 from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
@@ -18,7 +19,7 @@ from disthealth_core.formats.identity import identifying_format
 from disthealth_core.formats.spellings import probably_meant
 from disthealth_core.text import tidy
 
-_EU_FILE_TYPES = "publications.europa.eu/resource/authority/file-type/"
+_EU_FILE_TYPE = re.compile(r"(?:publications|op)\.europa\.eu/(?:mdr/)?(?:resource/)?authority/file-type/")
 _PROPERTIES = (*vocabulary.MEDIA_TYPE, *vocabulary.COMPRESSION)
 # For each of _PROPERTIES that is given, and each of its values: the value's text, then those of its labels.
 _Spellings = tuple[tuple[str, tuple[tuple[str, ...], ...]], ...]
@@ -138,7 +139,7 @@ def _first_known(texts: tuple[str, ...], read: Callable[[str], Format | None]) -
 
 
 def _unknown_spelling(spelling: str) -> Notice:
-    if _EU_FILE_TYPES in spelling:
+    if _EU_FILE_TYPE.search(spelling):
         code = tidy(spelling.rpartition("/")[2], 60)
         return Notice(code="not-judged", message=f"Not judged as {code}: disthealth does not know this EU file type.")
     meant = probably_meant(spelling[:100])

@@ -84,10 +84,12 @@ class PageLoader:
             login, url = login or self.source.login, self._with_keys(url)
 
         async def save(answer: Answer) -> Download:
+            if form and answer.status in (400, 500) and answer.served.media_type == formats.TEXT:
+                words = (await answer.read_up_to(300)).decode(errors="replace").strip().partition("\n")[0]
+                raise NotJudgedError(f"It answers our query with status {answer.status}: {tidy(words)}")
             answer.require_success()
-            if "x-sql-state" in answer.headers:
-                words = tidy(answer.headers.get("x-sql-message") or answer.headers["x-sql-state"], 300)
-                raise NotJudgedError(f"The server says that its answer is partial (X-SQL-State): {words}")
+            if sign := _sign_of_a_part(answer, is_counted=form is not None):
+                raise NotJudgedError(f"The server says that its answer is partial {tidy(sign, 300)}")
             chunks, length = _at_pace(answer.chunks(silence_s)), content_length(answer.headers) or 0
             if not is_linked:
                 self.limits.require_size(self._downloaded + length)
@@ -186,6 +188,16 @@ class PageLoader:
             raise
         except OSError as error:
             raise SourceLimitError(f"Our temporary folder (TMPDIR) cannot hold it: {error.strerror}.") from None
+
+
+def _sign_of_a_part(answer: Answer, *, is_counted: bool) -> str | None:
+    """`is_counted` is for our own queries to an endpoint, which expect a limit on rows and work within it."""
+    headers = answer.headers
+    if "x-sql-state" in headers:
+        return f"(X-SQL-State): {headers.get('x-sql-message') or headers['x-sql-state']}"
+    if "x-sparql-maxrows" in headers and not is_counted:
+        return f"(X-SPARQL-MaxRows): it ends at {headers['x-sparql-maxrows']} rows. Use --catalog-endpoint."
+    return "(status 206), though all of it was asked for." if answer.status == 206 else None
 
 
 async def _at_pace(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:

@@ -35,7 +35,7 @@ class StandIns:
 
 
 def no_url(subject: str, node: Node) -> Notice:
-    title = best_text(node, vocabulary.TITLE)
+    title = best_text(node, vocabulary.TITLE + (vocabulary.MEDIA_TYPE if is_blank(subject) else ()))
     name = f"'{tidy(title, 100)}'" if title else "" if is_blank(subject) else tidy(subject, 200)
     if hint := _misspelling(node):
         reason = f"has no URL. {hint}"

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
+from disthealth.documents import Notice
 from disthealth_catalog.loading import Download, PageLoader
 from disthealth_core.content.findings import NotJudgedError
 from disthealth_core.messages.sources import Source
@@ -52,6 +53,9 @@ async def read_pages(loader: PageLoader, first: Download) -> Paged:
         else:
             download = await loader.download(link)
         summary = await loader.parse(download)
+        if not summary.unpacked_bytes:
+            # It may be how the list ends, or a script that crashed.
+            loader.warnings[Notice(code="partial-source", message=f"Its page {loader.at} is empty.")] = None
     loader.at = None
     before = opening.items_before
     promised = None if total is None or before is None else total - before

@@ -127,12 +127,10 @@ class _SourceReader:
         paged = await read_pages(loader, first)
         found = await self._sandbox.call(survey, loader.spool, self._limits, bool(paged.promised), cpu_s=STUCK_CPU_S)
         self._require_whole(paged, found.items)
-        links = [link for link in found.links if link not in paged.pages] if source.is_url else []
-        if found.linked_datasets and not links:
+        links = [link for link in found.links if link and link not in paged.pages] if source.is_url else []
+        if unfollowed := found.links.total() - sum(found.links[link] for link in links):
             why = "" if source.is_url else " Such links are only followed when the catalogue is read from a URL."
-            self._warn(
-                "linked-datasets", f"It names {counted(found.linked_datasets, 'dataset')} without describing them.{why}"
-            )
+            self._warn("linked-datasets", f"It names {counted(unfollowed, 'dataset')} without describing them.{why}")
         failures = await read_linked(loader, links)
         self._catalogue.failed_links.update(failures)
         for link, cause in sorted(failures.items())[:_FAILED_LINKS_SHOWN]:

@@ -164,6 +164,11 @@ class Statements:
     def _reference(self, subject: str, name: str, value: Term, predicate: str) -> _Kept:
         url = value if isinstance(value, str) else value.value.strip() and joined(self.base, value.value)
         if not url or url == vocabulary.EMPTY_IRI or url.startswith("_:"):
+            if name in _VOID_URLS:
+                # VoID gives a distribution no node of its own, and the dataset's other URLs would hide this one.
+                self.add(subject, "dcat:distribution", distribution := f"_:{name} of {subject}")
+                self.add(distribution, vocabulary.EMPTY_URL, name)
+                return None
             return (vocabulary.EMPTY_URL, name) if name != vocabulary.ENDPOINT_DESCRIPTION else None
         if name in _URLS:
             self._note_content(url)
@@ -195,8 +200,8 @@ class Statements:
     def _paging(self, subject: str, name: str, value: Term, predicate: str) -> _Kept:
         text = text_of(value).strip()
         if name == vocabulary.TOTAL:
-            if re.fullmatch("[0-9]{1,15}", text):
-                self.summary.total = max(self.summary.total or 0, int(text))
+            if (total := vocabulary.whole_number(text)) is not None:
+                self.summary.total = max(self.summary.total or 0, total)
         elif text and not text.startswith("_:"):
             if name in vocabulary.PREVIOUS_PAGE:
                 self.summary.items_before = None

@@ -1,5 +1,6 @@
 """The terms that a catalogue is read for. All other statements are dropped as they are parsed."""
 
+import re
 from typing import get_args
 
 from msgspec import Struct
@@ -94,6 +95,10 @@ def values(node: Node, names: tuple[str, ...]) -> list[Term]:
 
 def text_of(term: Term) -> str:
     return term if isinstance(term, str) else term.value
+
+
+def whole_number(text: str | None) -> int | None:
+    return int(text) if text and re.fullmatch(r"\s*[0-9]{1,15}\s*", text) else None
 
 
 def is_blank(term: Term) -> bool:

@@ -81,10 +81,10 @@ _KNOWN = {usual: Format(usual) for usual in _FORMATS} | _EXTENSIONS | _column("a
 _KNOWN |= _COMPRESSIONS | dict.fromkeys(_TABLE["unspecific"].split(), Format())
 _PACKED = {name: read_spelling(parts, _KNOWN) or Format() for name, parts in _TABLE["packed"].items()}
 _KNOWN |= _PACKED
-# GeoNetwork's "OGC:WMS-1.3.0-http-get-map", OGC's own IRIs for its services, and "WMS 1.3.0".
+# GeoNetwork's "OGC:WMS-1.3.0-http-get-map" and "WWW:LINK-1.0-http--link", OGC's own IRIs, and "WMS 1.3.0".
 _PROTOCOL = re.compile(
     r"(?:(?:ogc|glg)[: -]|https?://www\.opengis\.net/def/servicetype/ogc/|https?://www\.opengeospatial\.org/standards/)?"
-    r"(wms|wfs|wcs|wmts|kml|gml)(?:[-/ ](?:v?\d|http-|c$|$).*)?"
+    r"(wms|wfs|wcs|wmts|kml|gml|csw|sos|www:link|www:download)(?:[-/ ](?:v?\d|http-|c$|$).*)?"
 )
 
 

@@ -53,6 +53,18 @@ async def test_an_endpoint_gives_in_pages_what_its_file_gives(site, saved, monke
     assert len(found) == 12
 
 
+async def test_queries_avoid_the_faults_of_virtuoso(site, monkeypatch):
+    def as_virtuoso(query):
+        """In its comparisons, a letter with an accent in a literal sorts after the same letter in an IRI."""
+        if re.search(r"VALUES \?root { \S+ }", query):
+            return "The estimated execution time exceeds the limit."
+        return re.sub(r'(?<=[>=] )"[^"]*"', lambda literal: literal[0].replace("é", "\U0010fffd"), query)
+
+    monkeypatch.setattr(endpoint, "KEYS_PER_QUERY", 2)
+    site.pages["/sparql"] = answering(fleet(3).replace("urn:set:", "urn:sét:"), rewrite=as_virtuoso)
+    assert len(await read(endpoints=[f"{site.url}/sparql"])) == 6
+
+
 @pytest.mark.parametrize(("text", "count"), [(fleet(6), 12), (one_large_dataset("<urn:d:{}>".format), 30)], ids=[0, 1])
 async def test_an_endpoint_that_cuts_answers_silently_is_asked_for_less(site, text, count):
     site.pages["/sparql"] = answering(text, cut_at=25)
@@ -65,12 +77,13 @@ async def test_an_endpoint_that_cuts_answers_silently_is_asked_for_less(site, te
     [
         (Page(WEB_PAGE, HTML), "answers a SELECT query with text/html"),
         (Page(status=500), "500"),
+        (Page(b"Error SR353: too many rows\n\nSELECT", "text/plain", status=500), "500: Error SR353: too many rows$"),
         (answering(""), "declares no dataset"),
         (answering(fleet(1), rewrite=lambda query: re.sub('> "urn[^"]*"', '> ""', query)), "same datasets again"),
         (answering(fleet(2), rewrite=lambda query: query.replace('> ""', '> "urn:set:0"')), "counts 2 datasets"),
         (answering(one_large_dataset("_:d{}".format), cut_at=25), "cuts its answers at 25 .*ResultSetMaxRows"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 async def test_an_endpoint_without_a_whole_catalogue_is_refused(site, page, says, monkeypatch):
     monkeypatch.setattr("disthealth_catalog.reader._PAUSE_S", 0)

@@ -119,6 +119,9 @@ async def test_a_link_header_leads_to_the_next_page(site):
     [
         (Page(ONE + b"<> hydra:totalItems 2 ."), "has 2 datasets, and its pages hold 1. It was read 3 times"),
         (Page(ONE, headers={"X-SQL-State": "S1TAT", "X-SQL-Message": "incomplete"}), "partial .*incomplete"),
+        (Page(ONE, headers={"X-SPARQL-MaxRows": "1000"}), "ends at 1000 rows. Use --catalog-endpoint"),
+        (Page(ONE, status=206), r"partial \(status 206\)"),
+        (Page(b'{"success": true, "result": {"count": "3", "results": [{}]}}'), "has 3 datasets"),
         (csw(2, 0, record("a")), "has 2 datasets"),
         (csw(1, 0, "<c:Record/>"), "no records in DCAT.*outputSchema"),
         (Page(b"<ExceptionReport><ExceptionText>No such schema</ExceptionText></ExceptionReport>"), "No such schema"),
@@ -128,12 +131,30 @@ async def test_a_link_header_leads_to_the_next_page(site):
         (Page(b'{"success": false, "error": {"message": "Bad sort"}}'), "CKAN reports an error: .*Bad sort"),
         (Page(b'{"success": true, "result": {"results": [\n{'), "Invalid JSON on line 2"),
     ],
-    ids=range(10),
+    ids=range(13),
 )
 async def test_a_partial_answer_or_an_error_refuses_the_source(site, page, says):
     site.pages["/c"] = page
     with pytest.raises(SourceError, match=says):
         await read(f"{site.url}/c")
+
+
+async def test_a_later_page_without_data_does_not_pass_unsaid(site):
+    site.pages = {"/1": Page(ONE + b"<> hydra:next <2> ."), "/2": Page(b'{"dataset": [], "errors": []}')}
+    assert (await read_whole(f"{site.url}/1"))[1] == []
+    site.pages["/2"] = Page(b"")
+    _, (warning,) = await read_whole(f"{site.url}/1")
+    assert (warning.code, warning.message.endswith("/2 is empty.")) == ("partial-source", True)
+    site.pages["/2"] = Page(b'{"status": 500, "error": "Try later"}')
+    with pytest.raises(SourceError, match=r"/2: It is an error message.*Try later"):
+        await read(f"{site.url}/1")
+
+
+async def test_a_character_that_xml_forbids_costs_only_itself(saved):
+    title = '<title xmlns="http://purl.org/dc/terms/">a\x0bb&#12;c&#xD83D;&#233;</title></dcat:Dataset>'
+    dataset = record("a").replace("</dcat:Dataset>", title)
+    found = await read(saved(dataset, "alone"), saved(oai_records(dataset.replace(f"{AT}a", f"{AT}b")).body, "wrapped"))
+    assert [one.datasets[0].title for one in found] == ["a b c\ufffdé"] * 2
 
 
 MICRODATA = """<div itemscope itemtype="https://schema.org/Dataset"><h1 itemprop="name">Mühlen</h1>
@@ -159,6 +180,17 @@ async def test_a_web_page_is_read_in_its_declared_encoding(site, markup, encodin
     site.pages["/page"] = Page(f'<!doctype html><base href="{AT}">{markup}'.encode(encoding), served)
     (found,) = await read(f"{site.url}/page")
     assert (found.url, found.media_type, found.datasets[0].title) == (f"{AT}a", CSV, "Mühlen")
+
+
+async def test_a_broken_script_about_something_else_is_passed_over(saved):
+    trail = '<script type="application/ld+json">{"@type": "BreadcrumbList", "name": "Datasets",}</script>'
+    assert await names(saved(f'<!doctype html><base href="{AT}">{trail}{SCRIPT}')) == ["a"]
+
+
+async def test_a_named_dataset_without_a_url_is_counted_beside_those_that_are_fetched(site):
+    site.pages = {"/c": Page(f"{PREFIXES} <> dcat:dataset <a>, <urn:b> .".encode()), "/a": Page(ONE)}
+    found, (warning,) = await read_whole(f"{site.url}/c")
+    assert (len(found), warning.message.endswith("names 1 dataset without describing them.")) == (1, True)
 
 
 LINKING = f"{PREFIXES} <> dcat:dataset <a#it>, <a#other>, <gone>, <here> ; s:dataset [ s:url 'b' ] .\n"

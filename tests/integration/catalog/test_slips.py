@@ -33,17 +33,35 @@ async def test_a_distribution_without_a_url_is_listed_with_the_reason(saved):
     assert [one.id for one in await read(saved(text))] == [one.id for one in found]
 
 
+async def test_an_empty_url_is_not_the_catalogue_itself_in_any_syntax(saved):
+    dcat = "http://www.w3.org/ns/dcat#"
+    texts = (
+        f"<urn:a> <{dcat}distribution> _:b .\n_:b <{dcat}accessURL> <> .",
+        json.dumps({"@context": {"d": dcat}, "d:distribution": {"d:accessURL": {"@id": ""}}}),
+        RDF % '<d:Dataset><d:distribution><d:X><d:accessURL r:resource=" "/></d:X></d:distribution></d:Dataset>',
+        '<html><p typeof=""><i property="dcat:distribution" typeof=""><a property="dcat:accessURL" href="">',
+        json.dumps({"result": {"resources": [{"id": "r", "url": None}]}}),
+        f'{HEAD} [] void:dataDump ""; void:sparqlEndpoint <query> .',
+    )
+    found = await read(*(saved(text, str(number)) for number, text in enumerate(texts)))
+    reasons = sorted(warning.message.rpartition(" has ")[2] for one in found for warning in one.warnings)
+    assert reasons == ["an empty dcat:accessURL."] * 5 + ["an empty void:dataDump."]
+
+
 async def test_a_misspelt_key_beside_a_url_is_a_warning(saved):
     (found,) = await read(saved(json.dumps({"distribution": [{"accessURL": f"{AT}a", "downloadUrl": f"{AT}b"}]})))
     assert [warning.code for warning in found.warnings] == ["misspelt-key"]
 
 
 async def test_half_a_surrogate_pair_costs_one_url(saved):
-    found = await read(saved(rf'{HEAD} [] void:dataDump <a\uD83D>, "{AT}b\uD83D\uDE00", "{AT}c\\uD83D" .'))
+    found = await read(
+        saved(rf'{HEAD} [] void:dataDump <a\uD83D>, "{AT}b\uD83D\uDE00", "{AT}c\\uD83D", <d\U0000D83D> .')
+    )
     assert [(one.url.removeprefix(AT), [warning.code for warning in one.warnings]) for one in found] == [
         ("a\ufffd", ["bad-url"]),
         ("b😀", []),
         (r"c\uD83D", []),
+        ("d\ufffd", ["bad-url"]),
     ]
 
 
@@ -65,6 +83,11 @@ async def test_an_error_names_the_right_line_and_syntax(saved, content, says):
         await read(saved(content))
 
 
+async def test_an_error_in_n_triples_names_that_syntax(saved):
+    with pytest.raises(SourceError, match="Invalid N-Triples on line 2"):
+        await read(saved("<urn:a> <urn:b> <urn:c> .\n<urn:a> <urn:b> c .", "catalogue.nt"))
+
+
 async def test_a_newly_known_spelling_leaves_the_id_alone(saved):
     spellings = {
         "dct:format eu:SHP": (None, formats.SHAPEFILE, None, "other"),
@@ -76,6 +99,8 @@ async def test_a_newly_known_spelling_leaves_the_id_alone(saved):
         'dct:format eu:WFS_SRVC; dcat:mediaType "text/xml"': (formats.XML, formats.WFS, None, "other"),
         'dcat:mediaType "application/parquet"': ("application/parquet", formats.PARQUET, None, "other"),
         'dcat:mediaType "application/zip"; dct:format "Shapefile"': (None, formats.SHAPEFILE, "zip", "other"),
+        'dct:format "OGC Web Map Service"': (None, formats.WMS, None, "other"),
+        'dct:format "WWW:LINK-1.0-http--link"': (None, None, None, "other"),
         "dct:format eu:REST": (None, None, None, "other"),
         "dct:format eu:FUTURE": (None, None, None, "other", "not-judged"),
     }

@@ -11,7 +11,7 @@ from disthealth_catalog.iris import is_web_url, parameters_of, with_parameters
 from disthealth_catalog.sources.kind import PageContent
 from disthealth_catalog.sources.slips import without_slips
 from disthealth_catalog.statements import Statements
-from disthealth_catalog.vocabulary import Text
+from disthealth_catalog.vocabulary import Text, whole_number
 from disthealth_core.content.findings import InvalidError, NotJudgedError
 from disthealth_core.content.rdf.json_stream import JsonStream
 from disthealth_core.text import tidy
@@ -65,9 +65,8 @@ def read(content: PageContent, statements: Statements) -> None:
     if "resources" in result:
         # The answer of package_show is one dataset.
         _add_dataset(result, site, statements)
-    elif isinstance(count := result.get("count"), int):
-        start = parameters_of(url).get("start", "")
-        before = int(start) if re.fullmatch("[0-9]{1,15}", start) else 0
+    elif (count := whole_number(str(result.get("count")))) is not None:
+        before = whole_number(parameters_of(url).get("start")) or 0
         statements.summary.total, statements.summary.items_before = count, before
         # By what came, since CKAN lowers `rows` without saying so.
         if datasets and before + datasets < count:
@@ -107,7 +106,8 @@ def _add_dataset(package: Json, site: str, statements: Statements) -> None:
         statements.add(dataset, "dcat:distribution", distribution)
         # Only an upload is sure to be the file itself. A link may lead to a page about it.
         is_upload = resource.get("url_type") in ("upload", "datastore")
-        say(distribution, "dcat:downloadURL" if is_upload else "dcat:accessURL", resource.get("url"))
+        for url in _texts(resource.get("url")) or [Text("")]:
+            statements.add(distribution, "dcat:downloadURL" if is_upload else "dcat:accessURL", url)
         say(distribution, "dct:title", resource.get("name"))
         say(distribution, "dcat:mediaType", resource.get("mimetype"))
         say(distribution, "dct:format", resource.get("format"))

@@ -6,6 +6,7 @@ from disthealth_catalog.iris import parameters_of, with_parameters
 from disthealth_catalog.sources import envelope
 from disthealth_catalog.sources.kind import PageContent
 from disthealth_catalog.statements import Statements
+from disthealth_catalog.vocabulary import whole_number
 from disthealth_core.content.findings import NotJudgedError
 
 _ADVICE = "Ask for request=GetRecords, resultType=results and outputSchema=http://www.w3.org/ns/dcat%23."
@@ -38,9 +39,9 @@ def read(content: PageContent, statements: Statements) -> None:
 
 
 def _note_paging(results: envelope.Element, records: int, url: str, statements: Statements) -> None:
-    summary, start = statements.summary, envelope.number(parameters_of(url).get("startposition")) or 1
-    summary.total, summary.items_before = envelope.number(results.get("numberOfRecordsMatched")), start - 1
-    following = envelope.number(results.get("nextRecord"))
+    summary, start = statements.summary, whole_number(parameters_of(url).get("startposition")) or 1
+    summary.total, summary.items_before = whole_number(results.get("numberOfRecordsMatched")), start - 1
+    following = whole_number(results.get("nextRecord"))
     following = start + records if following is None else following
     # At the end, some servers give 0 and others the position after the last record.
     if records and following > start and (summary.total is None or following <= summary.total):

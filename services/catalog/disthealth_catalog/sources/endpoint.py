@@ -81,7 +81,7 @@ class _Endpoint:
         """The IRIs of the datasets, each batch after the last of the one before. Virtuoso refuses a high OFFSET."""
         last, seen = "", set[str]()
         while True:
-            where = f"{self._is_root} FILTER(isIRI(?root) && STR(?root) > {_quoted(last)})"
+            where = f"{self._is_root} FILTER(isIRI(?root) && STR(?root) > {_as_text(last)})"
             keys = await self._select(
                 f"SELECT DISTINCT (STR(?root) AS ?value) {{ {where} }} ORDER BY ?value LIMIT {KEYS_PER_QUERY}"
             )
@@ -94,9 +94,11 @@ class _Endpoint:
 
     async def _read_named(self, roots: list[str]) -> None:
         if _WRITABLE_IRI.fullmatch(roots[0]):
-            selection = f"VALUES ?root {{ {' '.join(f'<{root}>' for root in roots)} }}"
+            # Virtuoso plans so badly for a single value that it refuses the query, so that one is given twice.
+            listed = " ".join(f"<{root}>" for root in (roots * 2 if len(roots) == 1 else roots))
+            selection = f"VALUES ?root {{ {listed} }}"
         else:
-            selection = f"{{ SELECT DISTINCT ?root {{ {self._is_root} FILTER(STR(?root) = {_quoted(roots[0])}) }} }}"
+            selection = f"{{ SELECT DISTINCT ?root {{ {self._is_root} FILTER(STR(?root) = {_as_text(roots[0])}) }} }}"
         if not await self._read_page(selection, is_smallest=len(roots) == 1):
             await self._read_named(roots[: len(roots) // 2])
             await self._read_named(roots[len(roots) // 2 :])
@@ -163,9 +165,9 @@ class _Endpoint:
 
     async def _count(self, pattern: str) -> int:
         counts = await self._select(f"SELECT (COUNT(*) AS ?value) {{ {pattern} }}")
-        if counts and not re.fullmatch("[0-9]{1,15}", counts[0]):
+        if (count := vocabulary.whole_number(counts[0]) if counts else 0) is None:
             raise NotJudgedError("It answers a COUNT query with something other than a number.")
-        return int(counts[0]) if counts else 0
+        return count
 
     async def _select(self, query: str) -> list[str]:
         download = await self._ask(query, formats.SPARQL_JSON)
@@ -193,5 +195,8 @@ def _listed(*names: str) -> str:
     return ", ".join(f"<{iri}>" for iri in vocabulary.iris(*names))
 
 
-def _quoted(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)
+def _as_text(iri: str) -> str:
+    """Virtuoso compares an IRI's text with a literal in the wrong encoding, and with another IRI's in the right one."""
+    literal = json.dumps(iri, ensure_ascii=False)
+    # Other engines make no IRI of text that has a blank in it.
+    return literal if iri.isascii() else f"COALESCE(STR(IRI({literal})), {literal})"

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from disthealth_catalog.sources import rdf
 from disthealth_catalog.sources.kind import PageContent
+from disthealth_catalog.sources.slips import without_forbidden_characters
 from disthealth_catalog.statements import Statements
 from disthealth_core import formats
 from disthealth_core.content.chunks import count_lines
@@ -34,21 +35,18 @@ def words_of(element: Element) -> str:
     return tidy(" ".join("".join(element.itertext()).split()), 300)
 
 
-def number(text: str | None) -> int | None:
-    return int(text) if text and re.fullmatch(r"\s*[0-9]{1,15}\s*", text) else None
-
-
 def elements(content: PageContent, protocol: str) -> Iterator[Element]:
     """Each element as it ends. The caller clears those that it is done with."""
     from lxml import etree
 
     parser = etree.XMLPullParser(resolve_entities="internal", no_network=True, huge_tree=True)
-    first = next(content.chunks, b"")
+    chunks = without_forbidden_characters(content.chunks)
+    first = next(chunks, b"")
     # Blank lines before the XML declaration are an error to XML, and after it they keep the lines' numbers.
     blank_lines = b"\n" * count_lines(first[: len(first) - len(first.lstrip())])
     try:
         parser.feed(re.sub(rb"\A\s*(<\?xml.*?\?>|)", lambda found: found[1] + blank_lines, first, count=1))
-        for chunk in content.chunks:
+        for chunk in chunks:
             yield from (element for _, element in parser.read_events())
             parser.feed(chunk)
         parser.close()

@@ -4,6 +4,7 @@ from disthealth_catalog.iris import parameters_of, with_parameters
 from disthealth_catalog.sources import envelope
 from disthealth_catalog.sources.kind import PageContent
 from disthealth_catalog.statements import Statements
+from disthealth_catalog.vocabulary import whole_number
 from disthealth_core.content.findings import NotJudgedError
 
 _OAI = "{http://www.openarchives.org/OAI/2.0/}"
@@ -33,7 +34,7 @@ def read(content: PageContent, statements: Statements) -> None:
                     with_rdf, without_rdf = with_rdf + has_rdf, without_rdf + (not has_rdf)
                 element.clear()
             case "resumptionToken":
-                statements.summary.total = envelope.number(element.get("completeListSize"))
+                statements.summary.total = whole_number(element.get("completeListSize"))
                 if token := (element.text or "").strip():
                     statements.summary.next_pages = [with_parameters(url, _SELECTION | {"resumptionToken": token})]
             case "ListRecords" | "GetRecord":

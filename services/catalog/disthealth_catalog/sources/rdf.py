@@ -11,7 +11,7 @@ from pyoxigraph import RdfFormat
 from disthealth_catalog.iris import WITHOUT_SCHEME, is_web_url
 from disthealth_catalog.limits import SourceLimitError
 from disthealth_catalog.sources.kind import PageContent
-from disthealth_catalog.sources.slips import unclosed_iri, without_slips
+from disthealth_catalog.sources.slips import unclosed_iri, without_forbidden_characters, without_slips
 from disthealth_catalog.statements import Statements, UnclosedIriError
 from disthealth_core import formats
 from disthealth_core.content.archives import Document
@@ -22,11 +22,14 @@ from disthealth_core.content.rdf.parse import parse
 from disthealth_core.content.rdf.reading import ParseOptions
 from disthealth_core.content.reader import complaint
 from disthealth_core.sandbox import child
+from disthealth_core.text import tidy
 
 # rdflib reads 30 times as slowly, and holds every statement.
 _SECOND_OPINION_BYTES = 10_000_000
 # A TriG graph may open a file too, but no key or closing bracket follows its brace.
 _JSON = re.compile(rb"""\{\s*(?:["'}\xe2]|/[/*]|[@\w]+:\s|$)|\[\s*(?:[{"\[](?!\s*\])|\{|\]\s*$)""")
+# An API may report its trouble under status 200. On a later page, that must not pass for the end of the catalogue.
+_JSON_ERROR = re.compile(rb'\{[^{\[]*"(?:errors?|message|detail)"\s*:\s*(?:["{]|true|\d|\[\s*[^\s\]])')
 _XML = re.compile(rb"<[?!]|<[\w:.-]+\s(?![^<>=]*>\s*<)|\xff\xfe<|\xfe\xff\0<")
 _NODE = rb"(?:<[^>]*>|_:[^\s,;]+)"
 _LITERAL = rb'"(?:[^"\\]|\\.)*"(?:@[\w-]+|\^\^<[^>]*>)?'
@@ -46,13 +49,15 @@ def read(content: PageContent, statements: Statements) -> None:
     if is_web_url(text) and len(text.split()) == 1:
         raise NotJudgedError("This is a URL, and not a description. Give it as the source.")
     read_as(_syntax(content.start, content.hint), content, statements)
+    if _JSON_ERROR.match(content.start) and not statements.summary.has_content:
+        raise NotJudgedError(f"It is an error message, and not a catalogue: {tidy(text, 300)}")
 
 
 def read_as(syntax: str, content: PageContent, statements: Statements, first_line: int = 1) -> None:
     """`first_line` is where the document starts, when it is part of a larger one."""
     page, chunks, is_turtle = content.page, without_slips(content.chunks), syntax not in _NOT_TURTLE
     if syntax == formats.RDF_XML:
-        blank_lines, chunks = _without_blank_start(chunks)
+        blank_lines, chunks = _without_blank_start(without_forbidden_characters(chunks))
         first_line += blank_lines
     options = ParseOptions(
         url=statements.base,
@@ -66,16 +71,19 @@ def read_as(syntax: str, content: PageContent, statements: Statements, first_lin
         first_line=first_line,
     )
     document = Document(content.name, syntax, chunks)
+    # N-Triples is read as Turtle, which includes it and forgives more. An error still calls it by its own name.
+    is_n_triples = (syntax, content.hint) == (formats.TURTLE, formats.N_TRIPLES)
+    named = document._replace(syntax=formats.N_TRIPLES) if is_n_triples else document
     try:
         with statements.document():
             parse(document, options)
     except UnclosedIriError as error:
         fault = unclosed_iri(content.reopen(), swallowing=str(error)) or InvalidError('an IRI lacks its closing ">"')
-        raise NotJudgedError(complaint(fault, document)) from None
+        raise NotJudgedError(complaint(fault, named)) from None
     except InvalidError as error:
         unclosed = is_turtle and error.line and unclosed_iri(content.reopen(), near_line=error.line)
         if unclosed or not _forgiven(syntax, content, statements):
-            raise NotJudgedError(complaint(unclosed or error, document)) from None
+            raise NotJudgedError(complaint(unclosed or error, named)) from None
 
 
 def _syntax(start: bytes, hint: str | None) -> str:

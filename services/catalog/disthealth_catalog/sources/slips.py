@@ -7,8 +7,17 @@ from disthealth_core.content.chunks import Chunks, count_lines, excerpt_of
 from disthealth_core.content.findings import InvalidError
 
 # Text that was shortened in the middle of an emoji holds half a surrogate pair. The other alternatives are skipped.
-_ESCAPE = re.compile(rb"\\(?:\\|u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|(u[dD][89a-fA-F]\w\w))")
-_EMPTY_IRI = re.compile(rb"""(URL\s+(?:\w+:resource=(?:"(?=")|'(?='))|<(?=>)))""")
+_ESCAPE = re.compile(rb"\\(?:\\|u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|((?:u|U0000)[dD][89a-fA-F]\w\w))")
+# A URL's property with an empty IRI: in Turtle or N-Triples, in RDF/XML, and in JSON-LD.
+_EMPTY_IRI = re.compile(
+    rb"(URL(?:>?\s+<(?= *>)"
+    rb"""|\s+\w+:resource=(?:"(?= *")|'(?= *'))"""
+    rb'|"\s*:\s*(?:\[\s*)?(?:\{\s*"@id"\s*:\s*)?"(?= *"))) *'
+)
+# XML forbids control characters and surrogates, also as references. Text pasted from a word processor has them.
+_CONTROLS = bytes(set(range(1, 32)) - set(b"\t\n\r"))
+_CONTROLS_AS_BLANKS = bytes.maketrans(_CONTROLS, b" " * len(_CONTROLS))
+_REFERENCE = re.compile(rb"&#(?:x([0-9a-fA-F]{1,6})|([0-9]{1,7}));")
 _UNCLOSED_IRI = re.compile(rb"""(?:^|[\s;,\[(])<([^<>"\s]++)[^<>"\r\n]*+(?:<|\r?$)""", re.M)
 # The parser complains about an unclosed IRI some lines later, at what follows the next ">".
 _LINES_UNTIL_NOTICED = 5
@@ -18,9 +27,24 @@ def without_slips(chunks: Chunks) -> Chunks:
     """Half a surrogate pair becomes U+FFFD, and an empty IRI is marked as such. Lines keep their numbers."""
     for chunk in _cut_between_terms(chunks):
         mended = chunk
-        if b"\\" in mended and (b"\\ud" in mended or b"\\uD" in mended):
+        if b"\\" in mended and any(start in mended for start in (b"\\ud", b"\\uD", b"\\U")):
             mended = _ESCAPE.sub(lambda escape: rb"\uFFFD" if escape[1] else escape[0], mended)
         yield _EMPTY_IRI.sub(rb"\1" + EMPTY_IRI.encode(), mended)
+
+
+def without_forbidden_characters(xml: Chunks) -> Chunks:
+    """Control characters become blanks, and surrogates U+FFFD. UTF-16, which shows by its NUL bytes, is left alone."""
+
+    def allowed(reference: re.Match[bytes]) -> bytes:
+        code = int(reference[1], 16) if reference[1] else int(reference[2])
+        if code == 0 or (code < 32 and code in _CONTROLS):
+            return b" "
+        return b"&#xFFFD;" if 0xD800 <= code <= 0xDFFF or code in (0xFFFE, 0xFFFF) else reference[0]
+
+    is_wide = False
+    for chunk in _cut_between_terms(xml):
+        is_wide = is_wide or b"\0" in chunk
+        yield chunk if is_wide else _REFERENCE.sub(allowed, chunk.translate(_CONTROLS_AS_BLANKS))
 
 
 def unclosed_iri(chunks: Chunks, *, swallowing: str = "", near_line: int = 0) -> InvalidError | None:
@@ -51,7 +75,10 @@ def _cut_between_terms(chunks: Chunks) -> Chunks:
     held = b""
     for chunk in chunks:
         held += chunk
-        end = held.rfind(b"\n") + 1 or max(held.rfind(b"<"), held.rfind(b","))
+        end = held.rfind(b"\n") + 1
+        # Blank lines before an XML declaration stay in one chunk with it.
+        if not held[:end].strip():
+            end = max(held.rfind(b"<"), held.rfind(b","))
         if end <= 0:
             end = len(held)
         yield held[:end]

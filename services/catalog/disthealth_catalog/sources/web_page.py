@@ -12,6 +12,7 @@ from disthealth_catalog.iris import joined
 from disthealth_catalog.sources import rdf
 from disthealth_catalog.sources.kind import PageContent
 from disthealth_catalog.statements import Statements
+from disthealth_catalog.vocabulary import EMPTY_IRI
 from disthealth_core import formats
 from disthealth_core.content.findings import NotJudgedError
 from disthealth_core.content.signatures import is_web_page
@@ -29,6 +30,7 @@ _WRAPPER = re.compile(
     r"\A\s*(?://\s*|/\*\s*)?(?:<!--|<!\[CDATA\[)(?:\s*\*/)?|(?://\s*|/\*\s*)?(?:-->|\]\]>)(?:\s*\*/)?\s*\Z"
 )
 _ABOUT_DATA = re.compile("dataset|distribution|datacatalog|dcat[:#]", re.IGNORECASE)
+_DECLARES_DATA = re.compile(r"""type\W+[\w:/.#]*data(?:set|catalog)\b|(?:distribution|dataset)["']?\s*:""", re.I)
 _MISREAD = Notice(
     code="wrong-encoding",
     message="Some bytes of the page do not fit its encoding, and were replaced. Declare its charset, or use UTF-8.",
@@ -50,7 +52,6 @@ def read(content: PageContent, statements: Statements) -> None:
     if markup.open_script:
         raise NotJudgedError(f"The page ends inside the script on line {markup.open_script[0]}.")
     statements.base = as_iri(joined(content.page.base, markup.base or "")) or content.page.base
-    # A broken breadcrumb trail is not our concern.
     documents = [_as_json(script, line) for line, script in markup.scripts if _ABOUT_DATA.search(script)]
     for document in documents:
         _read_json(document, content, statements)
@@ -88,6 +89,9 @@ def _as_json(script: str, line: int) -> object:
         # Not strict: templates put real line breaks in descriptions.
         return json.loads(_WRAPPER.sub(lambda wrapper: "\n" * wrapper[0].count("\n"), script), strict=False)
     except json.JSONDecodeError as error:
+        # A broken breadcrumb trail is not our concern, though it leads through "Datasets".
+        if not _DECLARES_DATA.search(script):
+            return []
         raise NotJudgedError(f"Invalid JSON-LD on line {line + error.lineno - 1}: {error.msg}.") from None
     except RecursionError:
         raise NotJudgedError(f"The JSON-LD script on line {line} is nested too deeply.") from None
@@ -129,6 +133,11 @@ def _rdfa(text: str, base: str) -> object:
     tree = _tree(text, XmlDomHTMLParser)
     # Without the RDFa 1.0 that a page may ask for, which lacks `vocab` and the usual prefixes.
     tree.attrib.pop("version", None)
+    # An empty link would be resolved to the page itself.
+    for element in tree.xpath(
+        "//*[contains(translate(@property, 'rl', 'RL'), 'URL')][@href][not(normalize-space(@href))]"
+    ):
+        element.set("href", EMPTY_IRI)
     return RDFaExtractor().extract_items(tree, base_url=base)
 
 
