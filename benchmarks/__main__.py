@@ -2,7 +2,7 @@ import argparse
 import os
 import platform
 
-from benchmarks import catalogues, formats, notices, parsing, probing, serving, storing
+from benchmarks import catalogues, formats, libraries, notices, parsing, probing, serving, storing
 from benchmarks.tools import SCRATCH
 
 BENCHMARKS = {
@@ -23,6 +23,7 @@ BENCHMARKS = {
     "million": serving.million,
     "notices": notices.dead_host,
     "storing": storing.storing,
+    "libraries": libraries.bypasses,
 }
 
 parser = argparse.ArgumentParser(prog="make bench ARGS=", description="Measure disthealth beside its peers.")

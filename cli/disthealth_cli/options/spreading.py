@@ -1,4 +1,4 @@
-"""From groups of options to a command's parameters, and to variables."""
+"""From groups of options to a command's parameters."""
 
 import dataclasses
 import functools
@@ -16,7 +16,7 @@ def with_options(command: Callable[..., None]) -> Callable[..., None]:
         about = get_args(parameter.annotation)[-1]
         if isinstance(about, typer.models.OptionInfo):
             flag = about.default if isinstance(about.default, str) else parameter.name
-            about.envvar, about.show_envvar = variable(flag), False
+            about.envvar, about.show_envvar = _variable(flag), False
 
     @functools.wraps(command)
     def spread(**values: Any) -> None:
@@ -45,11 +45,5 @@ def _is_group(parameter: inspect.Parameter) -> bool:
     return dataclasses.is_dataclass(parameter.annotation)
 
 
-def variable(option: str) -> str:
+def _variable(option: str) -> str:
     return "DISTHEALTH_" + option.partition("/")[0].removeprefix("--").replace("-", "_").upper()
-
-
-def as_variables(*groups: Any) -> dict[str, str]:
-    """For a child process. On its command line, others could read a password."""
-    values = {name: value for group in groups for name, value in dataclasses.asdict(group).items()}
-    return {variable(name): str(value) for name, value in values.items() if value is not None}
