@@ -10,14 +10,12 @@ from disthealth_core.content.signatures import END_BYTES, START_BYTES, compressi
 
 def outermost_reader(raw: bytes, syntax: str | None) -> Reader | None:
     """The format whose end is the end of the download, if it has an end or a stated size to check."""
-    if compression := compression_of(raw):
-        return ZIP if compression == "zip" else None
     if tars.is_tar(raw):
         return TAR
     reader = reader_for(syntax)
     if reader and reader.signature and reader.signature(raw[:START_BYTES]):
         return reader if reader.check_end or reader.stated_size else None
-    return None
+    return ZIP if compression_of(raw) == "zip" else None
 
 
 def check_ends(reader: Reader, start: bytes, size: int | None, end: bytes | None) -> None:

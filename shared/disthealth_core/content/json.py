@@ -23,6 +23,7 @@ _GEOJSON = {
     **dict.fromkeys(("Point", "LineString", "Polygon", "MultiPoint", "MultiLineString", "MultiPolygon"), "coordinates"),
 }
 _NEEDED = frozenset(_GEOJSON.values())
+_OPENING, _CLOSING = frozenset({"start_map", "start_array"}), frozenset({"end_map", "end_array"})
 # yajl quotes the text around an error, with the place itself in this column.
 _ERROR_COLUMN = 40
 
@@ -90,18 +91,19 @@ class _Outline:
         return self._has_value or self._items > 0
 
     def take(self, events: Iterable[tuple[str, object]]) -> None:
-        depth = self.depth
+        # This loop sees every token, so it leaves those far from the top at once.
+        depth, near_top = self.depth, 2 if self._in_features else 1
         for event, value in events:
-            if event in ("start_map", "start_array"):
-                if depth < 2 or (depth == 2 and self._in_features):
-                    self._take_near_top(depth, event, value)
-                depth += 1
-            elif event in ("end_map", "end_array"):
+            if event in _CLOSING:
                 depth -= 1
                 if depth == 0 and self._is_geojson:
                     self._require_geojson()
-            elif depth < 2 or (depth == 2 and self._in_features):
+                continue
+            if depth <= near_top:
                 self._take_near_top(depth, event, value)
+                near_top = 2 if self._in_features else 1
+            if event in _OPENING:
+                depth += 1
         self.depth = depth
 
     def _take_near_top(self, depth: int, event: str, value: object) -> None:

@@ -105,8 +105,8 @@ def _check_arrow_end(end: bytes) -> None:
 
 
 def _check_gif_end(end: bytes) -> None:
-    # Viewers ignore a note after the mark. Further back, these two bytes would turn up by chance.
-    if b"\0;" not in end.rstrip(b"\0")[-1024:]:
+    # The zero ends the last picture. Viewers do without the semicolon, and ignore a short note after it.
+    if not end.endswith(b"\0") and b"\0;" not in end[-1024:]:
         raise InvalidError("the GIF image is cut short: it lacks its end mark")
 
 

@@ -8,8 +8,10 @@ from disthealth_core.content.archives import Document
 from disthealth_core.content.chunks import spooled
 from disthealth_core.content.findings import EmptyError, InvalidError, NotJudgedError, reraise_ours
 from disthealth_core.content.reader import Reader, Reading
-from disthealth_core.content.signatures import starting_with
+from disthealth_core.content.signatures import compression_of, starting_with
+from disthealth_core.content.tars import is_tar
 
+_HEADER = b"%PDF-"
 _OBJECT = re.compile(rb"\d \d+ obj\b|endobj|endstream")
 
 
@@ -44,9 +46,9 @@ def check_end(end: bytes) -> None:
         raise InvalidError("the PDF is cut short: it lacks its end mark")
 
 
-# Readers accept up to a kilobyte of anything before the header.
-READERS = {
-    formats.PDF: Reader(
-        read=read, signature=starting_with(rb".{0,1024}?%PDF-"), hint=starting_with(rb"%PDF-"), check_end=check_end
-    )
-}
+def _has_header(start: bytes) -> bool:
+    """Readers accept a kilobyte of anything before it. But behind an archive's own header, it is a member's."""
+    return _HEADER in start[: 1024 + len(_HEADER)] and not compression_of(start) and not is_tar(start)
+
+
+READERS = {formats.PDF: Reader(read=read, signature=_has_header, hint=starting_with(_HEADER), check_end=check_end)}

@@ -116,8 +116,13 @@ def _require_well_formed(file: IO[bytes], reading: Reading) -> None:
                 raise InvalidError(f"the workbook is damaged: its part {name} is broken XML ({error})") from None
 
 
+def _check_end(end: bytes) -> None:
+    if not zips.ends_in_index(end):
+        raise InvalidError("the workbook is cut short: it lacks the list of its parts, which comes last")
+
+
 def _reader(*, hint: Callable[[bytes], object]) -> Reader:
-    return Reader(read=read_package, signature=_is_package, hint=hint, check_end=zips.check_end, also=_ALL)
+    return Reader(read=read_package, signature=_is_package, hint=hint, check_end=_check_end, also=_ALL)
 
 
 _ALL = frozenset({formats.WORKBOOK, formats.EXCEL, formats.ODS, _MACROS, _BINARY})

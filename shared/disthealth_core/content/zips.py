@@ -14,8 +14,12 @@ _END_RECORD_BYTES = 22
 _DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, UnicodeDecodeError)
 
 
+def ends_in_index(end: bytes) -> bool:
+    return 0 <= end.rfind(END_RECORD) <= len(end) - _END_RECORD_BYTES
+
+
 def check_end(end: bytes) -> None:
-    if not 0 <= end.rfind(END_RECORD) <= len(end) - _END_RECORD_BYTES:
+    if not ends_in_index(end):
         raise _damaged("it ends too early, without its index")
 
 
