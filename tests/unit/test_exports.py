@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from datetime import timedelta
 from html.parser import HTMLParser
 
@@ -13,10 +14,11 @@ from rdflib import PROV, Graph, Namespace, URIRef
 
 from disthealth.documents import Dataset, Status
 from disthealth_cli.commands.freshness import in_words
-from disthealth_core.exports import quality, report, report_page
+from disthealth_core.exports import quality, report, report_page, wording
 from disthealth_core.exports.spreadsheet import COLUMNS, csv_of, row_of
 from disthealth_core.messages.health import Concern, SystemHealth
 from disthealth_core.messages.queries import MeasurePeriod, PeriodFigures, PeriodReport, Search
+from disthealth_core.urls import host_of
 from tests.support.events import START, declaration, imported, probed, registered
 from tests.support.stored import stored
 
@@ -151,9 +153,17 @@ async def test_a_report_in_html_shows_strangers_text_as_text_and_says_what_it_le
     assert b"0 distributions now" in await written("html", broken=0)
 
 
+def test_a_host_that_fails_within_grace_is_not_drawn_green_in_a_report():
+    with stored() as store:
+        store.apply(registered(DUMP, 0), probed(DUMP, valid=True, at_s=1), probed(DUMP, "server-error", at_s=5))
+        page = report_page.page_of(store.ask(MeasurePeriod(start=START), PeriodFigures, at_s=10), {}, None)
+    rows = re.findall(r'<th scope="row">(.*?)</th>.*?<rect class="(\w+)" x="0.00%" width="100.00%"', page)
+    assert rows == [("N-Triples", "failing"), (host_of(DUMP.url), "failing")]
+
+
 @pytest.mark.parametrize(("share", "shown"), [(0.99999, "99.9%"), (1, "100%"), (0.29, "29%"), (0, "0%")])
 def test_only_what_never_failed_shows_as_100_percent(share, shown):
-    assert report_page.percent(share) == shown
+    assert wording.percent(share) == shown
 
 
 def test_a_monitor_that_makes_no_progress_says_how_old_its_answers_are():

@@ -30,6 +30,7 @@ from disthealth_notifier.mail.news import ContactNews, Link, Told, news_for, tol
 from disthealth_notifier.mail.server import mailbox, sender_of, server_at
 from disthealth_notifier.notices.digest import DigestMaker
 from disthealth_notifier.notices.targets import OperatorNotice, targets_at
+from tests.integration.gateway.harness import status_after
 from tests.support.events import DAY_S, START, declaration, probed, registered, withdrawn
 from tests.support.site import Page
 
@@ -109,6 +110,7 @@ STATES = {
     "+": Usability(state="usable"),
     "x": Usability(state="unusable", cause="unreachable"),
     "!": Usability(state="unusable", cause="invalid"),
+    "?": Usability(state="unknown", cause="no-verdict"),
     ".": None,
 }
 
@@ -121,6 +123,8 @@ STATES = {
         ("+x", False, ["broken"]),
         ("+x+", False, []),
         ("x+", False, ["mended"]),
+        ("x?", False, []),
+        ("+x?", False, []),
         ("x+x", False, []),
         ("x!", False, []),
         ("+x.", False, ["withdrawn"]),
@@ -132,13 +136,39 @@ STATES = {
 )
 def test_a_digest_has_what_the_changes_come_to(story, has_incident, wanted):
     incident = Incident(id="1", kind="host", host="h", message="", opened_at=START + timedelta(seconds=5))
-    maker = DigestMaker([incident] * has_incident, DAY_S)
+    maker = DigestMaker([incident] * has_incident, DAY_S, START, START + timedelta(hours=1))
     for number in range(1, len(story)):
-        about = {"url": "http://h/a", "media_type": None, "kind": "rdf", "message": None, "fingerprint": None}
+        about = {"url": "http://h/a", "media_type": None, "kind": "rdf", "fingerprint": None}
+        about["message"] = "Not checked." if story[number] == "?" else None
         states = {"previous": STATES[story[number - 1]], "current": STATES[story[number]]}
         data = ChangeData(sequence=number, caused_by=number, **about, **states)
         maker.add(Change(id=str(number), subject="a", time=START + timedelta(minutes=number), data=data))
     assert [name for name, items in maker.digest()._asdict().items() if items] == wanted
+
+
+@pytest.mark.parametrize(
+    ("incidents", "fell_on", "digests"),
+    [
+        ([(1, None)], 1.5, []),
+        ([(1, 2)], 1.5, [4]),
+        ([(1, 2)], 0.5, []),
+        ([(1, 2), (3, 5)], 1.5, [7]),
+        ([(1, 2), (5, 6)], 1.5, [4]),
+    ],
+)
+def test_a_link_that_stays_dead_is_in_one_digest_once_its_host_has_settled(incidents, fell_on, digests):
+    def day(number):
+        return number and START + timedelta(days=number)
+
+    declared = declaration("http://h/a")
+    status = status_after(declared, probed(declared, "server-error", at_s=fell_on * DAY_S))
+    about, found = {"id": "1", "kind": "host", "host": "h", "message": ""}, []
+    known = [Incident(**about, opened_at=day(opened), closed_at=day(closed)) for opened, closed in incidents]
+    for number in range(2, 12):
+        maker = DigestMaker(known, DAY_S, day(number - 1), day(number))
+        maker.add_unreachable(status)
+        found += [number] * len(maker.digest().broken)
+    assert found == digests
 
 
 def link(key, standing, since_s=0):
@@ -197,11 +227,16 @@ def test_strangers_text_stays_text_in_a_mail(parts):
     assert "\x1b" not in mail.get_body(("plain",)).get_content()
 
 
-def test_a_long_list_is_cut_short_and_says_its_remedy_once():
+def test_a_long_list_is_cut_short_and_says_its_remedy_once_and_first():
     many = [link(f"{number:05}", "failing")._replace(remedy="Restart it.") for number in range(15_000)]
-    letter = compose(ContactNews([], many, [], [], []), mailbox("a@b.org"), mailbox("c@d.org"), Links(""), "t", START)
+    found = ContactNews([], many[:100], [], [], many[100:])
+    letter = compose(found, mailbox("a@b.org"), mailbox("c@d.org"), Links(""), "t", START)
     text = letter.get_body(("plain",)).get_content()
     assert (text.count("http://h/"), text.count("Restart it."), "14,960 more links" in text) == (40, 1, True)
+    assert (letter["Subject"], text.index("Restart it.") < text.index("http://h/")) == (
+        "Your data links: 15,000 failing",
+        True,
+    )
 
 
 @pytest.mark.parametrize(

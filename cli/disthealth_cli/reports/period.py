@@ -7,7 +7,8 @@ import typer
 from disthealth.documents import Status
 from disthealth_cli.reports.table import when
 from disthealth_core.exports.report import Pages
-from disthealth_core.exports.report_page import HEADINGS, in_time, percent, scope_of
+from disthealth_core.exports.report_page import HEADINGS, scope_of
+from disthealth_core.exports.wording import in_time, percent
 from disthealth_core.messages.queries import PeriodFigures, Section
 from disthealth_core.text import counted, tidy
 

@@ -4,19 +4,19 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from html import escape
 from importlib.resources import files
-from math import floor
 
 from msgspec import to_builtins
 
 from disthealth.documents import Status
 from disthealth_core.exports.report_charts import TROUBLES, bar, day_in_words, legend, trouble_by_day
+from disthealth_core.exports.wording import in_time, percent
+from disthealth_core.formats import NAMES
 from disthealth_core.messages.queries import PeriodFigures, Section, Share
 from disthealth_core.text import counted
 
 # A page for people. The CSV and the JSON have every row.
 LISTED = 500
 _SHARES_LISTED = 15
-_NO_FIGURE = "\N{EN DASH}"
 HEADINGS: dict[Section, tuple[str, str]] = {
     "newlyBroken": ("Newly broken", "These became unusable in this period, and still are."),
     "stillBroken": ("Still broken", "These have been unusable since before this period."),
@@ -69,20 +69,6 @@ def scope_of(figures: PeriodFigures) -> str:
     return f"Only for {', '.join(named)}." if given else "For all monitored distributions."
 
 
-def percent(share: float | None) -> str:
-    """Rounded down, so that only what never failed shows as 100%."""
-    return _NO_FIGURE if share is None else f"{floor(round(share * 1000, 6)) / 10:g}%"
-
-
-def in_time(seconds: float | None) -> str:
-    if seconds is None:
-        return _NO_FIGURE
-    for unit, length_s in (("day", 86_400), ("hour", 3600), ("minute", 60)):
-        if seconds >= 2 * length_s:
-            return counted(round(seconds / length_s), unit)
-    return counted(round(seconds), "second")
-
-
 def _headline(figures: PeriodFigures) -> str:
     tiles = {name: f"{figures.counts[section]:,}" for section, (name, _) in HEADINGS.items()}
     tiles |= {"Availability": percent(figures.availability)}
@@ -98,13 +84,20 @@ def _shares(noun: str, shares: Sequence[Share]) -> str:
     for share in shares[:_SHARES_LISTED]:
         numbers = (f"{count:,}" for count in (share.total, share.usable, share.unusable, share.failing))
         cells = "".join(f"<td>{cell}</td>" for cell in (*numbers, percent(share.availability)))
-        chart = bar({"usable": share.usable, "unreachable": share.unusable}, share.total)
-        rows.append(f'<tr><th scope="row">{escape(share.name)}</th>{cells}<td>{chart}</td></tr>')
+        name = NAMES.get(share.name, share.name) if noun == "Format" else share.name
+        rows.append(f'<tr><th scope="row">{escape(name)}</th>{cells}<td>{_share_bar(share)}</td></tr>')
     head = _head(noun, "Total", "Usable", "Unusable", "Failing", "Availability", "Share")
     more = f"<p>The {_SHARES_LISTED} with the most unusable distributions.</p>" * (len(shares) > _SHARES_LISTED)
-    key = legend({"usable": "Usable", "unreachable": "Unusable", "rest": "Not judged"})
+    key = legend({"unreachable": "Unusable", "failing": _NAMES["failing"], "usable": "Usable", "rest": "Not judged"})
     table = f'<div class="wide"><table class="shares">{head}<tbody>{"".join(rows)}</tbody></table></div>'
     return f"<section><h2>By {noun.lower()}</h2>{more}{table}{key}</section>"
+
+
+def _share_bar(share: Share) -> str:
+    """What fails within grace keeps its state. It is taken from the usable, so that a dead host is not all green."""
+    failing = min(share.failing, share.total - share.unusable)
+    sound = min(share.usable, share.total - share.unusable - failing)
+    return bar({"unreachable": share.unusable, "failing": failing, "usable": sound}, share.total)
 
 
 def _list(section: Section, listed: Sequence[Status], count: int, page_url: str | None) -> str:
@@ -114,8 +107,7 @@ def _list(section: Section, listed: Sequence[Status], count: int, page_url: str 
         return f"{heading}<p>None.</p></section>"
     if count > len(listed) == LISTED:
         meaning += f" The first {LISTED} are listed here, and the report in CSV has them all."
-    when = "Grace ends" if section == "failing" else "Since"
-    head = _head("Distribution", "State" if section == "mended" else "Problem and remedy", when)
+    head = _head("Distribution", "State" if section == "mended" else "Problem and remedy", _time_heading(section))
     rows = "\n".join(_row(status, section, page_url) for status in listed)
     return f"{heading}<p>{meaning}</p><table>{head}<tbody>{rows}</tbody></table></section>"
 
@@ -133,7 +125,14 @@ def _row(status: Status, section: Section, page_url: str | None) -> str:
     elif section == "mended":
         remedy = None
     why = f"<b>{state}</b>{escape(message or '')}<small>{escape(remedy or '')}</small>"
-    return f"<tr><td>{what}</td><td>{why}</td><td>{day_in_words(time.astimezone(UTC)) if time else ''}</td></tr>"
+    when = (
+        f'<td data-name="{_time_heading(section)}">{day_in_words(time.astimezone(UTC))}</td>' if time else "<td></td>"
+    )
+    return f"<tr><td>{what}</td><td>{why}</td>{when}</tr>"
+
+
+def _time_heading(section: Section) -> str:
+    return "Grace ends" if section == "failing" else "Since"
 
 
 def _head(*names: str) -> str:

@@ -3,25 +3,31 @@
 import asyncio
 import json
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from disthealth_core.bus import names
 from disthealth_core.bus.connection import Address, connected
 from disthealth_core.bus.follow import read
+from disthealth_core.bus.health import HealthWatch
+from disthealth_core.bus.heartbeat import send_heartbeat
 from disthealth_core.bus.incidents import IncidentList
-from disthealth_core.bus.log import stamp
+from disthealth_core.bus.log import call, stamp, store
 from disthealth_core.bus.sources import READINGS
 from disthealth_core.bus.undelivered import undelivered
-from disthealth_core.messages.events import WHOLE_LOG, Interruption, Outage, Resumed, WentOffline
+from disthealth_core.messages.events import WHOLE_LOG, Interruption, Outage, Resumed, WentOffline, encode
 from disthealth_core.messages.health import Concern, SystemHealth
+from disthealth_core.messages.incidents import Incident, IncidentEvent
+from disthealth_core.messages.jobs import Heartbeat
 from disthealth_core.messages.sources import Doubt, Reading
+from disthealth_notifier.incidents import conditions
 from disthealth_notifier.incidents.book import IncidentBook, Symptoms, Trouble
 from disthealth_notifier.notices import alarm
+from disthealth_notifier.notices.sender import PLACES, TargetPlace
 from disthealth_notifier.notices.targets import targets_at
 from tests.integration.notifier.harness import QUICK, Chat, notifying
-from tests.support.events import declaration, probed, registered, withdrawn
+from tests.support.events import START, declaration, probed, registered, withdrawn
 from tests.support.services import running
 from tests.support.system import disthealth
 from tests.support.waiting import soon
@@ -144,6 +150,22 @@ async def test_a_source_that_fails_or_is_in_doubt_and_storage_that_runs_out_are_
     assert any("The disk is 91% full." in notice["message"] for notice in chat.notices)
 
 
+async def test_the_real_health_of_a_store_that_fills_and_of_a_stuck_service_gives_incidents(
+    bus, register, chat, monkeypatch
+):
+    async def listed():
+        return sorted(await register.incidents())
+
+    monkeypatch.setattr(conditions, "STALLED_AFTER_S", 0.0)
+    await register.add("a.example", 20)
+    watch = HealthWatch(bus, ("probe",), max_store=(await call(bus, "INFO"))["storage"])
+    async with running(watch.watch()), notifying(bus, chat, health=watch.health):
+        await send_heartbeat(bus, Heartbeat(service="probe", instance="one", trouble="It is stuck."))
+        await soon(listed, [("stalled", 0, "open"), ("storage", 0, "open")])
+        await send_heartbeat(bus, Heartbeat(service="probe", instance="one"))
+        await soon(listed, [("stalled", 0, "closed"), ("storage", 0, "open")])
+
+
 async def test_a_target_that_is_down_loses_nothing_and_repeats_nothing_for_the_others(bus, register, chat, caplog):
     links, both = await register.add("dead.example", 3), ["dead.example is down", "dead.example is back"]
     with Chat() as broken:
@@ -173,6 +195,24 @@ async def test_a_digest_has_the_changes_outside_incidents_and_comes_only_with_ne
         await asyncio.sleep(0.3)
     digests = [notice["message"] for notice in chat.notices if notice["title"].startswith("Digest")]
     assert [("http://fine.example/0" in text, "dead.example" in text) for text in digests] == [(True, False)] * 2
+
+
+async def test_a_digest_names_the_link_that_did_not_come_back_with_its_host(bus, register, chat):
+    links, now = await register.add("dead.example", 4), datetime.now(UTC)
+    fell_s = (now - START).total_seconds() - 100
+    await register.log(*(probed(one, "server-error", grace_s=0, at_s=fell_s) for one in links))
+    await register.probe(links[1:], "ok")
+    # At this interval a host has settled a minute after its incident.
+    times = {"opened_at": now - timedelta(seconds=100), "closed_at": now - timedelta(seconds=70)}
+    incident = Incident(id="1", kind="host", host="dead.example", message="Down.", **times)
+    event = IncidentEvent(id="1", subject="1", time=now, type="disthealth.incident.closed.v1", data=incident)
+    await store(bus, f"{names.INCIDENT}.closed.1", encode(event))
+    await PLACES.put(
+        bus, targets_at([chat.target])[0].key, TargetPlace(incident=1, change=99, digested_at=incident.closed_at)
+    )
+    async with notifying(bus, chat, digest_interval_s=0.1):
+        await soon(chat.titles, ["Digest: 1 became unusable"])
+    assert links[0].url in chat.notices[0]["message"]
 
 
 async def test_writers_that_race_open_and_close_an_incident_once(bus):

@@ -25,6 +25,7 @@ _URL_CHARS = 500
 _BODY_POLICY = SMTP.clone(cte_type="7bit")
 # A header that is too long for its line is encoded, and mail programs would then not find the link to unsubscribe.
 _HEADER_POLICY = _BODY_POLICY.clone(max_line_length=998)
+_REMEDY_STYLE = "padding: 8px 12px; border-left: 4px solid #5b9bc8; background: #eaf2f8; color: #18222c"
 _INTRODUCTION = "We check the links in our register of datasets. This is what we found for those that name you."
 _WHY = "You get this mail because a catalogue or the register names you as their contact, and only when there is news."
 
@@ -60,7 +61,7 @@ def as_sent(mail: EmailMessage) -> bytes:
 
 
 def subject_of(news: ContactNews) -> str:
-    counts = {"broken": news.broke, "failing": news.failing, "mended": news.mended}
+    counts = {"broken": news.broke, "failing": news.failing + news.still_failing, "mended": news.mended}
     return "Your data links: " + ", ".join(f"{len(links):,} {word}" for word, links in counts.items() if links)
 
 
@@ -80,10 +81,14 @@ def _page_of(news: ContactNews, links: Links) -> str:
 
 
 def _by_remedy(section: _Section) -> Iterator[tuple[str, list[Link]]]:
-    """A dead host's forty links share one remedy, which is said once."""
+    """A dead host's forty links share one remedy, which is said once, above them."""
     shown = sorted(section.links[:LISTED], key=lambda link: link.remedy or "")
     for remedy, group in groupby(shown, key=lambda link: link.remedy or ""):
         yield tidy(remedy), list(group)
+
+
+def _these(group: list[Link]) -> str:
+    return "this link" if len(group) == 1 else "these links"
 
 
 def _facts(link: Link) -> Iterator[str]:
@@ -105,12 +110,12 @@ def _text(sections: list[_Section], links: Links, page: str, way_out: str) -> It
     for section in sections:
         yield f"\n{section.heading.upper()} ({len(section.links):,})\n{section.explanation}"
         for remedy, group in _by_remedy(section):
+            if remedy:
+                yield f"\nWhat to do for {_these(group)}: {remedy}"
             for link in group:
                 yield f"\n* {tidy(link.url, _URL_CHARS)}"
                 yield from (f"  {fact}" for fact in _facts(link))
                 yield f"  Details: {links.distribution(link.id)}"
-            if remedy:
-                yield f"\n  What to do: {remedy}"
         if left_out := _left_out(section):
             yield f"\n{left_out}"
     yield f"\nThe state of your links now: {page}\n\n-- \n{_WHY}\nUnsubscribe: {way_out}"
@@ -123,6 +128,8 @@ def _html(sections: list[_Section], links: Links, page: str, way_out: str) -> It
         yield f'<h2 style="font-size: 18px; color: {section.colour}">{section.heading} ({len(section.links):,})</h2>'
         yield f"<p>{section.explanation}</p>"
         for remedy, group in _by_remedy(section):
+            if remedy:
+                yield f'<p style="{_REMEDY_STYLE}"><b>What to do for {_these(group)}:</b> {escape(remedy)}</p>'
             yield "<ul>"
             for link in group:
                 yield '<li style="margin-bottom: 8px; overflow-wrap: anywhere">'
@@ -130,8 +137,6 @@ def _html(sections: list[_Section], links: Links, page: str, way_out: str) -> It
                 yield from (f"<br>{escape(fact)}" for fact in _facts(link))
                 yield f'<br><a href="{escape(links.distribution(link.id))}">Details</a></li>'
             yield "</ul>"
-            if remedy:
-                yield f"<p><b>What to do:</b> {escape(remedy)}</p>"
         if left_out := _left_out(section):
             yield f"<p>{left_out}</p>"
     yield f'<p><a href="{escape(page)}">The state of your links now</a></p><hr>'

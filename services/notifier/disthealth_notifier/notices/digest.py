@@ -2,16 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-from disthealth.documents import Change
+from disthealth.documents import Change, Status
 from disthealth.rule import Usability
 from disthealth_core.messages.incidents import Incident
 from disthealth_core.urls import host_of
 
 # Without grace, the changes come first and the incident opens once probes have confirmed it.
 _BEFORE_OPENING = timedelta(minutes=10)
+_NEVER = datetime.max.replace(tzinfo=UTC)
 
 
 class DigestItem(NamedTuple):
@@ -25,16 +26,29 @@ class Digest(NamedTuple):
     withdrawn: list[DigestItem]
 
 
-class DigestMaker:
-    """Give it the changes in order. What broke and was mended in between is no news, and neither is a new link."""
+class _Outage(NamedTuple):
+    """One or more incidents of a host, with no calm between them."""
 
-    def __init__(self, incidents: Iterable[Incident], interval_s: float) -> None:
-        self._incidents: defaultdict[str, list[Incident]] = defaultdict(list)
-        for incident in incidents:
-            if incident.host:
-                self._incidents[incident.host].append(incident)
-        # After a host is back, each of its distributions recovers at its own next probe.
-        self._after_closing = timedelta(seconds=max(2 * interval_s, 60))
+    start: datetime
+    end: datetime
+    # After a host is back, each of its distributions recovers at its own next probe. By this time all have had one.
+    settled_at: datetime
+
+
+class DigestMaker:
+    """Give it the changes in order. What broke and was mended in between is no news, and neither is a new link.
+
+    What falls in a host's incident is no news either, unless it is still down when the host has settled.
+    """
+
+    def __init__(self, incidents: Iterable[Incident], interval_s: float, since: datetime, until: datetime) -> None:
+        self._outages = _outages(incidents, timedelta(seconds=max(2 * interval_s, 60)))
+        # By host: the outages that settled in the time that this digest covers.
+        self.settled = {
+            host: found
+            for host, outages in self._outages.items()
+            if (found := [one for one in outages if since < one.settled_at <= until])
+        }
         self._broken: dict[str, DigestItem] = {}
         self._mended: dict[str, DigestItem] = {}
         self._withdrawn: dict[str, DigestItem] = {}
@@ -52,25 +66,42 @@ class DigestMaker:
                 return
             if key in self._broken or not _is_unusable(data.previous) or self._returned_from_incident(change):
                 self._broken[key] = item
-        elif _is_unusable(data.previous) and not (self._broken.pop(key, None) or self._returned_from_incident(change)):
-            self._mended[key] = item
+        elif _is_unusable(data.previous):
+            is_untold = self._broken.pop(key, None) or self._returned_from_incident(change)
+            # Here a message says why it is not checked any more, and that is no repair.
+            if not (is_untold or data.message):
+                self._mended[key] = item
+
+    def add_unreachable(self, status: Status) -> None:
+        """For each distribution of the hosts in `settled` that is unreachable now."""
+        outages = self.settled.get(host_of(status.url), ())
+        if status.since and any(one.start <= status.since <= one.end for one in outages):
+            self._broken[status.id] = DigestItem(status.url, status.message)
 
     def digest(self) -> Digest:
         sections = (self._broken, self._mended, self._withdrawn)
         return Digest(*(sorted(items.values(), key=lambda item: item.url) for items in sections))
 
     def _fell_in_incident(self, change: Change) -> bool:
-        return self._is_near_incident(change, _BEFORE_OPENING, timedelta())
+        return any(one.start <= change.time <= one.end for one in self._outages_at(change))
 
     def _returned_from_incident(self, change: Change) -> bool:
         was_unreachable = change.data.previous is not None and change.data.previous.cause == "unreachable"
-        return was_unreachable and self._is_near_incident(change, timedelta(), self._after_closing)
+        return was_unreachable and any(one.start <= change.time <= one.settled_at for one in self._outages_at(change))
 
-    def _is_near_incident(self, change: Change, before: timedelta, after: timedelta) -> bool:
-        return any(
-            one.opened_at - before <= change.time and (one.closed_at is None or change.time <= one.closed_at + after)
-            for one in self._incidents.get(host_of(change.data.url), ())
-        )
+    def _outages_at(self, change: Change) -> list[_Outage]:
+        return self._outages.get(host_of(change.data.url), [])
+
+
+def _outages(incidents: Iterable[Incident], settling: timedelta) -> dict[str, list[_Outage]]:
+    by_host: defaultdict[str, list[_Outage]] = defaultdict(list)
+    for incident in sorted(incidents, key=lambda one: one.opened_at):
+        if incident.host:
+            outages, start, end = by_host[incident.host], incident.opened_at - _BEFORE_OPENING, incident.closed_at
+            if outages and incident.opened_at <= outages[-1].settled_at:
+                start = outages.pop().start
+            outages.append(_Outage(start, end, end + settling) if end else _Outage(start, _NEVER, _NEVER))
+    return by_host
 
 
 def _is_unusable(usability: Usability | None) -> bool:

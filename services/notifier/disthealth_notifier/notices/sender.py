@@ -10,13 +10,14 @@ import logging
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import aclosing, suppress
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from itertools import count
 
 from msgspec.structs import replace
 
 from disthealth.documents import Time
 from disthealth.rule import Value
-from disthealth_core.bus import names
+from disthealth_core.bus import asking, names
 from disthealth_core.bus.connection import Bus, persistently
 from disthealth_core.bus.follow import LogRewoundError, follow, read
 from disthealth_core.bus.incidents import decode_incident_event
@@ -25,6 +26,7 @@ from disthealth_core.bus.log import last_position
 from disthealth_core.bus.undelivered import UNDELIVERED, note_undelivered
 from disthealth_core.messages.events import decode_change
 from disthealth_core.messages.incidents import Incident
+from disthealth_core.messages.queries import Search
 from disthealth_notifier.notices.digest import Digest, DigestMaker
 from disthealth_notifier.notices.targets import OperatorNotice, Target
 from disthealth_notifier.notices.wording import digest_notice, incident_notice
@@ -94,7 +96,7 @@ class NoticeSender:
         while True:
             await asyncio.sleep(wait_s)
             now = datetime.now(UTC)
-            digest, end = await persistently("make a digest", self._digest)
+            digest, end = await persistently("make a digest", partial(self._digest, now))
             notice = digest_notice(digest, self._place.digested_at, self._settings.links) if any(digest) else None
             await self._tell(notice, change=end, digested_at=now)
             wait_s = interval_s
@@ -107,13 +109,18 @@ class NoticeSender:
                     if event and event.phase != "updated":
                         await self._tell(incident_notice(event.data, self._settings.links), incident=entry.position)
 
-    async def _digest(self) -> tuple[Digest, int]:
+    async def _digest(self, now: datetime) -> tuple[Digest, int]:
         end = await last_position(self._bus, names.CHANGES)
-        maker = DigestMaker(await self._settled_incidents(), self._settings.timing.interval_s)
+        maker = DigestMaker(
+            await self._settled_incidents(), self._settings.timing.interval_s, self._place.digested_at, now
+        )
         async for batch in read(self._bus, names.CHANGES, self._place.change, until=end):
             for entry in batch:
                 if change := decode_change(entry.payload):
                     maker.add(change)
+        for host in maker.settled:
+            async for status in asking.statuses(self._bus, Search(host=host, label="unreachable")):
+                maker.add_unreachable(status)
         return maker.digest(), end
 
     async def _tell(self, notice: OperatorNotice | None, **moved: object) -> None:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 
+from disthealth_core.exports.wording import in_time
 from disthealth_core.messages.incidents import Incident, IncidentKind
 from disthealth_core.text import counted, tidy
 from disthealth_core.urls import host_of
@@ -44,7 +45,7 @@ def incident_notice(incident: Incident, links: Links) -> OperatorNotice:
         return OperatorNotice(
             opening.format(name=name), "\n".join((*lines, link)), "warning" if is_warning else "failure"
         )
-    lasted = lasting((incident.closed_at - incident.opened_at).total_seconds())
+    lasted = in_time((incident.closed_at - incident.opened_at).total_seconds())
     touched = f", and affected {affected}" if incident.affected else ""
     summary = f"The incident{f' with {name}' if name else ''} lasted {lasted}{touched}."
     if incident.resolution:
@@ -57,7 +58,7 @@ def alarm_notice(cause: str) -> OperatorNotice:
 
 
 def all_clear_notice(lasted_s: float) -> OperatorNotice:
-    return OperatorNotice(_WORDS["stalled"][2], f"It could record nothing for {lasting(lasted_s)}.", "success")
+    return OperatorNotice(_WORDS["stalled"][2], f"It could record nothing for {in_time(lasted_s)}.", "success")
 
 
 def digest_notice(digest: Digest, since: datetime, links: Links) -> OperatorNotice:
@@ -72,13 +73,6 @@ def digest_notice(digest: Digest, since: datetime, links: Links) -> OperatorNoti
 
 def when(time: datetime) -> str:
     return f"{time.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
-
-
-def lasting(seconds: float) -> str:
-    for unit, length_s in (("day", 86_400), ("hour", 3600), ("minute", 60)):
-        if seconds >= 2 * length_s:
-            return counted(round(seconds / length_s), unit)
-    return counted(round(seconds), "second")
 
 
 def _listed(items: Sequence[DigestItem]) -> Iterator[str]:
