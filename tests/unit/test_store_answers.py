@@ -75,6 +75,7 @@ def test_a_switch_between_two_invalid_versions_changes_the_problem(store):
         ('archive "city', ["b", "c"]),
         ("lodz strasse", ["caf%C3%A9"]),
         ("café", ["caf%C3%A9"]),
+        ("mus%C3%A9e", ["a"]),
         ("f%c3", ["caf%C3%A9"]),
         ("%' OR 1 --", []),
         (' "" ', ["a", "b", "c", "caf%C3%A9"]),

@@ -1,5 +1,8 @@
 // The API's codes, numbers and times in words for people.
 
+// The gateway makes this module from its own table of formats.
+import FORMAT_NAMES from "./format-names.js";
+
 const QUERY_MARK = "M3.8 4a2.2 2.2 0 1 1 3.3 1.9C6.4 6.3 6 6.6 6 7.4M6 10v.1";
 
 export const LABELS = {
@@ -37,8 +40,10 @@ export const PROBLEMS = {
 const UNITS = [["day", 86_400], ["hour", 3600], ["minute", 60], ["second", 1]];
 const LOCALE = "en-GB";
 
-export function titleOf(status) {
-  return status.datasets.find((dataset) => dataset.title)?.title ?? "Untitled dataset";
+/** Of several datasets that share it, the one that the `filters` ask for names it. */
+export function titleOf({ datasets }, { dataset, publisher } = {}) {
+  const isAskedFor = (one) => (dataset ? one.iri === dataset : publisher && [one.publisherIri, one.publisher].includes(publisher));
+  return [...datasets.filter(isAskedFor), ...datasets].find(({ title }) => title)?.title ?? "Untitled dataset";
 }
 
 /** Each publisher once. A publisher is its IRI, where it has one. */
@@ -50,7 +55,12 @@ export function publishersOf(datasets) {
 
 export function formatOf(status) {
   if (status.kind === "sparql") return "SPARQL endpoint";
-  return [status.format ?? status.mediaType ?? "No declared format", status.compression].filter(Boolean).join(", ");
+  const names = [status.format ?? status.mediaType ?? "No declared format", status.compression].filter(Boolean).map(formatName);
+  return [...new Set(names)].join(", ");
+}
+
+export function formatName(mediaType) {
+  return Object.hasOwn(FORMAT_NAMES, mediaType) ? FORMAT_NAMES[mediaType] : mediaType;
 }
 
 export function number(count) {

@@ -1,9 +1,16 @@
 """A small register for the page to show."""
 
+from datetime import UTC, datetime
+
 from disthealth.documents import Dataset
+from disthealth_core.bus import names
+from disthealth_core.bus.log import store
+from disthealth_core.messages.events import encode
+from disthealth_core.messages.incidents import Incident, IncidentEvent
 from tests.integration.gateway.harness import happen
 from tests.support.events import declaration, probed, registered
 
+NOW = datetime.now(UTC)
 PHONE = {"width": 360, "height": 740}
 
 
@@ -14,6 +21,12 @@ def dump(number, host="127.0.0.1", publisher="Museum", iri=None, **fields):
 
 async def usable(bus, *declared):
     await happen(bus, *map(registered, declared), *(probed(one, valid=True) for one in declared))
+
+
+async def announce(bus, **fields):
+    incident = Incident(**{"id": "1", "kind": "host", "message": "Down.", "opened_at": NOW, **fields})
+    event = IncidentEvent(id="1", subject="1", time=NOW, type="disthealth.incident.opened.v1", data=incident)
+    await store(bus, f"{names.INCIDENT}.opened.1", encode(event))
 
 
 def focused(page):

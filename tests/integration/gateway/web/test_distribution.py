@@ -5,7 +5,7 @@ from playwright.async_api import expect
 from disthealth.documents import Evidence, Hop
 from disthealth_core.bus import names
 from tests.integration.gateway.harness import TOKEN, happen
-from tests.integration.gateway.web.register import dump, focused, usable
+from tests.integration.gateway.web.register import announce, dump, focused, usable
 from tests.support.events import probed, registered, withdrawn
 
 DUMP = dump(1)
@@ -42,13 +42,21 @@ async def test_another_entry_at_its_url_is_explained_and_then_takes_its_place(bu
     await happen(bus, registered(wrong), probed(wrong, "content-type-mismatch"))
     await page.goto(f"{client.base_url}/#/distributions/{DUMP.id}")
     await expect(page.locator("main")).to_contain_text("A badge is for the URL, and shows the worst of its entries.")
-    await page.get_by_role("link", name="As text/csv").press("Enter")
+    await page.get_by_role("link", name="As CSV").press("Enter")
     await expect(page.locator("main")).to_contain_text("Not the declared format")
 
     await happen(bus, withdrawn(wrong))
     await expect(page.locator("main")).to_contain_text("This URL is now declared in another way")
-    await page.get_by_role("link", name="As application/n-triples").click()
-    await expect(page.locator("main")).to_contain_text("a quick look found valid application/n-triples")
+    await page.get_by_role("link", name="As N-Triples").click()
+    await expect(page.locator("main")).to_contain_text("a quick look found valid N-Triples")
+
+
+async def test_a_failure_that_an_incident_explains_leads_to_its_host(bus, client, page):
+    await usable(bus, DUMP)
+    await happen(bus, probed(DUMP, "server-error"))
+    await announce(bus, host="127.0.0.1", outcome="server-error", affected=30)
+    await page.goto(f"{client.base_url}/#/distributions/{DUMP.id}")
+    await expect(page.locator(".notice.bad")).to_contain_text("127.0.0.1: server error for 30 distributions.")
 
 
 async def test_whoever_has_the_token_can_ask_for_a_check(bus, client, page):

@@ -57,7 +57,7 @@ async def test_the_list_says_when_it_cannot_load_and_recovers_by_itself(bus, rol
 
 
 async def test_a_publisher_is_picked_exactly_and_exported_with_its_accents(bus, client, page):
-    both = (Dataset(title="Shared", publisher="Musée d'Orléans"), Dataset(publisher="City Archive"))
+    both = (Dataset(title="Shared", publisher="Musée d'Orléans"), Dataset(title="Ours", publisher="City Archive"))
     await usable(
         bus, dump(1, datasets=both), dump(2, publisher="City Archive Friends"), dump(3, publisher="Archive City")
     )
@@ -69,6 +69,7 @@ async def test_a_publisher_is_picked_exactly_and_exported_with_its_accents(bus, 
     await page.get_by_label("Publisher").select_option("City Archive")
     await expect(rows).to_have_count(1)
     await expect(rows).to_contain_text("Musée d'Orléans, City Archive")
+    await expect(rows.get_by_role("link")).to_have_text("Ours")
 
     async with page.expect_download() as download:
         await page.get_by_role("link", name="Download as CSV").click()

@@ -1,34 +1,22 @@
 """The overview, and the views of hosts, publishers, datasets and incidents, in a real browser."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 
 from playwright.async_api import expect
 
 from disthealth.documents import Dataset
-from disthealth_core.bus import names
 from disthealth_core.bus.heartbeat import send_heartbeat
-from disthealth_core.bus.log import store
 from disthealth_core.bus.sources import READINGS, add_source
-from disthealth_core.messages.events import encode
-from disthealth_core.messages.incidents import Incident, IncidentEvent
 from disthealth_core.messages.jobs import Heartbeat
 from disthealth_core.messages.sources import Reading, Source
 from tests.integration.gateway.harness import happen, serving
-from tests.integration.gateway.web.register import PHONE, dump, focused, usable
+from tests.integration.gateway.web.register import NOW, PHONE, announce, dump, focused, usable
 from tests.support.browser import MARKUP
 from tests.support.events import declaration, imported, probed, registered
-
-NOW = datetime.now(UTC)
 
 
 def section(page, title):
     return page.locator("section").filter(has=page.get_by_role("heading", name=title))
-
-
-async def announce(bus, **fields):
-    incident = Incident(**{"id": "1", "kind": "host", "message": "Down.", "opened_at": NOW, **fields})
-    event = IncidentEvent(id="1", subject="1", time=NOW, type="disthealth.incident.opened.v1", data=incident)
-    await store(bus, f"{names.INCIDENT}.opened.1", encode(event))
 
 
 async def test_a_host_that_fails_within_grace_is_named_with_its_count_and_a_link(bus, client, page):
@@ -40,7 +28,9 @@ async def test_a_host_that_fails_within_grace_is_named_with_its_count_and_a_link
     await expect(page.locator("main section").first).to_contain_text("down.test: no connection for 30 distributions.")
     # Read at once: the first drawing must be right, not only a later one.
     assert await page.locator(".lead").inner_text() == "Of 38 distributions, 30 are failing, still within grace."
-    await expect(section(page, "Hosts that fail most").get_by_role("listitem")).to_have_text(["down.test30 of 30"])
+    await expect(section(page, "Hosts that fail most").get_by_role("listitem")).to_have_text(
+        ["down.test30 failing of 30"]
+    )
     await expect(page.locator("main")).not_to_contain_text("Nothing fails")
     await expect(section(page, "Latest changes")).not_to_contain_text("Usable")
 
@@ -55,7 +45,7 @@ async def test_a_small_host_that_is_wholly_down_is_among_the_worst_and_all_can_b
     await usable(bus, *large, small)
     await happen(bus, *(probed(one, "not-found", grace_s=0) for one in [*large[::2], small]))
     await page.goto(str(client.base_url))
-    await expect(section(page, "Hosts that fail most")).to_contain_text("small.test1 of 1")
+    await expect(section(page, "Hosts that fail most")).to_contain_text("small.test1 unusable of 1")
 
     await page.get_by_role("link", name="Show all hosts").press("Enter")
     links = page.locator("tbody a")
@@ -129,6 +119,9 @@ async def test_a_publisher_reaches_its_report_feed_and_datasets_by_keyboard(bus,
         document = await client.get("/" + await page.get_by_role("link", name=name).get_attribute("href"))
         assert (document.status_code, "/dead" in document.text) == (200, True)
 
+    for health, found in (("Usable", 0), ("Partly usable", 1)):
+        await page.get_by_label("Health").select_option(health)
+        await expect(page.locator("tbody tr")).to_have_count(found)
     await page.get_by_role("link", name="Maps 001").press("Enter")
     await expect(section(page, "Health")).to_contain_text("Partly usable")
     await expect(page.locator("tbody tr")).to_have_count(2)

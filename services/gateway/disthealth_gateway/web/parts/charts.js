@@ -29,20 +29,21 @@ export function bars(rows) {
 }
 
 /** A tally's distributions by their health. Those that fail within grace are mostly among the usable, and are taken from them. */
-export function shareBar({ total, unusable, usable = 0, failing = 0 }) {
-  const sound = Math.max(Math.min(usable, total - unusable - failing), 0);
+export function shareBar({ total, unusable, usable = 0, failing: inGrace = 0 }) {
+  const failing = Math.min(inGrace, total - unusable);
+  const sound = Math.min(usable, total - unusable - failing);
   const parts = { unusable, failing, usable: sound, unknown: total - unusable - failing - sound };
   const shown = Object.entries(parts).filter(([, count]) => count > 0);
   return h("div.shares", { "aria-hidden": "true" }, shown.map(([mark, count]) => h(`span.${mark}`, { style: { flexGrow: count } })));
 }
 
-/** Each row has a `tally`, an `href` and a `figure`. */
+/** Each row has a `tally`, an `href` and a `figure`, and may have a `name` other than its tally's. */
 export function shareBars(rows) {
-  const bar = ({ tally, href, figure }) =>
+  const bar = ({ tally, href, figure, name = tally.name }) =>
     h(
       "li",
       { "data-key": href },
-      h("a", { href, title: tally.name }, tally.name),
+      h("a", { href, title: tally.name }, name),
       h("span.figure", figure, h("span.quiet", ` of ${number(tally.total)}`)),
       h("span.track", shareBar(tally)),
     );

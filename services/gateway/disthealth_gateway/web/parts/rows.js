@@ -8,7 +8,7 @@ const PUBLISHERS = 5;
 
 export const DISTRIBUTIONS = { path: "api/distributions", noun: "distribution", headings: ["State", "Distribution", "Problem", "Since"], row };
 
-function row(status) {
+function row(status, filters) {
   const publishers = publishersOf(status.datasets).map(({ name }) => name);
   const named = publishers.length > PUBLISHERS ? [...publishers.slice(0, PUBLISHERS), `${publishers.length - PUBLISHERS} more`] : publishers;
   const probe = status.reachability;
@@ -19,7 +19,7 @@ function row(status) {
     h("td", pill(status.label, status.usability.shallow)),
     h(
       "td.subject",
-      h("a", { href: `#/distributions/${status.id}` }, titleOf(status)),
+      h("a", { href: `#/distributions/${status.id}` }, titleOf(status, filters)),
       h("p.url.quiet", status.url),
       h("p.quiet", [named.join(", "), formatOf(status)].filter(Boolean).join(" · ")),
     ),

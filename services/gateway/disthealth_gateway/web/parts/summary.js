@@ -1,7 +1,7 @@
 // A summary as cards, for the whole register or for what `filters` select.
 
 import { h, icon } from "../dom.js";
-import { LABELS, MARKS, PROBLEMS, counted, number, percent } from "../words.js";
+import { LABELS, MARKS, PROBLEMS, counted, formatName, number, percent } from "../words.js";
 import { bars, shareBars, shares, trendChart } from "./charts.js";
 import { card, listAddress, nothing, pill, when } from "./pieces.js";
 
@@ -49,8 +49,8 @@ export function causesCard({ problems, failing }, filters) {
 export function formatsCard({ formats = [] }, filters) {
   const largest = formats.toSorted((a, b) => b.total - a.total).slice(0, FORMATS);
   // A web page is never validated, and "0% usable" would sound as if all were broken.
-  const figure = ({ total, usable, unusable }) => (usable ? `${percent(usable / total)} usable` : `${percent(unusable / total)} unusable`);
-  const row = (tally) => ({ tally, href: listAddress({ ...filters, format: tally.name }), figure: figure(tally) });
+  const figure = ({ total, usable, unusable }) => (usable ? `${percent(usable / total)} usable` : `${number(unusable)} unusable`);
+  const row = (tally) => ({ tally, name: formatName(tally.name), href: listAddress({ ...filters, format: tally.name }), figure: figure(tally) });
   const rest = formats.length > FORMATS && nothing(`The list can be filtered by ${counted(formats.length - FORMATS, "more format")}.`);
   return card("Usability by format", formats.length ? [shareBars(largest.map(row)), rest] : nothing("No format is known yet."));
 }

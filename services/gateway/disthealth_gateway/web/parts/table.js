@@ -9,10 +9,11 @@ import { counted, number } from "../words.js";
 const PAGE = 50;
 
 /**
- * `kind` has the API's `path`, a `noun`, `headings`, and a `row` for an item. `filters` is read at each drawing.
+ * `kind` has the API's `path`, a `noun`, `headings`, and a `row` for an item. `filters` is read at each drawing,
+ * and `within` holds those that the reader cannot change.
  * `beside` draws the rest of the view along with it, and `aside` stands next to the count.
  */
-export function liveTable(signal, kind, filters, { beside, aside, empty = `No ${kind.noun} fits these filters.` } = {}) {
+export function liveTable(signal, kind, filters, { beside, aside, within, empty = `No ${kind.noun} fits these filters.` } = {}) {
   const [count, rows] = [h("p", { role: "status" }, "Loading…"), h("tbody")];
   const headings = kind.headings.map((name) => h("th", { scope: "col" }, name));
   const table = h("div.card.flush", { hidden: true }, h(`table.listing.${kind.noun}s`, h("thead", h("tr", headings)), rows));
@@ -22,8 +23,8 @@ export function liveTable(signal, kind, filters, { beside, aside, empty = `No ${
   async function drawRows(signal) {
     const asked = query(filters);
     try {
-      const { items, next, total } = await getItems(kind.path, filters, place.rows ?? PAGE, signal);
-      refill(rows, items.map(kind.row));
+      const { items, next, total } = await getItems(kind.path, { ...filters, ...within }, place.rows ?? PAGE, signal);
+      refill(rows, items.map((item) => kind.row(item, filters)));
       refill(count, items.length ? tally(items.length, next, total) : empty);
       if (document.activeElement === more) rows.children[firstNew]?.querySelector("a")?.focus();
       [table.hidden, more.hidden, shownFor, firstNew] = [!items.length, !next, asked, null];

@@ -1,10 +1,11 @@
 // One distribution: why it has its state, its past, and its badge.
 
-import { get } from "../api.js";
+import { get, query } from "../api.js";
 import { h, outsideLink, refill, setTitle } from "../dom.js";
 import { keepFresh } from "../live.js";
 import { availabilityChart } from "../parts/charts.js";
 import { explanation } from "../parts/explanation.js";
+import { incidentStory, incidentTime } from "../parts/incidents.js";
 import { card, datasetLink, facts, listAddress, nothing, notice, pill, publisherLink, when } from "../parts/pieces.js";
 import { recheckForm } from "../parts/recheck.js";
 import { badgeCard } from "../parts/snippets.js";
@@ -26,10 +27,11 @@ export function distribution({ signal, id }) {
     const ask = (path) => get(path, signal).catch((error) => (error.status === 404 ? { missing: error.problem } : Promise.reject(error)));
     const [found, past, availability] = await Promise.all([path, `${path}/timeline?limit=${STEPS}`, `${path}/availability`].map(ask));
     const [status, known] = found.missing ? [null, found.missing.withdrawn] : [found, found];
+    const incident = status && (await incidentOf(status, signal));
     if (known) refill(heading, titleOf(known));
     setTitle(heading.textContent);
     refill(address, known && outsideLink(known.url));
-    refill(story, status ? state(status) : gone(found.missing), availability.days && uptime(availability), past.items && timeline(past));
+    refill(story, status ? state(status, incident) : gone(found.missing), availability.days && uptime(availability), past.items && timeline(past));
     refill(details, status && card("Details", detailsOf(status)));
     const entries = status && [status, ...(status.siblings ?? [])];
     const remark = entries?.length > 1 && "A badge is for the URL, and shows the worst of its entries.";
@@ -41,10 +43,17 @@ export function distribution({ signal, id }) {
   return [h("header", heading, address), h("div.pair.wide-first.top", story, h("div.stack", details, recheck, badge))];
 }
 
-function state(status) {
+/** The open incident of its host, when it fails in the way that such an incident explains. */
+async function incidentOf({ url, reachability }, signal) {
+  if (!["network-error", "server-error"].includes(reachability?.outcome)) return null;
+  return (await get(`api/incidents?${query({ open: true, host: url.split(/[/?#]/)[2].split("@").at(-1) })}`, signal)).items[0];
+}
+
+function state(status, incident) {
   const since = status.since && h("span.quiet", "since ", when(status.since, moment(status.since)));
   const others = status.siblings?.length > 0 && notice("info", "This URL is also declared in another format", entriesOf(status.siblings));
-  return card("State", [h("p.verdict", pill(status.label, status.usability.shallow), since), explanation(status), others]);
+  const outage = incident && notice("bad", "Its host is down", incidentStory(incident), h("p.quiet", incidentTime(incident)));
+  return card("State", [h("p.verdict", pill(status.label, status.usability.shallow), since), outage, explanation(status), others]);
 }
 
 function gone({ withdrawn, successors }) {

@@ -5,18 +5,19 @@ import { h, refill } from "../dom.js";
 import { choice, filterForm, filtering } from "../parts/filters.js";
 import { DISTRIBUTIONS } from "../parts/rows.js";
 import { liveTable } from "../parts/table.js";
-import { LABELS, PROBLEMS } from "../words.js";
+import { LABELS, PROBLEMS, formatName } from "../words.js";
 
 const ANY = ["", "Any"];
 // Each choice of state: its text, and the filter that it stands for.
 const STATES = {
   ...Object.fromEntries(Object.entries(LABELS).map(([label, { name }]) => [label, [name, { label }]])),
   failing: ["Failing, within grace", { failing: "true" }],
+  "not-failing": ["Not failing", { failing: "false" }],
   unusable: ["All unusable", { state: "unusable" }],
   unknown: ["All not validated", { state: "unknown" }],
 };
 // Filters that only links set.
-const CHIPS = { host: "Host", dataset: "Dataset", url: "URL", outcome: "Outcome" };
+const CHIPS = { host: "Host", dataset: "Dataset", url: "URL", outcome: "Outcome", source: "Catalogue" };
 const OFFERED_PUBLISHERS = 5000;
 
 export function distributions(view) {
@@ -25,7 +26,7 @@ export function distributions(view) {
     drawLinks();
     table.redraw();
   });
-  const chosenState = values.failing ? "failing" : (values.label ?? values.state);
+  const chosenState = { true: "failing", false: "not-failing" }[values.failing] ?? values.label ?? values.state;
   const chooseState = (value) => set({ state: null, label: null, failing: null, ...STATES[value]?.[1] });
   const publisher = choice("Publisher", [ANY], values.publisher, (publisher) => set({ publisher }));
   const format = choice("Format", [ANY], values.format, (format) => set({ format }));
@@ -46,7 +47,7 @@ export function distributions(view) {
     const namesakes = Map.groupBy(items, ({ name }) => name);
     const option = ({ name, iri }) => [iri ?? name, iri && namesakes.get(name).length > 1 ? `${name} (${iri})` : name];
     publisher.offer([ANY, ...items.map(option)]);
-    format.offer([ANY, ...formats.map(({ name }) => name).sort().map((name) => [name, name])]);
+    format.offer([ANY, ...formats.map(({ name }) => [name, formatName(name)]).sort((a, b) => a[1].localeCompare(b[1]))]);
     hasOptions = true;
   }
 

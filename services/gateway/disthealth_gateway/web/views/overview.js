@@ -83,7 +83,9 @@ function worstCard(kind, tallies, byShare, addressOf) {
   const byNumber = tallies.toSorted((a, b) => bad(b) - bad(a)).slice(0, WORST);
   const candidates = [...byNumber.slice(0, WORST / 2), ...byShare, ...byNumber].filter(bad);
   const worst = [...new Map(candidates.map((tally) => [tally.iri ?? tally.name, tally])).values()].slice(0, WORST);
-  const rows = worst.sort((a, b) => bad(b) - bad(a)).map((tally) => ({ tally, href: addressOf(tally), figure: number(bad(tally)) }));
+  // An invalid file can be failing too, so the sum may count it twice. It will do for the order, but not as a figure.
+  const figure = ({ unusable, failing = 0 }) => (failing > unusable ? `${number(failing)} failing` : `${number(unusable)} unusable`);
+  const rows = worst.sort((a, b) => bad(b) - bad(a)).map((tally) => ({ tally, href: addressOf(tally), figure: figure(tally) }));
   const all = h("a", { href: `#/${kind}` }, `Show all ${kind}`);
   return card(`${kind[0].toUpperCase()}${kind.slice(1)} that fail most`, rows.length ? shareBars(rows) : nothing("None."), all);
 }

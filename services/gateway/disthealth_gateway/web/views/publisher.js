@@ -2,12 +2,14 @@
 
 import { get, query } from "../api.js";
 import { h, outsideLink, refill, setTitle } from "../dom.js";
+import { choice, filterForm, filtering } from "../parts/filters.js";
 import { card, datasetLink, facts, listAddress, notice, pill } from "../parts/pieces.js";
 import { causesCard, countsCard, formatsCard, headline, trendCard } from "../parts/summary.js";
 import { liveTable } from "../parts/table.js";
-import { number } from "../words.js";
+import { MARKS, number } from "../words.js";
 
 const FIGURES = { total: "Distributions", failing: "Failing", unusable: "Unusable" };
+const HEALTHS = [["", "Any"], ...["unusable", "partly", "usable", "unknown"].map((health) => [health, MARKS[health].name])];
 const DATASETS = {
   path: "api/datasets",
   noun: "dataset",
@@ -22,13 +24,14 @@ const DATASETS = {
     ),
 };
 
-export function publisher({ signal, id }) {
+export function publisher(view) {
+  const { signal, id } = view;
   const filters = { publisher: id };
   const [heading, lead, cards] = [h("h1", "Publisher"), h("p.lead"), h("div.stack")];
 
   async function draw(signal) {
     const [summary, trend] = await Promise.all(["summary", "trend"].map((name) => get(`api/${name}?${query(filters)}`, signal)));
-    const found = summary.publishers.find(({ iri, name }) => iri === id || name === id);
+    const [found, namesake] = summary.publishers.filter(({ iri, name }) => iri === id || name === id);
     refill(heading, found?.name ?? id);
     setTitle(heading.textContent);
     refill(lead, summary.total > 0 && headline(summary, filters));
@@ -37,14 +40,16 @@ export function publisher({ signal, id }) {
       cards,
       countsCard(summary, filters),
       h("div.pair.wide-first", trendCard(trend.items), causesCard(summary, filters)),
-      h("div.pair", formatsCard(summary, filters), card("Report and feed", documents(filters, found?.iri))),
+      h("div.pair", formatsCard(summary, filters), card("Report and feed", documents(filters, !namesake && found?.iri))),
       h("h2", "Datasets"),
     );
   }
 
   const all = h("a", { href: listAddress(filters) }, "Show all its distributions");
-  const table = liveTable(signal, DATASETS, filters, { beside: draw, aside: all, empty: "No datasets." });
-  return [h("header", heading, lead), cards, table.element];
+  const { values, set, search } = filtering(view, ["q", "health"], () => table.redraw());
+  const form = filterForm(search("Part of a title"), choice("Health", HEALTHS, values.health, (health) => set({ health })));
+  const table = liveTable(signal, DATASETS, values, { beside: draw, aside: all, within: filters });
+  return [h("header", heading, lead), cards, form, table.element];
 }
 
 function documents(filters, iri) {

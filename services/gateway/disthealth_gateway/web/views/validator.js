@@ -60,6 +60,10 @@ export function validator({ signal }) {
 
   async function onsubmit(event) {
     event.preventDefault();
+    if (!draft.file && !draft.text.trim()) {
+      text.setText("");
+      return form.reportValidity();
+    }
     running?.abort();
     const own = (running = new AbortController());
     stop.hidden = false;
@@ -129,7 +133,7 @@ async function check(run, signal, onProgress) {
 
 function failure({ total, statuses }, error, isUrl) {
   const title = total === undefined ? "It could not be checked" : "Not finished";
-  if (error instanceof Refusal) return { kind: "bad", title, text: refusalInWords(error), line: !isUrl && error.problem.line };
+  if (error instanceof Refusal) return { kind: "bad", title, text: refusalInWords(error), line: !isUrl && draft.text !== "" && error.problem.line };
   const reached = total === undefined ? "" : ` after ${number(statuses.length)} of ${number(total)} distributions`;
   return { kind: "bad", title, text: `The gateway stopped answering${reached}. That says nothing about your description. Check again in a moment.` };
 }

@@ -1,13 +1,14 @@
 """Filters as SQL. `d` is a distribution and `c` its cohort. Only fixed text goes into a statement; values are bound."""
 
 from dataclasses import dataclass, field
+from urllib.parse import unquote
 
 from disthealth_core.messages.events import encode
 from disthealth_core.messages.queries import BadQueryError, Filters, Search, Section
 from disthealth_core.urls import normal_url, url_key
 from disthealth_rollup.store.encoding import milliseconds
 from disthealth_rollup.store.reading import Reader
-from disthealth_rollup.store.words import terms_of
+from disthealth_rollup.store.words import plain, terms_of
 
 _CONDITIONS = ("state", "label", "outcome", "problem", "failing", "format")
 _OWNERS = {
@@ -55,8 +56,10 @@ class Selection:
         if filters.url is not None:
             self._at("url", (filters.url,))
         for number, term in enumerate(terms := terms_of(filters.q or "")):
-            self.scans.append(f"instr(d.words, :term{number})")
-            self.values[f"term{number}"] = term
+            # A URL copied from a browser is percent-encoded, whichever way the catalogue spells it.
+            spellings = {f"term{number}_{n}": one for n, one in enumerate(sorted({term, plain(unquote(term)) or term}))}
+            self.scans.append(f"({' OR '.join(f'instr(d.words, :{name})' for name in spellings)})")
+            self.values |= spellings
         if isinstance(filters, Search):
             self._add_search(filters)
         if terms and not self.lookups and self.tables(reader) == BY_ROW:
