@@ -48,6 +48,19 @@ async def test_an_outcome_applies_to_its_type_or_else_to_all_rdf_at_the_url(bus,
         await soon(lambda: labels(client), {NT: "invalid", "text/turtle": turtle, "text/csv": "reachable"})
 
 
+async def test_a_fingerprint_without_a_date_counts_until_the_etag_changes(bus, client):
+    async def label():
+        return (await labels(client))[NT]
+
+    await append(bus, probed(DECLARED[0], fingerprint="|88|etag:a", valid=True))
+    await soon(label, "usable")
+    async with running(listener.run(bus)):
+        await client.report_import(failure(media_type=NT, fingerprint="|88"))
+        await soon(label, "invalid")
+    await append(bus, probed(DECLARED[0], fingerprint="|88|etag:b", valid=True))
+    await soon(label, "usable")
+
+
 async def test_outcomes_wait_for_a_listener_that_is_down_and_keep_their_order(bus, client):
     for _ in range(10):
         await client.report_import(failure(media_type=NT))
