@@ -12,8 +12,10 @@ import rdflib
 from msgspec.structs import replace
 from rdflib import PROV, Graph, Namespace, URIRef
 
-from disthealth.documents import Dataset, Status
+from disthealth.documents import Change, ChangeData, Dataset, Status
+from disthealth.rule import NO_VERDICT
 from disthealth_cli.commands.freshness import in_words
+from disthealth_cli.reports.table import change_line
 from disthealth_core.exports import quality, report, report_page, wording
 from disthealth_core.exports.spreadsheet import COLUMNS, csv_of, row_of
 from disthealth_core.messages.health import Concern, SystemHealth
@@ -164,6 +166,13 @@ def test_a_host_that_fails_within_grace_is_not_drawn_green_in_a_report():
 @pytest.mark.parametrize(("share", "shown"), [(0.99999, "99.9%"), (1, "100%"), (0.29, "29%"), (0, "0%")])
 def test_only_what_never_failed_shows_as_100_percent(share, shown):
     assert wording.percent(share) == shown
+
+
+@pytest.mark.parametrize(("message", "word"), [(None, "reachable"), ("Not checked. It met a bot wall.", "unchecked")])
+def test_a_change_to_what_is_not_checked_is_not_printed_as_reachable(message, word):
+    about = {"url": DUMP.url, "media_type": None, "kind": "rdf", "fingerprint": None, "previous": None}
+    data = ChangeData(sequence=1, caused_by=1, current=NO_VERDICT, message=message, **about)
+    assert word in change_line(Change(id="1", subject=DUMP.id, time=START, data=data))
 
 
 def test_a_monitor_that_makes_no_progress_says_how_old_its_answers_are():

@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 from typer import echo, style
 
 from disthealth.documents import Change, Status
+from disthealth.rule import NO_VERDICT
 from disthealth_cli.reports.wording import evidence_lines, format_of, size_of
 from disthealth_core.formats import Format
 from disthealth_core.messages.declarations import Mention
@@ -184,7 +185,9 @@ class Details:
 
 def change_line(change: Change) -> str:
     data = change.data
-    current = style(f"{in_words(data.current, absent='withdrawn'):<21}", fg=_COLOURS.get(label_of(data.current)))
+    # Without a verdict, only the message tells one that is not checked any more from one that is reachable.
+    now, absent = (None, "unchecked") if data.current == NO_VERDICT and data.message else (data.current, "withdrawn")
+    current = style(f"{in_words(now, absent=absent):<21}", fg=_COLOURS.get(label_of(now)))
     was = style(f"(was {in_words(data.previous, absent='')})" if data.previous else "(new)", dim=True)
     why = f"  {tidy(data.message, 200)}" if data.message else ""
     return f"{when(change.time)}  #{data.sequence:<5} {current} {tidy(data.url, URL_CHARS)} {was}{why}"

@@ -46,10 +46,12 @@ export function keepFresh(signal, draw, matters = () => true) {
     [isResting, isDue] = [false, false];
     const failure = await draw(own).then(() => null, (error) => error);
     if (own.aborted) return;
-    const outlook = "What is shown may be out of date. The page keeps trying.";
+    // Asking again cannot mend a filter that was mistyped in the address.
+    const mayPass = failure && failure.status !== 400;
+    const outlook = mayPass ? "What is shown may be out of date. The page keeps trying." : "Check the filters in this page's address.";
     refill(trouble, failure && notice("bad", "This could not be loaded", h("p", `${failure.message} ${outlook}`)));
     if (!failure) restorePlace();
-    next = setTimeout(() => (failure || isDue ? redraw() : (isResting = true)), CALM_MS);
+    next = setTimeout(() => (mayPass || isDue ? redraw() : (isResting = true)), CALM_MS);
   }
 
   const soon = () => (isResting ? redraw() : (isDue = true));

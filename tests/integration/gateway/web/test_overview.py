@@ -84,6 +84,14 @@ async def test_a_catalogue_that_fails_at_first_start_gives_one_story(bus, client
     await expect(page.locator("main")).not_to_contain_text("still monitored")
 
 
+async def test_an_incident_names_its_catalogue_and_a_mistyped_filter_is_not_called_an_outage(bus, client, page):
+    await announce(bus, kind="source", source="/catalog.ttl", message="It lacks 40.")
+    await page.goto(f"{client.base_url}/#/incidents")
+    await expect(page.locator("tbody .subject")).to_have_text("Trouble with a catalogue (/catalog.ttl). It lacks 40.")
+    await page.goto(f"{client.base_url}/#/distributions?state=broken")
+    await expect(page.get_by_role("alert")).to_contain_text("Check the filters")
+
+
 async def test_a_silent_gateway_is_not_live(client, page):
     await page.clock.install()
     await page.goto(str(client.base_url))
