@@ -14,7 +14,9 @@ _RECORDS = {
 
 
 def format_of(status: Status) -> str:
-    return str(Format(status.media_type or status.format, status.compression))
+    media_type = status.media_type or status.format
+    is_only_packing = (formats.format_named(media_type or "") or Format()).compression is not None
+    return str(Format(media_type, None if is_only_packing else status.compression))
 
 
 def size_of(status: Status) -> str | None:

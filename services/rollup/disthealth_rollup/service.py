@@ -30,6 +30,8 @@ _TRY_DISK_EVERY_S = 10.0
 _STOPPED_FOR_S = 20
 # Other services may share the event loop, and get their turn after this many events.
 _EVENTS_AT_ONCE = 500
+# The broker pays for each batch of changes with files and a sync. In a rush, a short pause makes the batches large.
+_RUSH_CHANGES, _GATHER_S = 4, 0.1
 
 log = logging.getLogger("disthealth.rollup")
 
@@ -89,6 +91,7 @@ class _Rollup:
             async for batch in batches:
                 if batch and batch[0].restoring and await until_restored(self._bus):
                     raise LogRewoundError(names.EVENTS, 0)
+                published = ledger.sequence
                 for start in range(0, len(batch), _EVENTS_AT_ONCE):
                     await self._apply(state, batch[start : start + _EVENTS_AT_ONCE])
                     await asyncio.sleep(0)
@@ -104,6 +107,8 @@ class _Rollup:
                 self._responder.trouble = None
                 if try_disk.is_due() and self._storage.return_to_disk():
                     return
+                if _RUSH_CHANGES <= ledger.sequence - published < _EVENTS_AT_ONCE:
+                    await asyncio.sleep(_GATHER_S)
 
     async def _require(self, mark: Mark) -> None:
         """Before anything is published from a stored state: the log may have lost the events that gave it."""
