@@ -12,7 +12,7 @@ from benchmarks.probing import CONCURRENCY, REGISTER
 from benchmarks.tools import HERE
 from tests.support.broker import Broker
 
-_URLS, _TRIPLES = REGISTER // 10, 200_000
+_URLS, _TRIPLES = REGISTER // 10, 100_000
 
 
 def bypasses(runs: int) -> None:
@@ -34,6 +34,6 @@ def bypasses(runs: int) -> None:
     rewriting = {name: ("bypassed.py", f"rewrite_with_{name}", dump) for name in ("pyoxigraph", "rdflib")}
     compare(f"reading and writing {_TRIPLES:,} triples", _TRIPLES, rewriting)
     with tempfile.TemporaryDirectory() as folder, Broker(folder) as broker:
-        events = uvloop.run(synthetic.fill(broker.url, _URLS, rounds=59))
+        events = uvloop.run(synthetic.fill(broker.url, _URLS, rounds=29))
         faststream = ("bypassed.py", "read_with_faststream", broker.url, events)
         compare(f"reading {events:,} events", events, {"nats-py": ("read.py", broker.url), "FastStream": faststream})
