@@ -209,3 +209,9 @@ def test_the_command_names_the_broken_line_of_a_local_file(tmp_path):
     done = command("check", "--deep", "--file", tmp_path / "dump.nt")
     assert done.returncode == 1
     assert "line 12001" in done.stdout
+
+
+def test_the_command_names_the_type_of_an_archive_once(tmp_path):
+    with zipfile.ZipFile(tmp_path / "ships.zip", "w") as archive:
+        archive.writestr("ships.csv", "name,tons\nAlba,120\n")
+    assert "ships.zip  application/zip · 1 row" in command("check", "--file", tmp_path / "ships.zip").stdout

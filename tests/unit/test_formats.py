@@ -9,7 +9,7 @@ import pytest
 
 from disthealth_core.content.findings import NotJudgedError
 from disthealth_core.content.judging import Judgement
-from disthealth_core.content.reader import Expected, Reading
+from disthealth_core.content.reader import Expected, FileReading
 from disthealth_core.content.registry import READERS, suggested_by
 from disthealth_core.content.shallow import parse_start
 from disthealth_core.content.table_rows import ordinary_rows
@@ -294,7 +294,7 @@ def test_damage_ends_in_a_finding_with_a_reason(name):
 @pytest.mark.parametrize("size", [1, 61])
 def test_the_size_of_the_chunks_changes_nothing(name, size):
     raw = {"csv": table(900).replace(b"\n", b"\r\n"), "geojson": features(140)}.get(name, SOUND[name])
-    judgement = Judgement(Reading(expected(name), {}, advance=lambda _: None, is_shallow=False), spool=False)
+    judgement = Judgement(FileReading(expected(name), {}, advance=lambda _: None, is_shallow=False), spool=False)
     chunks = (raw[at : at + size] for at in range(0, len(raw), size))
     assert gist(judgement.of(judgement.documents(chunks))) == gist(judged(name, raw))
 
@@ -303,7 +303,7 @@ def test_what_a_workbook_unpacks_counts_against_the_limit():
     def advance(size):
         raise NotJudgedError("over the limit")
 
-    judgement = Judgement(Reading(expected("xlsx"), {}, advance=advance, is_shallow=False), spool=False)
+    judgement = Judgement(FileReading(expected("xlsx"), {}, advance=advance, is_shallow=False), spool=False)
     with pytest.raises(NotJudgedError, match="over the limit"):
         judgement.of(judgement.documents(iter([SOUND["xlsx"]])))
 

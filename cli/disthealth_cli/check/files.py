@@ -14,7 +14,7 @@ from disthealth_core.http.expectation import Judged, format_to_read
 from disthealth_core.http.samples import Sampler
 from disthealth_core.messages.declarations import Declaration
 from disthealth_core.messages.observations import Observation
-from disthealth_importer.importing import Import, Progress
+from disthealth_importer.importing import Import, ImportProgress
 from disthealth_importer.limits import ImportLimits
 from disthealth_probe.dump import shallow_verdict
 from disthealth_probe.result import ProbeResult
@@ -43,7 +43,7 @@ def declared_file(path: Path, media_type: str | None) -> Declaration:
 
 
 async def judge_file(
-    sampler: Sampler, limits: ImportLimits, declared: Declaration, path: Path, importing: dict[str, Progress]
+    sampler: Sampler, limits: ImportLimits, declared: Declaration, path: Path, importing: dict[str, ImportProgress]
 ) -> JudgedFile:
     expected = _expected(declared, path, sampler.judged)
     if expected is None:

@@ -21,7 +21,7 @@ from disthealth_core.messages.declarations import Declaration
 from disthealth_core.messages.events import ProbeReport
 from disthealth_core.messages.imports import report_of
 from disthealth_core.urls import host_of
-from disthealth_importer.importing import Import, Progress, outcome_of
+from disthealth_importer.importing import Import, ImportProgress, outcome_of
 from disthealth_importer.limits import ImportLimits
 from disthealth_probe.probe import probe
 from disthealth_probe.result import ProbeResult
@@ -51,7 +51,7 @@ class StrictCheck:
         self._sampler, self._settings = sampler, settings
         self._patience = Patience(sampler.web.settings.timeout_s)
         # The deep parses that are running, by URL.
-        self.importing: dict[str, Progress] = {}
+        self.importing: dict[str, ImportProgress] = {}
 
     async def results(self, distributions: Sequence[Distribution]) -> AsyncGenerator[Checked, None]:
         """Each distribution once, as soon as it is judged."""

@@ -19,7 +19,7 @@ from disthealth_core.http.samples import Sampler, sampling
 from disthealth_core.http.web import Web, WebSettings
 from disthealth_core.messages.sources import Source
 from disthealth_core.text import in_bytes
-from disthealth_importer.importing import Progress
+from disthealth_importer.importing import ImportProgress
 
 Warn = Callable[[Notice], object]
 
@@ -98,7 +98,7 @@ async def check_description(
         yield warning
 
 
-def _downloads(importing: dict[str, Progress]) -> list[str]:
+def _downloads(importing: dict[str, ImportProgress]) -> list[str]:
     lines = []
     for url, so_far in importing.items():
         seconds, of = max(time.monotonic() - so_far.started, 0.1), f" of {in_bytes(so_far.size)}" if so_far.size else ""

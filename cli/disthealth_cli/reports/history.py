@@ -8,7 +8,7 @@ from disthealth_core.messages.events import encode
 from disthealth_core.text import counted, tidy
 from disthealth_rollup.history.audit import Findings
 from disthealth_rollup.history.log import Span
-from disthealth_rollup.history.replay import Evidence
+from disthealth_rollup.history.replay import ExplainingEvent
 
 
 def show_findings(findings: Findings, edit: str | None, *, as_json: bool) -> None:
@@ -39,7 +39,7 @@ def gap_in_words(gap: Span) -> str:
     return f"Gap recorded at position {gap.start}: {lost}."
 
 
-def show_evidence(evidence: list[Evidence]) -> None:
+def show_evidence(evidence: list[ExplainingEvent]) -> None:
     echo(style("The events behind this", bold=True))
     for one in evidence:
         echo(f"  {one.position:>8}  {when(one.stored_at)}  {tidy(one.says)}")

@@ -12,7 +12,7 @@ from disthealth.errors import SourceError
 from disthealth_cli.commands import monitored
 from disthealth_cli.commands.system import address_of
 from disthealth_cli.options.services import Options
-from disthealth_cli.up import feed, wiring
+from disthealth_cli.up import console, wiring
 from disthealth_cli.up.broker import own_broker
 from disthealth_cli.up.children import child_process
 from disthealth_cli.up.data_folder import DataFolder
@@ -48,7 +48,7 @@ async def run(options: Options, sources: list[Source], nats_port: int) -> None:
         await until_first_ends(
             *(_keep(service, bus, options) for service in services),
             _add(bus, sources),
-            keep_running("output", feed.Feed(bus, last_change).run),
+            keep_running("output", console.Console(bus, last_change).run),
             guard_event_loop(),
             bus.until_closed(),
         )

@@ -15,7 +15,7 @@ from disthealth_core.bus.health import HealthWatch
 from disthealth_core.bus.incidents import IncidentList
 from disthealth_core.bus.selection import Selector
 from disthealth_core.http.web import Web
-from disthealth_core.messages.queries import MeasurePeriod, Page, Paged, Query, TraceTrend
+from disthealth_core.messages.queries import MeasurePeriod, Page, PagedQuery, Query, TraceTrend
 from disthealth_gateway.admission import Admission
 from disthealth_gateway.capacity import Capacity, OpenStreams
 from disthealth_gateway.settings import Checker, GatewaySettings
@@ -45,7 +45,7 @@ class Gateway:
     async def ask(self, query: Query, answer: type[T]) -> T:
         return msgspec.json.decode(await self.ask_json(query), type=answer)
 
-    def pages(self, query: Paged, page_type: type[Page[T]], limit: int) -> AsyncIterator[list[T]]:
+    def pages(self, query: PagedQuery, page_type: type[Page[T]], limit: int) -> AsyncIterator[list[T]]:
         query = replace(query, limit=limit, at_least=self.feed.horizon)
         return asking.pages(self.bus, query, page_type, _patience_s(query))
 

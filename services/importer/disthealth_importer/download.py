@@ -23,7 +23,7 @@ class RestartError(Exception):
         self.failure = failure
 
 
-class Download:
+class ResumingDownload:
     """A task of its own makes the requests, one after the other, and hands over the first answer and the bytes."""
 
     def __init__(self, visit: Visit, headers: Mapping[str, str], silence_s: float, count: Callable[[int], None]):

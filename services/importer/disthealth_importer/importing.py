@@ -22,7 +22,7 @@ from disthealth_core.messages.fingerprint import Version, content_length, versio
 from disthealth_core.messages.observations import INCONCLUSIVE_OUTCOMES, pause_after_429
 from disthealth_core.text import in_bytes
 from disthealth_importer.checksums import Checksum
-from disthealth_importer.download import Download, RestartError
+from disthealth_importer.download import RestartError, ResumingDownload
 from disthealth_importer.limits import STUCK_CPU_S, ImportLimits
 from disthealth_importer.whole import parse_whole
 
@@ -31,7 +31,7 @@ _RESTARTS = 2
 
 
 @dataclass
-class Progress:
+class ImportProgress:
     """Updated while an import runs, for whoever wants to show it."""
 
     size: int | None = None
@@ -48,7 +48,7 @@ class Import:
         self._contexts: dict[str, bytes | str] = {}
         self._spool = self._got_web_page = False
         self._downloaded_bytes = 0
-        self.progress = Progress()
+        self.progress = ImportProgress()
         # Set when the outcome is "aborted" because the download failed.
         self.failure: RequestFailedError | None = None
         self.parsed: Parsed | None = None
@@ -88,7 +88,7 @@ class Import:
     async def _download_once(self, login: str | None) -> ImportOutcome:
         declared, web = self._declared, self._sampler.web
         visit = web.visit(declared.url, login)
-        download = Download(visit, accept(declared), web.settings.silence_s, self._note_downloaded)
+        download = ResumingDownload(visit, accept(declared), web.settings.silence_s, self._note_downloaded)
         async with download.started() as answer:
             if answer.served.media_type == HTML:
                 self._got_web_page = True

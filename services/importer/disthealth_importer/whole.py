@@ -7,7 +7,7 @@ from disthealth_core.content.chunks import Chunks
 from disthealth_core.content.findings import NotJudgedError, Parsed
 from disthealth_core.content.judging import Judgement
 from disthealth_core.content.rdf.reading import Contexts
-from disthealth_core.content.reader import Expected, Reading
+from disthealth_core.content.reader import Expected, FileReading
 from disthealth_core.sandbox import child
 from disthealth_importer.limits import EXPANSION_ALLOWANCE_BYTES, ImportLimits
 
@@ -17,7 +17,9 @@ _REPORT_EVERY_S = 0.2
 def parse_whole(expected: Expected, contexts: Contexts, limits: ImportLimits, spool: bool) -> Parsed:
     """Raises NotJudgedError or MissingContextError."""
     meter = _Meter(limits, lambda: reading.triples.total)
-    reading: Reading = Reading(expected, contexts, advance=meter.unpacked, is_shallow=False, processes=limits.processes)
+    reading: FileReading = FileReading(
+        expected, contexts, advance=meter.unpacked, is_shallow=False, processes=limits.processes
+    )
     judgement = Judgement(reading, spool=spool)
     documents = judgement.documents(meter.packed(child.streamed_input()))
     return judgement.of(document._replace(chunks=meter.watched(document.chunks)) for document in documents)

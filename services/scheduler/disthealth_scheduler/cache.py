@@ -22,7 +22,7 @@ from disthealth_scheduler.plan import Plan
 Work = Literal["probe", "import"]
 
 
-class Host(Struct, kw_only=True, gc=False):
+class HostState(Struct, kw_only=True, gc=False):
     distributions: int = 0
     never_probed: int = 0
     # While the host answers: the distribution for which it last did. That one is asked when we may be offline.
@@ -69,7 +69,7 @@ INSERT INTO plans VALUES (?, ?, ?, ?, ?) ON CONFLICT (id)
 DO UPDATE SET probe_due = excluded.probe_due, import_due = excluded.import_due, plan = excluded.plan
 """
 # Raise the number when a value keeps its type and changes its meaning.
-_LAYOUT = crc32(f"1 {_TABLES} {msgspec.inspect.multi_type_info([Plan, Host, Checkpoint])}".encode()) >> 1
+_LAYOUT = crc32(f"1 {_TABLES} {msgspec.inspect.multi_type_info([Plan, HostState, Checkpoint])}".encode()) >> 1
 _UNWRITTEN_PLANS = 5000
 _PLAN, _encode = msgspec.msgpack.Decoder(Plan), msgspec.msgpack.Encoder().encode
 
@@ -127,14 +127,14 @@ class Cache:
             row = rows[-1][0]
             yield [_PLAN.decode(plan) for _, plan in rows]
 
-    def load(self) -> tuple[Checkpoint, dict[str, Host]]:
+    def load(self) -> tuple[Checkpoint, dict[str, HostState]]:
         row = self._db.execute("SELECT checkpoint FROM checkpoint").fetchone()
         hosts = {
-            name: msgspec.msgpack.decode(host, type=Host) for name, host in self._db.execute("SELECT * FROM hosts")
+            name: msgspec.msgpack.decode(host, type=HostState) for name, host in self._db.execute("SELECT * FROM hosts")
         }
         return msgspec.msgpack.decode(row[0], type=Checkpoint) if row else Checkpoint(), hosts
 
-    def commit(self, checkpoint: Checkpoint, changed_hosts: Mapping[str, Host | None]) -> None:
+    def commit(self, checkpoint: Checkpoint, changed_hosts: Mapping[str, HostState | None]) -> None:
         self._write()
         for name, host in changed_hosts.items():
             if host is None:

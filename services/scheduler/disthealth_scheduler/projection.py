@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from disthealth_core.messages.events import Event, Imported, Probed, Registered, Resumed, WentOffline, Withdrawn
 from disthealth_core.messages.observations import Observation
 from disthealth_rollup.fold.record import after_withdrawal
-from disthealth_scheduler.cache import Cache, Host
+from disthealth_scheduler.cache import Cache, HostState
 from disthealth_scheduler.plan import Plan, imported, probed, registered
 from disthealth_scheduler.timing import DAY_S, Schedule, import_due, obeyed_s, pause_s, probe_due
 
@@ -125,7 +125,7 @@ class Projection:
         host = self._host(plan.hosts[-1])
         host.paused_until = max(host.paused_until, until)
 
-    def _host(self, name: str) -> Host:
+    def _host(self, name: str) -> HostState:
         """For changing it."""
         self._changed_hosts.add(name)
-        return self.hosts.get(name) or self.hosts.setdefault(name, Host())
+        return self.hosts.get(name) or self.hosts.setdefault(name, HostState())

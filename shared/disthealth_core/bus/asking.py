@@ -21,7 +21,7 @@ from disthealth_core.messages.queries import (
     Declared,
     MeasurePeriod,
     Page,
-    Paged,
+    PagedQuery,
     Query,
     Search,
     Section,
@@ -48,7 +48,7 @@ async def ask_json(bus: Bus, query: Query, patience_s: float = PATIENCE_S) -> by
 
 
 async def pages(
-    bus: Bus, query: Paged, page_type: type[Page[T]], patience_s: float = PATIENCE_S
+    bus: Bus, query: PagedQuery, page_type: type[Page[T]], patience_s: float = PATIENCE_S
 ) -> AsyncIterator[list[T]]:
     """The items of every page, from the query's cursor on."""
     while True:

@@ -30,14 +30,14 @@ _PAUSE_PER_READER_S = 30e-6
 _REPLICA_LAG_S = 1.0
 
 
-class Item(NamedTuple):
+class FeedItem(NamedTuple):
     position: int
     change: Change
     json: bytes
 
 
 class Batch(NamedTuple):
-    items: list[Item]
+    items: list[FeedItem]
     # Where to go on from.
     position: int
 
@@ -46,7 +46,7 @@ class Feed:
     def __init__(self, bus: Bus) -> None:
         self._bus = bus
         # Holds every change after `_start`, up to `_head`.
-        self._recent: list[Item] = []
+        self._recent: list[FeedItem] = []
         self._start = self._head = 0
         self._moved, self._waiting = asyncio.Event(), 0
         self._arrived_at = self._confirmed_at = 0.0
@@ -86,7 +86,7 @@ class Feed:
         items = self._recent[first : first + PAGE]
         return Batch(items, items[-1].position if items else max(position, self._head))
 
-    async def stored(self, after: int, until: int) -> list[Item]:
+    async def stored(self, after: int, until: int) -> list[FeedItem]:
         async with self._log_readers:
             batches = read(self._bus, names.CHANGES, after, until=until)
             return [item async for batch in batches for item in _items(batch)]
@@ -125,6 +125,6 @@ class Feed:
         return woken
 
 
-def _items(entries: Iterable[Entry]) -> list[Item]:
+def _items(entries: Iterable[Entry]) -> list[FeedItem]:
     # Encoded anew, so that it is one line whoever stored it.
-    return [Item(one.position, change, encode(change)) for one in entries if (change := decode_change(one.payload))]
+    return [FeedItem(one.position, change, encode(change)) for one in entries if (change := decode_change(one.payload))]

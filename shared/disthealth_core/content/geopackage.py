@@ -12,7 +12,7 @@ from disthealth_core import formats
 from disthealth_core.content.archives import Document
 from disthealth_core.content.chunks import Chunks
 from disthealth_core.content.findings import EmptyError, InvalidError, NotJudgedError
-from disthealth_core.content.reader import Reader, Reading
+from disthealth_core.content.reader import FileReading, Reader
 from disthealth_core.content.signatures import starting_with
 
 _HEADER_BYTES = 100
@@ -25,7 +25,7 @@ _CONTENTS = """
 """
 
 
-def read(document: Document, reading: Reading) -> None:
+def read(document: Document, reading: FileReading) -> None:
     with _database(document.chunks) as database:
         # The checks take as long as the file is large, and the sandbox must not take that for being stuck.
         database.set_progress_handler(lambda: reading.advance(0), _STEPS_BETWEEN_REPORTS)
@@ -38,7 +38,7 @@ def read(document: Document, reading: Reading) -> None:
             raise NotJudgedError(f"SQLite cannot read it ({error}).") from None
 
 
-def _count_rows(database: sqlite3.Connection, reading: Reading) -> None:
+def _count_rows(database: sqlite3.Connection, reading: FileReading) -> None:
     # Without these, the file's own expressions would be run.
     database.executescript("PRAGMA trusted_schema = OFF; PRAGMA ignore_check_constraints = ON")
     (finding,) = database.execute("PRAGMA quick_check(1)").fetchone()

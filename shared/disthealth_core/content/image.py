@@ -7,7 +7,7 @@ from disthealth_core import formats
 from disthealth_core.content.archives import Document
 from disthealth_core.content.chunks import spooled
 from disthealth_core.content.findings import InvalidError, NotJudgedError, reraise_ours
-from disthealth_core.content.reader import Reader, Reading, name_of
+from disthealth_core.content.reader import FileReading, Reader, name_of
 from disthealth_core.content.signatures import SLICE_BYTES, starting_with
 
 # At four bytes each. Of a larger PNG only the checksums are checked.
@@ -20,7 +20,7 @@ _NO_PICTURE_DATA = re.compile(rb"\xff[\x01-\xbf]")
 _RARE_JPEG = re.compile(rb"\xff[\xc3\xc5-\xc7\xc9-\xcb\xcd-\xcf\xf7]\0.[\x02-\x10]|\xff[\xc1\xc2]\0.\x0c", re.DOTALL)
 
 
-def read(document: Document, reading: Reading) -> None:
+def read(document: Document, reading: FileReading) -> None:
     with spooled(document.chunks) as file:
         try:
             _decode(file, "PNG" if document.syntax == formats.PNG else "JPEG", reading)
@@ -36,7 +36,7 @@ def read(document: Document, reading: Reading) -> None:
     reading.found()
 
 
-def _decode(file: IO[bytes], kind: str, reading: Reading) -> None:
+def _decode(file: IO[bytes], kind: str, reading: FileReading) -> None:
     from PIL import Image
 
     Image.MAX_IMAGE_PIXELS = None  # the limit is _DECODED_PIXELS, and the sandbox's on memory

@@ -10,7 +10,7 @@ from disthealth_core import formats
 from disthealth_core.content.archives import Document
 from disthealth_core.content.chunks import count_lines, excerpt_of
 from disthealth_core.content.findings import EmptyError, InvalidError, NotJudgedError
-from disthealth_core.content.reader import Reader, Reading, text_of
+from disthealth_core.content.reader import FileReading, Reader, text_of
 from disthealth_core.content.signatures import START_BYTES, text_start
 
 _OPENS_JSON = re.compile(rb'\{\s*+(?:"|\})|\[\s*+(?:[\[\]{"\d-]|true|false|null)').match
@@ -28,7 +28,7 @@ _OPENING, _CLOSING = frozenset({"start_map", "start_array"}), frozenset({"end_ma
 _ERROR_COLUMN = 40
 
 
-def read(document: Document, reading: Reading) -> None:
+def read(document: Document, reading: FileReading) -> None:
     outline, lines = _Outline(is_geojson=document.syntax == formats.GEOJSON), _Lines()
     events = ijson.sendable_list()
     parser = ijson.basic_parse_coro(events, multiple_values=True)

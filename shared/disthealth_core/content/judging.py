@@ -11,7 +11,7 @@ from disthealth_core.content.error_documents import refuse_error_document, refus
 from disthealth_core.content.findings import CutError, EmptyError, InvalidError, NotJudgedError, Parsed
 from disthealth_core.content.members import FormatChoice
 from disthealth_core.content.rdf.reader import RDF, syntax_shown_by
-from disthealth_core.content.reader import Certainty, Expected, Reader, Reading, complaint, name_of
+from disthealth_core.content.reader import Certainty, Expected, FileReading, Reader, complaint, name_of
 from disthealth_core.content.registry import reader_for, suggested_by
 from disthealth_core.content.signatures import START_BYTES, is_binary, is_web_page, text_start
 from disthealth_core.text import counted, tidy
@@ -51,7 +51,7 @@ def doubted(message: str, syntax: str | None, expected: Expected, *, of_archive:
 
 
 class Judgement:
-    def __init__(self, reading: Reading, *, spool: bool) -> None:
+    def __init__(self, reading: FileReading, *, spool: bool) -> None:
         self._reading, self._expected = reading, reading.expected
         self._choice = FormatChoice(self._expected.media_type)
         self._unpacker = Unpacker(reading.advance, spool=spool, choice=self._choice)

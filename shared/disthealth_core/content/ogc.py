@@ -5,7 +5,7 @@ from urllib.parse import parse_qsl, urlsplit
 from disthealth_core import formats
 from disthealth_core.content.archives import Document
 from disthealth_core.content.findings import InvalidError
-from disthealth_core.content.reader import Reader, Reading, name_of
+from disthealth_core.content.reader import FileReading, Reader, name_of
 from disthealth_core.content.xml import Outline, has_no_entities
 
 _SERVICES_BY_ROOT = {
@@ -33,7 +33,7 @@ def capabilities_url(url: str, service: str) -> str:
     return f"{address}?{'&'.join([*kept, added])}"
 
 
-def read(document: Document, reading: Reading) -> None:
+def read(document: Document, reading: FileReading) -> None:
     def check_root(root: str) -> None:
         if root not in _SERVICES_BY_ROOT:
             raise InvalidError(f"the answer to GetCapabilities is XML with the root <{root}>, and no capabilities")

@@ -6,7 +6,7 @@ from disthealth_core import formats
 from disthealth_core.content.archives import Document
 from disthealth_core.content.chunks import peek, spooled
 from disthealth_core.content.findings import EmptyError, InvalidError, NotJudgedError, reraise_ours
-from disthealth_core.content.reader import Reader, Reading
+from disthealth_core.content.reader import FileReading, Reader
 from disthealth_core.content.signatures import starting_with
 
 _PLAIN, _ENCRYPTED = b"PAR1", b"PARE"
@@ -21,7 +21,7 @@ _BROKEN_FOOTER = re.compile(
 )
 
 
-def read(document: Document, reading: Reading) -> None:
+def read(document: Document, reading: FileReading) -> None:
     start, chunks = peek(document.chunks, len(_ENCRYPTED))
     if start.startswith(_ENCRYPTED):
         raise NotJudgedError("The Parquet file is encrypted.")

@@ -7,7 +7,7 @@ from disthealth_core import formats
 from disthealth_core.content.archives import Document
 from disthealth_core.content.chunks import spooled
 from disthealth_core.content.findings import EmptyError, InvalidError, NotJudgedError, reraise_ours
-from disthealth_core.content.reader import Reader, Reading
+from disthealth_core.content.reader import FileReading, Reader
 from disthealth_core.content.signatures import compression_of, starting_with
 from disthealth_core.content.tars import is_tar
 
@@ -15,7 +15,7 @@ _HEADER = b"%PDF-"
 _OBJECT = re.compile(rb"\d \d+ obj\b|endobj|endstream")
 
 
-def read(document: Document, reading: Reading) -> None:
+def read(document: Document, reading: FileReading) -> None:
     with spooled(document.chunks) as file:
         import pypdf
         from pypdf import errors

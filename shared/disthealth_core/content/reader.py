@@ -1,7 +1,7 @@
 """The interface that every format implements, for the shallow and the deep parse alike.
 
 A reader is given one document, and reads its chunks to their end. It reports the data that it finds to the
-`Reading`, and raises InvalidError, EmptyError or NotJudgedError. In a shallow parse the chunks end in CutError,
+`FileReading`, and raises InvalidError, EmptyError or NotJudgedError. In a shallow parse the chunks end in CutError,
 which the reader lets through: what it found until then counts.
 """
 
@@ -42,7 +42,7 @@ class Expected(Struct, frozen=True, kw_only=True):
     link_context: str | None = None
 
 
-class Reading:
+class FileReading:
     """What readers are given beside their document, and what they have found in the documents of one file."""
 
     def __init__(
@@ -76,7 +76,7 @@ class Reading:
 
 class Reader(Struct, frozen=True, kw_only=True):
     # None for a format of which only the start and the end are checked, and which is therefore never downloaded.
-    read: Callable[[Document, Reading], None] | None = None
+    read: Callable[[Document, FileReading], None] | None = None
     # The test that the start of every such file passes. Text formats have none.
     signature: Callable[[bytes], object] | None = None
     # The test that suggests this format when nothing is declared, if that is not the signature.
@@ -101,7 +101,7 @@ def name_of(media_type: str) -> str:
     return formats.NAMES.get(media_type, media_type)
 
 
-def text_of(document: Document, reading: Reading) -> Iterator[str]:
+def text_of(document: Document, reading: FileReading) -> Iterator[str]:
     """The document as text. Only its structure is judged, so bytes that are not UTF-8 are replaced, with a warning."""
     start, chunks = peek(document.chunks, 4)
     decoder = codecs.getincrementaldecoder(encoding_by_mark(start))("replace")

@@ -12,7 +12,7 @@ from disthealth_core.content.findings import CutError, InvalidError, NeedsWholeF
 from disthealth_core.content.judging import Judgement, doubted, syntax_to_read
 from disthealth_core.content.rdf.reader import RDF
 from disthealth_core.content.rdf.reading import Contexts
-from disthealth_core.content.reader import Expected, Reading, complaint
+from disthealth_core.content.reader import Expected, FileReading, complaint
 from disthealth_core.content.registry import reader_for
 from disthealth_core.content.signatures import END_BYTES, SLICE_BYTES, START_BYTES, compression_of, without_gzip
 from disthealth_core.messages.fingerprint import digest_of
@@ -64,7 +64,9 @@ class _Slice:
         self.documents: list[tuple[Document, bytearray]] = []
         self.ending: Exception | None = None
         self._is_rdf = expected.media_type in RDF
-        self._judgement = Judgement(Reading(expected, contexts, advance=self._advance, is_shallow=True), spool=spool)
+        self._judgement = Judgement(
+            FileReading(expected, contexts, advance=self._advance, is_shallow=True), spool=spool
+        )
         # The ending fell inside the last document, not after it.
         self._is_open = False
         self._unpacked, self._deadline, room = 0, 0.0, SLICE_BYTES

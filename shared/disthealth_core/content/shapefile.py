@@ -6,7 +6,7 @@ from disthealth_core import formats
 from disthealth_core.content.archives import Document
 from disthealth_core.content.chunks import Chunks, drain, peek
 from disthealth_core.content.findings import EmptyError, InvalidError
-from disthealth_core.content.reader import Reader, Reading
+from disthealth_core.content.reader import FileReading, Reader
 from disthealth_core.content.signatures import starting_with
 
 _HEADER_BYTES = 100
@@ -18,7 +18,7 @@ _is_attributes = starting_with(
 )
 
 
-def read(document: Document, reading: Reading) -> None:
+def read(document: Document, reading: FileReading) -> None:
     if (document.name or "").lower().endswith((".shx", ".dbf")):
         # Their stated sizes are all that is checked.
         drain(document.chunks)

@@ -12,7 +12,7 @@ from disthealth_core.content.archives import Document
 from disthealth_core.content.chunks import excerpt_of, peek
 from disthealth_core.content.findings import EmptyError, InvalidError, NotJudgedError
 from disthealth_core.content.rdf.reader import is_plainly_rdf
-from disthealth_core.content.reader import Reader, Reading, text_of
+from disthealth_core.content.reader import FileReading, Reader, text_of
 from disthealth_core.content.signatures import START_BYTES, WIDE_MARKS, is_binary, text_start
 from disthealth_core.content.table_rows import MAX_CELL_CHARS, Row, RowCounter, is_filled
 
@@ -23,7 +23,7 @@ _NAMED_DELIMITER = re.compile(r'"?sep=([^"\r\n])"?[,;\t]*(?:\r\n|\r|\n)')
 _DOCUMENT = (b"%PDF-", b"{\\rtf")
 
 
-def read(document: Document, reading: Reading) -> None:
+def read(document: Document, reading: FileReading) -> None:
     start, chunks = peek(document.chunks, START_BYTES)
     _require_text(start[:START_BYTES])
     sample = text_start(start[:START_BYTES]).decode(errors="replace")

@@ -11,7 +11,7 @@ from disthealth_core.content import compound, zips
 from disthealth_core.content.archives import Document
 from disthealth_core.content.chunks import peek, spooled
 from disthealth_core.content.findings import EmptyError, InvalidError, NotJudgedError, reraise_ours
-from disthealth_core.content.reader import Reader, Reading, name_of
+from disthealth_core.content.reader import FileReading, Reader, name_of
 from disthealth_core.content.signatures import SLICE_BYTES, starting_with
 
 _MACROS = "application/vnd.ms-excel.sheet.macroenabled.12"
@@ -30,7 +30,7 @@ _is_unread_xls = starting_with(rb"\x09[\0\x02\x04\x08].\0|.{0,1000}urn:schemas-m
 _SHEET_PART = re.compile(r"(?i)/?(?:xl[/\\](?:workbook|sharedStrings|worksheets[/\\][^/\\]+)|content)\.xml")
 
 
-def read_package(document: Document, reading: Reading) -> None:
+def read_package(document: Document, reading: FileReading) -> None:
     with spooled(document.chunks) as file:
         names, is_spreadsheet = [], True
         for name, chunks in zips.indexed_members(file):
@@ -53,7 +53,7 @@ def read_package(document: Document, reading: Reading) -> None:
             raise
 
 
-def read_compound(document: Document, reading: Reading) -> None:
+def read_compound(document: Document, reading: FileReading) -> None:
     start, chunks = peek(document.chunks, SLICE_BYTES)
     if not start.startswith(compound.SIGNATURE):
         raise NotJudgedError("It is in a format of Excel 4 or earlier, or in Excel's XML of 2003, which is not opened.")
@@ -75,7 +75,7 @@ def _require_no_password(data: bytes) -> None:
         raise NotJudgedError("The workbook needs a password.")
 
 
-def _read_sheets(file: IO[bytes], reading: Reading) -> None:
+def _read_sheets(file: IO[bytes], reading: FileReading) -> None:
     from python_calamine import CalamineWorkbook, PasswordError, SheetTypeEnum
 
     filled: list[int] = []
@@ -103,7 +103,7 @@ def _table_height(values_by_row: list[int]) -> int:
     return sum(map(bool, values_by_row[header:]))
 
 
-def _require_well_formed(file: IO[bytes], reading: Reading) -> None:
+def _require_well_formed(file: IO[bytes], reading: FileReading) -> None:
     for name, chunks in zips.indexed_members(file):
         if _SHEET_PART.fullmatch(name):
             parser = expat.ParserCreate()

@@ -9,7 +9,7 @@ from disthealth_core.content.archives import Document
 from disthealth_core.content.chunks import CHUNK_BYTES, Window, peek
 from disthealth_core.content.findings import EmptyError, InvalidError, NotJudgedError
 from disthealth_core.content.rdf.xml_input import in_utf8
-from disthealth_core.content.reader import Reader, Reading, name_of
+from disthealth_core.content.reader import FileReading, Reader, name_of
 from disthealth_core.content.signatures import BYTE_ORDER_MARK, text_start
 
 _ROOT = re.compile(
@@ -29,7 +29,7 @@ _NO_FEATURES = {"boundedBy", "name", "description", "identifier", "metaDataPrope
 _GML_NAMESPACE = b"opengis.net/gml"
 
 
-def read(document: Document, reading: Reading) -> None:
+def read(document: Document, reading: FileReading) -> None:
     syntax = formats.KML if document.syntax == formats.KMZ else document.syntax
 
     def check_root(root: str) -> None:
@@ -69,7 +69,7 @@ class Outline:
     def has_data(self) -> bool:
         return self.records > 0 if self.is_collection else self._has_content
 
-    def parse(self, document: Document, reading: Reading) -> None:
+    def parse(self, document: Document, reading: FileReading) -> None:
         start, chunks = peek(document.chunks, len(BYTE_ORDER_MARK))
         charset = None if document.name or start.startswith(BYTE_ORDER_MARK) else reading.expected.charset
         window, chunk = Window(in_utf8(chunks, charset)), b""

@@ -82,12 +82,12 @@ class Query(Filters, frozen=True, kw_only=True, tag_field="query"):
     at_least: int = 0
 
 
-class Paged(Query, frozen=True, kw_only=True):
+class PagedQuery(Query, frozen=True, kw_only=True):
     limit: Limit = 100
     cursor: Cursor = None
 
 
-class Search(Paged, frozen=True, kw_only=True, tag="search"):
+class Search(PagedQuery, frozen=True, kw_only=True, tag="search"):
     """Answered with a `Page[Status]`."""
 
     id: str | None = None
@@ -100,7 +100,7 @@ class Search(Paged, frozen=True, kw_only=True, tag="search"):
     sort: Order = "url"
 
 
-class Declared(Paged, frozen=True, kw_only=True, tag="declared"):
+class Declared(PagedQuery, frozen=True, kw_only=True, tag="declared"):
     """Answered with a `Page[Declaration]` in URL order: what the log holds for one source."""
 
     source: str
@@ -117,7 +117,7 @@ class Summarise(Query, frozen=True, kw_only=True, tag="summarise"):
     """Answered with an `Overview`."""
 
 
-class ListTallies(Paged, frozen=True, kw_only=True, tag="tallies"):
+class ListTallies(PagedQuery, frozen=True, kw_only=True, tag="tallies"):
     """Answered with a `Page[Tally]`: every host, publisher or format of the distributions that fit."""
 
     by: Literal["host", "publisher", "format"]
@@ -125,7 +125,7 @@ class ListTallies(Paged, frozen=True, kw_only=True, tag="tallies"):
     sort: TallyOrder = "-unusable"
 
 
-class ListDatasets(Paged, frozen=True, kw_only=True, tag="datasets"):
+class ListDatasets(PagedQuery, frozen=True, kw_only=True, tag="datasets"):
     """Answered with a `Page[DatasetHealth]` in order of title: the datasets with a distribution that fits."""
 
     # Any of these.
@@ -133,7 +133,7 @@ class ListDatasets(Paged, frozen=True, kw_only=True, tag="datasets"):
     health: Health | None = None
 
 
-class ListNews(Paged, frozen=True, kw_only=True, tag="news"):
+class ListNews(PagedQuery, frozen=True, kw_only=True, tag="news"):
     """Answered with a `Page[News]`, newest first and without a total.
 
     A filter on the condition, such as `state`, picks the news that led to it.

@@ -8,7 +8,7 @@ from disthealth_core.messages.incidents import Incident
 from disthealth_notifier.incidents import judging
 from disthealth_notifier.incidents.book import IncidentBook, Symptoms, Trouble
 from disthealth_notifier.incidents.following import HostFollower
-from disthealth_notifier.incidents.hosts import Host, Hosts, Sample
+from disthealth_notifier.incidents.hosts import Host, Hosts, HostSample
 from disthealth_notifier.incidents.probing import Prober, any_of, sampling
 from disthealth_notifier.incidents.timing import Timing
 
@@ -77,7 +77,7 @@ class DeadHostWatch:
                 return
             pause_s = min(2 * pause_s, self._timing.longest_gap_s)
 
-    async def _confirm(self, host: Host, sample: Sample) -> bool:
+    async def _confirm(self, host: Host, sample: HostSample) -> bool:
         """Opens the incident if probes show that the host is down."""
         host.forget_dead_links(self._timing.memory_s)
         self.in_question.add(host.name)
@@ -93,7 +93,7 @@ class DeadHostWatch:
             self.in_question.discard(host.name)
             host.falls = host.falls_in_a_row = 0
 
-    async def _inquire(self, host: Host, sample: Sample) -> judging.Finding | None:
+    async def _inquire(self, host: Host, sample: HostSample) -> judging.Finding | None:
         asked = 0
         while (found := judging.finding(host, sample)) is None and asked < judging.MOST_PROBES:
             unheard = any_of(host.up - sample.held, judging.PROBES_AT_ONCE)
@@ -107,7 +107,7 @@ class DeadHostWatch:
             host.presume_well()
         return found
 
-    async def _until_well(self, host: Host, outage: Sample) -> None:
+    async def _until_well(self, host: Host, outage: HostSample) -> None:
         """`outage` has gathered the probes since the suspicion, or since this notifier took over."""
         incident = self._incident(host)
         assert incident is not None
@@ -133,7 +133,7 @@ class DeadHostWatch:
             if count != incident.affected and host.size:
                 await self._book.report(Trouble("host", host.name), Symptoms(incident.message, count, incident.outcome))
 
-    async def _check(self, host: Host, sample: Sample, *, is_likely_down: bool) -> bool:
+    async def _check(self, host: Host, sample: HostSample, *, is_likely_down: bool) -> bool:
         if is_likely_down:
             # One request is enough to see that nothing has changed.
             await self._prober.probe(host, sample, any_of(host.down or host.up, 1))
@@ -152,7 +152,7 @@ def _is_alarming(host: Host) -> bool:
     return host.falls_in_a_row >= _ALARMING_FALLS or (host.falls > 0 and judging.is_known_down(host))
 
 
-def _fresh(host: Host, outage: Sample) -> int:
+def _fresh(host: Host, outage: HostSample) -> int:
     """After a restart, `down` may hold links that were dead before the outage."""
     return len(host.down) if outage.fell else 0
 

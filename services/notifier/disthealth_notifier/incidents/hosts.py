@@ -18,7 +18,7 @@ HOST_FAILURES: frozenset[Outcome] = frozenset({"network-error", "server-error"})
 
 
 @dataclass
-class Sample:
+class HostSample:
     """What probes of one host have shown since some moment."""
 
     # Of the distributions that were up at that moment.
@@ -43,7 +43,7 @@ class Host:
     # Distributions that went down since this was last set to 0, and how many did so with no answer between.
     falls: int = 0
     falls_in_a_row: int = 0
-    samples: list[Sample] = field(default_factory=list)
+    samples: list[HostSample] = field(default_factory=list)
 
     @property
     def size(self) -> int:

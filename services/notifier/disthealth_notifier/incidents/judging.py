@@ -8,7 +8,7 @@ import math
 from collections.abc import Collection
 from typing import Literal
 
-from disthealth_notifier.incidents.hosts import Host, Sample
+from disthealth_notifier.incidents.hosts import Host, HostSample
 
 LEAST_AFFECTED = 3
 # Failed probes, after the one that raised the suspicion, without which nothing opens.
@@ -23,7 +23,7 @@ _Z = 3.0
 Finding = Literal["down", "not-down", "out-of-date"]
 
 
-def finding(host: Host, sample: Sample) -> Finding | None:
+def finding(host: Host, sample: HostSample) -> Finding | None:
     """None while more probes are needed."""
     down, unheard, polled = len(host.down), _unheard(host, sample), sample.fell + len(sample.held)
     if host.size < LEAST_AFFECTED:
@@ -46,13 +46,13 @@ def is_known_down(host: Host) -> bool:
     return len(host.down) >= LEAST_AFFECTED and len(host.down) > host.size / 2
 
 
-def affected(host: Host, sample: Sample) -> int:
+def affected(host: Host, sample: HostSample) -> int:
     """Those that are down, and the same share of those not probed yet as of those that were."""
     polled = sample.fell + len(sample.held)
     return len(host.down) + round(_unheard(host, sample) * (sample.fell / polled if polled else 1))
 
 
-def is_healthy(host: Host, sample: Sample, asked: Collection[str]) -> bool:
+def is_healthy(host: Host, sample: HostSample, asked: Collection[str]) -> bool:
     """Four in five of the distributions asked for answered, and probes made meanwhile say nothing else."""
     answers = [answer for distribution in asked if (answer := sample.answers.get(distribution)) is not None]
     failing = sum(answer is False and distribution in host.down for distribution, answer in sample.answers.items())
@@ -62,7 +62,7 @@ def is_healthy(host: Host, sample: Sample, asked: Collection[str]) -> bool:
     return sum(answers) >= (0.5 if len(answers) >= host.size else 0.8) * len(answers)
 
 
-def _unheard(host: Host, sample: Sample) -> int:
+def _unheard(host: Host, sample: HostSample) -> int:
     return len(host.up) - len(sample.held & host.up)
 
 

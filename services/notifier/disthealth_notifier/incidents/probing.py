@@ -10,7 +10,7 @@ from disthealth_core.bus import names
 from disthealth_core.bus.connection import BUS_ERRORS, Bus
 from disthealth_core.messages.events import encode
 from disthealth_core.messages.jobs import Recheck
-from disthealth_notifier.incidents.hosts import Host, Sample
+from disthealth_notifier.incidents.hosts import Host, HostSample
 from disthealth_notifier.incidents.timing import Timing
 
 # A request is not stored, so a scheduler that restarts forgets it.
@@ -35,7 +35,7 @@ class Prober:
         return bool(holds())
 
     async def probe(
-        self, host: Host, sample: Sample, distributions: Collection[str], enough: Callable[[], object] = bool
+        self, host: Host, sample: HostSample, distributions: Collection[str], enough: Callable[[], object] = bool
     ) -> bool:
         """Returns when the sample holds a new answer for each, or when that is `enough`. False if none came."""
 
@@ -65,9 +65,9 @@ class Prober:
 
 
 @contextmanager
-def sampling(host: Host) -> Iterator[Sample]:
+def sampling(host: Host) -> Iterator[HostSample]:
     """Gathers what every probe of the host shows, asked for or not."""
-    sample = Sample()
+    sample = HostSample()
     host.samples.append(sample)
     try:
         yield sample

@@ -7,7 +7,7 @@ from msgspec.structs import asdict
 from standardwebhooks import Webhook
 
 from disthealth.documents import Change, Dataset
-from disthealth_core.bus.change_feed import Item
+from disthealth_core.bus.change_feed import FeedItem
 from disthealth_core.bus.selection import Circumstances
 from disthealth_core.bus.webhooks import PostedChange, PostedData
 from disthealth_core.messages.events import Event, Imported, Probed, Undecodable, encode
@@ -30,7 +30,7 @@ def body_of(change: Change, now: Circumstances, cause: Event | Undecodable | Non
     return encode(PostedChange(id=change.id, source=change.source, subject=change.subject, time=change.time, data=data))
 
 
-def signed_headers(key: str, secret: str, item: Item, body: bytes, now: datetime) -> dict[str, str]:
+def signed_headers(key: str, secret: str, item: FeedItem, body: bytes, now: datetime) -> dict[str, str]:
     # With the digest, a sequence that is used anew after the log lost its tail does not pass for a repeat.
     # It is of the change alone, since the added keys may differ when a post is repeated after a restart.
     message = f"msg_{key}_{item.position}_{sha256(item.json).hexdigest()[:8]}"

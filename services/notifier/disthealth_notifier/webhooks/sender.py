@@ -16,7 +16,7 @@ from http import HTTPStatus
 from msgspec.structs import replace
 
 from disthealth_core.bus import asking, names
-from disthealth_core.bus.change_feed import Feed, Item
+from disthealth_core.bus.change_feed import Feed, FeedItem
 from disthealth_core.bus.connection import Bus, persistently
 from disthealth_core.bus.lease import Lease
 from disthealth_core.bus.log import entry_at
@@ -94,7 +94,7 @@ class WebhookSender:
             if passed and (not items or passed >= _UNSTORED):
                 await self._move_to(position)
 
-    async def _body_if_wanted(self, item: Item) -> bytes | None:
+    async def _body_if_wanted(self, item: FeedItem) -> bytes | None:
         change, selector = item.change, self._shared.selector
         if not await selector.wants(self._hook.selection, change, self._progress.publisher_iris):
             return None
@@ -125,7 +125,7 @@ class WebhookSender:
         if not iris.issubset(known):
             await self._store(replace(self._progress, publisher_iris=tuple(sorted(iris.union(known)))))
 
-    async def _deliver(self, item: Item, body: bytes) -> None:
+    async def _deliver(self, item: FeedItem, body: bytes) -> None:
         if self._progress.retry_at:
             await asyncio.sleep(seconds_until(self._progress.retry_at, LONGEST_RETRY_AFTER_S))
         while failure := await self._post(item, body):
@@ -150,7 +150,7 @@ class WebhookSender:
             await asyncio.sleep(max(pause_after(self._progress.failures), asked_s))
         await self._move_to(item.position)
 
-    async def _post(self, item: Item, body: bytes) -> RequestFailedError | None:
+    async def _post(self, item: FeedItem, body: bytes) -> RequestFailedError | None:
         while not self._shared.lease.held:
             await asyncio.sleep(0.1)
         hook, timeout_s = self._hook, LATER_TIMEOUT_S if self._progress.failures else FIRST_TIMEOUT_S

@@ -13,7 +13,7 @@ from disthealth_rollup.history.log import Extent, Span, Stream
 from disthealth_rollup.views.status import in_words
 
 
-class Difference(Value, frozen=True, kw_only=True):
+class Mismatch(Value, frozen=True, kw_only=True):
     # The first change that the events do not explain.
     change: int
     message: str
@@ -29,7 +29,7 @@ class Findings(Value, frozen=True, kw_only=True, omit_defaults=False):
     # The format whose rules hold at the end of the log, and the position from which they do.
     logformat: int
     format_since: int
-    difference: Difference | None
+    difference: Mismatch | None
     # Of the events up to `until`, with their positions and the times at which they were stored.
     digest: str
     until: int
@@ -44,7 +44,7 @@ class Auditor:
         self._stored: deque[Entry] = deque()
         self._gaps_seen: list[Span] = []
         self._malformed = self._pending = 0
-        self._difference: Difference | None = None
+        self._difference: Mismatch | None = None
 
     def take(self, stream: Stream, entry: Entry) -> None:
         if stream == "events":
@@ -116,7 +116,7 @@ class Auditor:
             self._differ(stored.position, f"Change {stored.position} is not what the events give. {detail}")
 
     def _differ(self, sequence: int, message: str) -> None:
-        self._difference = self._difference or Difference(change=sequence, message=tidy(message, 3000))
+        self._difference = self._difference or Mismatch(change=sequence, message=tidy(message, 3000))
         self._computed.clear()
         self._stored.clear()
 

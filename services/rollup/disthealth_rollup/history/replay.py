@@ -29,7 +29,7 @@ _INTERRUPTIONS = {
 }
 
 
-class Evidence(Value, frozen=True, kw_only=True):
+class ExplainingEvent(Value, frozen=True, kw_only=True):
     position: int
     stored_at: Time
     # In words: what it says, and why it is listed.
@@ -57,7 +57,7 @@ class Replay:
             if is_past and not to_its_end:
                 return
 
-    def evidence(self) -> list[Evidence]:
+    def evidence(self) -> list[ExplainingEvent]:
         found = [one for distribution in self._events for one in self._evidence_for(distribution)]
         return sorted(found, key=lambda one: one.position)
 
@@ -88,7 +88,7 @@ class Replay:
         if event.subject in self._events:
             self._events[event.subject].append((entry, event))
 
-    def _evidence_for(self, distribution: str) -> list[Evidence]:
+    def _evidence_for(self, distribution: str) -> list[ExplainingEvent]:
         record, events = self.ledger.records.get(distribution), self._events[distribution]
         verdict = record.verdict if record else None
         latest: dict[str, int] = {}
@@ -118,8 +118,8 @@ class Replay:
         return found
 
 
-def _evidence(entry: Entry, event: Event, roles: tuple[str, ...]) -> Evidence:
-    return Evidence(
+def _evidence(entry: Entry, event: Event, roles: tuple[str, ...]) -> ExplainingEvent:
+    return ExplainingEvent(
         position=entry.position, stored_at=moment(entry.stored_ns), says=_says(event), roles=roles, event=event
     )
 

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from disthealth_rollup.store import database_file
 from disthealth_rollup.store.encoding import DamagedError
-from disthealth_rollup.store.reading import Reader
+from disthealth_rollup.store.reading import ReadConnection
 from disthealth_rollup.store.state import State
 
 T = TypeVar("T")
@@ -45,14 +45,14 @@ class Database:
         # What a query ran into. Whoever follows the log must replace this database.
         self.failure: Exception | None = None
 
-    def look_up(self, query: Callable[[Reader], T]) -> T:
+    def look_up(self, query: Callable[[ReadConnection], T]) -> T:
         """For a query that reads a few rows. It needs neither a commit nor a thread."""
         with self._noting_failure(is_write=True):
             self.state.flush()
         with self._noting_failure():
-            return query(Reader(self.writer, self._remembered))
+            return query(ReadConnection(self.writer, self._remembered))
 
-    async def read(self, query: Callable[[Reader], T]) -> T:
+    async def read(self, query: Callable[[ReadConnection], T]) -> T:
         if not self._readers:
             return self.look_up(query)
         with self._noting_failure(is_write=True):
@@ -90,14 +90,14 @@ class Database:
                 self.failure = self.failure or error
             raise
 
-    def _read(self, query: Callable[[Reader], T]) -> T:
+    def _read(self, query: Callable[[ReadConnection], T]) -> T:
         if self._is_closing:
             raise sqlite3.OperationalError("it is being replaced")
         connection = self._idle.get()
         try:
             # All of the query's statements see the same commit.
             connection.execute("BEGIN")
-            return query(Reader(connection, self._remembered))
+            return query(ReadConnection(connection, self._remembered))
         finally:
             connection.rollback()
             self._idle.put(connection)

@@ -16,7 +16,7 @@ from disthealth_core.messages.events import encode
 from disthealth_core.messages.queries import News
 from disthealth_rollup.fold.record import Record
 from disthealth_rollup.store.encoding import DamagedError
-from disthealth_rollup.store.state import Progress
+from disthealth_rollup.store.state import Bookmark
 
 # Raise this when what is stored keeps its shape and changes its meaning. A change of shape is noticed without it.
 _MEANING = 1
@@ -108,5 +108,5 @@ def _schema() -> str:
 
 @cache
 def _layout() -> int:
-    shapes = msgspec.json.schema(tuple[Record, Progress, News])
+    shapes = msgspec.json.schema(tuple[Record, Bookmark, News])
     return crc32(encode((_MEANING, _schema(), shapes))) >> 1

@@ -19,7 +19,7 @@ _COUNT = """
 _SORTED_CHARS = 80
 
 
-class Datasets:
+class StoredDatasets:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         # The latest description of a dataset wins. It has one entry for each publisher.

@@ -21,7 +21,7 @@ _REUSED_AT_MOST_S = 60.0
 _MOST_REMEMBERED = 32
 
 
-class Reader:
+class ReadConnection:
     def __init__(self, connection: Connection, remembered: dict[Hashable, tuple[float, Any]]) -> None:
         self.connection, self._remembered = connection, remembered
 

@@ -18,7 +18,7 @@ from disthealth_core.urls import host_of, url_key
 from disthealth_rollup.fold.record import Record
 from disthealth_rollup.store.cohorts import Cohorts
 from disthealth_rollup.store.course import WITHDRAWN, Course, advance, condition_of, is_checked
-from disthealth_rollup.store.datasets import Datasets, sort_key
+from disthealth_rollup.store.datasets import StoredDatasets, sort_key
 from disthealth_rollup.store.encoding import RECORD, checked, milliseconds, with_checksum
 from disthealth_rollup.store.journal import Journal
 from disthealth_rollup.store.words import searchable
@@ -58,7 +58,11 @@ class _Row:
 class StoredRecords(MutableMapping[str, Record]):
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
-        self._cohorts, self._datasets, self.journal = Cohorts(connection), Datasets(connection), Journal(connection)
+        self._cohorts, self._datasets, self.journal = (
+            Cohorts(connection),
+            StoredDatasets(connection),
+            Journal(connection),
+        )
         # Those used lately. None stands for an id that is not there.
         self._rows: dict[str, _Row | None] = {}
         self._unwritten: dict[str, _Row] = {}

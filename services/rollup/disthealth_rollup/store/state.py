@@ -19,7 +19,7 @@ from disthealth_rollup.store.records import StoredRecords
 _ROWS_IN_MEMORY = 5000
 
 
-class Progress(Struct, frozen=True, kw_only=True):
+class Bookmark(Struct, frozen=True, kw_only=True):
     head: Head = Head()
     # The last event applied. The database is believed only while the log still has it there.
     mark: Mark | None = None
@@ -28,7 +28,7 @@ class Progress(Struct, frozen=True, kw_only=True):
     probed_at: datetime | None = None
 
 
-PROGRESS = msgspec.json.Decoder(Progress)
+PROGRESS = msgspec.json.Decoder(Bookmark)
 
 
 class State:
@@ -37,7 +37,7 @@ class State:
         stored = connection.execute("SELECT json, checksum FROM progress").fetchone()
         if stored is None and connection.execute("SELECT 1 FROM records").fetchone():
             raise DamagedError("it does not say how far the log was read")
-        progress = checked(stored[0], stored[1], PROGRESS) if stored else Progress()
+        progress = checked(stored[0], stored[1], PROGRESS) if stored else Bookmark()
         self._records = StoredRecords(connection)
         self.ledger = Ledger(self._records, progress.head)
         # The caller publishes these, and empties the list.
@@ -85,7 +85,7 @@ class State:
         self._start_writing()
         self._records.flush()
         self._prune()
-        progress = Progress(
+        progress = Bookmark(
             head=self.ledger.head, mark=self.mark, unpublished=self.unpublished, probed_at=self.probed_at
         )
         self._connection.execute(

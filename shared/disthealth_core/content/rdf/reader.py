@@ -13,7 +13,7 @@ from disthealth_core.content.findings import CutError, EmptyError, InvalidError,
 from disthealth_core.content.rdf.json_stream import closed
 from disthealth_core.content.rdf.parse import parse
 from disthealth_core.content.rdf.reading import ParseOptions, TripleCounter
-from disthealth_core.content.reader import Reader, Reading
+from disthealth_core.content.reader import FileReading, Reader
 from disthealth_core.content.signatures import BYTE_ORDER_MARK, START_BYTES, text_start
 from disthealth_core.content.xml import root_of
 
@@ -59,7 +59,7 @@ def is_plainly_rdf(start: bytes) -> bool:
     return bool(_DIRECTIVE(text) or _TRIPLE(text) or _QUAD(text))
 
 
-def read(document: Document, reading: Reading) -> None:
+def read(document: Document, reading: FileReading) -> None:
     expected, counter, before = reading.expected, reading.triples, reading.triples.total
     start, chunks = peek(document.chunks, START_BYTES)
     if expected.certainty != "stated" and _UNREAD(text_start(start[:START_BYTES])):

@@ -5,10 +5,10 @@ from datetime import datetime
 from disthealth_core.messages import queries
 from disthealth_rollup.store.answers import counts, datasets, lists, news, periods, trend
 from disthealth_rollup.store.encoding import milliseconds
-from disthealth_rollup.store.reading import Reader
+from disthealth_rollup.store.reading import ReadConnection
 
 
-def answer(reader: Reader, query: queries.AnyQuery, now: datetime) -> object:
+def answer(reader: ReadConnection, query: queries.AnyQuery, now: datetime) -> object:
     match query:
         case queries.Search():
             return lists.search(reader, query)

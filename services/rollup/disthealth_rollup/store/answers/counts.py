@@ -11,8 +11,8 @@ from disthealth_core.exports.summary import Condition, summary_of
 from disthealth_core.messages.events import encode
 from disthealth_core.messages.queries import Filters, ListTallies, Page
 from disthealth_rollup.store.answers.paging import PAGE_BYTES, Integer, page_of, place_in
-from disthealth_rollup.store.answers.selection import Selection
-from disthealth_rollup.store.reading import Reader, Values
+from disthealth_rollup.store.answers.selection import SqlFilter
+from disthealth_rollup.store.reading import ReadConnection, Values
 from disthealth_rollup.store.words import plain, terms_of
 
 T = TypeVar("T", bound=Tally)
@@ -33,9 +33,9 @@ _FIGURES: dict[str, Callable[[Tally], tuple[float, ...]]] = {
 }
 
 
-def summary(reader: Reader, filters: Filters) -> Summary:
+def summary(reader: ReadConnection, filters: Filters) -> Summary:
     def count() -> Summary:
-        table, values = Selection.of(reader, filters).counted(reader)
+        table, values = SqlFilter.of(reader, filters).counted(reader)
         select = (
             f"SELECT state, label, outcome, problem, failing, sum(fitting) FROM {table} GROUP BY +state, 2, 3, 4, 5"
         )
@@ -47,9 +47,9 @@ def summary(reader: Reader, filters: Filters) -> Summary:
     return reader.reusing(("summary", filters.asking(Filters)), count)
 
 
-def tallies(reader: Reader, query: ListTallies) -> Page[Raw]:
+def tallies(reader: ReadConnection, query: ListTallies) -> Page[Raw]:
     def by_name() -> list[tuple[str, Tally]]:
-        found = _tallies(reader, query.by, *Selection.of(reader, query).counted(reader))
+        found = _tallies(reader, query.by, *SqlFilter.of(reader, query).counted(reader))
         return sorted(((f"{plain(one.name)}\n{plain(one.iri or '')}", one) for one in found), key=lambda pair: pair[0])
 
     terms, figure = terms_of(query.name or ""), _FIGURES.get(query.sort.removeprefix("-"))
@@ -65,7 +65,7 @@ def tallies(reader: Reader, query: ListTallies) -> Page[Raw]:
     return page_of(rows, query.limit, lambda row: encode(row[1]), lambda row: row[:1], len(found))
 
 
-def _tallies(reader: Reader, by: str, table: str, values: Values) -> list[Tally]:
+def _tallies(reader: ReadConnection, by: str, table: str, values: Values) -> list[Tally]:
     rows = reader.rows(tuple[str, str | None, int, int, int, int], _TALLIES[by].format(table), values)
     return [
         Tally(name=name, iri=iri, total=total, usable=usable, unusable=unusable, failing=failing)

@@ -9,8 +9,8 @@ from disthealth_core.exports.summary import Publisher
 from disthealth_core.messages.events import encode
 from disthealth_core.messages.queries import DatasetHealth, Filters, Health, ListDatasets, Page
 from disthealth_rollup.store.answers.paging import page_of, place_in
-from disthealth_rollup.store.answers.selection import Selection
-from disthealth_rollup.store.reading import Reader
+from disthealth_rollup.store.answers.selection import SqlFilter
+from disthealth_rollup.store.reading import ReadConnection
 
 _HEALTH = """CASE WHEN unusable = total THEN 'unusable' WHEN unusable > 0 THEN 'partly'
     WHEN usable > 0 THEN 'usable' ELSE 'unknown' END"""
@@ -30,8 +30,8 @@ class _DatasetRow(NamedTuple):
     failing: int
 
 
-def datasets(reader: Reader, query: ListDatasets) -> Page[Raw]:
-    selection, terms = Selection.of(reader, query), ["total > 0"]
+def datasets(reader: ReadConnection, query: ListDatasets) -> Page[Raw]:
+    selection, terms = SqlFilter.of(reader, query), ["total > 0"]
     values = selection.values | {"iris": encode(query.iris).decode(), "health": query.health}
     if query.asking(Filters) != Filters():
         fitting = f"SELECT d.number FROM {selection.tables(reader)} WHERE {selection.where}"

@@ -8,12 +8,12 @@ from msgspec.structs import replace
 
 from disthealth.documents import Status
 from disthealth_core.messages.events import encode
-from disthealth_core.messages.queries import BadQueryError, Declared, Describe, Description, Page, Paged, Search
+from disthealth_core.messages.queries import BadQueryError, Declared, Describe, Description, Page, PagedQuery, Search
 from disthealth_rollup.fold.record import Record
 from disthealth_rollup.store.answers.paging import PAGE_BYTES, Integer, page_of, place_in
-from disthealth_rollup.store.answers.selection import BY_COHORT, BY_ROW, Selection, row_count
+from disthealth_rollup.store.answers.selection import BY_COHORT, BY_ROW, SqlFilter, row_count
 from disthealth_rollup.store.encoding import RECORD, checked, time_at
-from disthealth_rollup.store.reading import Reader
+from disthealth_rollup.store.reading import ReadConnection
 from disthealth_rollup.views.status import status_of
 
 _WORST_FIRST = """CASE WHEN c.label = 'unreachable' THEN 0 WHEN c.label = 'invalid' THEN 1 WHEN c.failing THEN 2
@@ -38,22 +38,22 @@ class _ListRow(NamedTuple):
     checksum: int
 
 
-def search(reader: Reader, query: Search) -> Page[Raw]:
+def search(reader: ReadConnection, query: Search) -> Page[Raw]:
     return _page(reader, query, query.sort, _status_json)
 
 
-def declared(reader: Reader, query: Declared) -> Page[Raw]:
+def declared(reader: ReadConnection, query: Declared) -> Page[Raw]:
     def declaration(record: Record) -> bytes:
         return encode(next(one for one in record.declarations if one.source == query.source))
 
     return _page(reader, query, "url", declaration)
 
 
-def describe(reader: Reader, query: Describe) -> Description:
+def describe(reader: ReadConnection, query: Describe) -> Description:
     select = "SELECT json, checksum, withdrawn_at FROM distributions JOIN records USING (number) WHERE id = :id"
     for json, checksum, withdrawn_at in reader.rows(tuple[str, int, int | None], select, {"id": query.id}):
         status = _within(status_of(checked(json, checksum, RECORD)), PAGE_BYTES // 2)
-        at_url = Selection.of(reader, Search(urls=(status.url,)))
+        at_url = SqlFilter.of(reader, Search(urls=(status.url,)))
         select = f"""
             SELECT json, checksum FROM {BY_ROW} JOIN records r ON r.number = d.number
             WHERE {at_url.where} AND d.id != :self ORDER BY d.id LIMIT {_MOST_OTHERS}"""
@@ -67,8 +67,8 @@ def describe(reader: Reader, query: Describe) -> Description:
     return Description()
 
 
-def _page(reader: Reader, query: Paged, order: str, item: Callable[[Record], bytes]) -> Page[Raw]:
-    selection, (key, index) = Selection.of(reader, query), _ORDERS[order.removeprefix("-")]
+def _page(reader: ReadConnection, query: PagedQuery, order: str, item: Callable[[Record], bytes]) -> Page[Raw]:
+    selection, (key, index) = SqlFilter.of(reader, query), _ORDERS[order.removeprefix("-")]
     columns = [*filter(None, [key]), "d.url", "d.id"]
     direction, beyond = _direction(order)
     where, values = selection.where, dict(selection.values)
@@ -104,7 +104,7 @@ def _page(reader: Reader, query: Paged, order: str, item: Callable[[Record], byt
     )
 
 
-def _last_key(selection: Selection, key: str, order: str, query: Paged) -> str:
+def _last_key(selection: SqlFilter, key: str, order: str, query: PagedQuery) -> str:
     """For an order that is the cohorts' own: the key by which their sizes add up to a page."""
     direction, beyond = _direction(order)
     ahead = f"{key} {beyond} :at_key" if query.cursor else "true"
@@ -118,7 +118,7 @@ def _direction(order: str) -> tuple[str, str]:
     return ("DESC", "<") if order.startswith("-") else ("ASC", ">")
 
 
-def _plan(reader: Reader, selection: Selection, index: str | None, limit: int) -> tuple[int | None, str]:
+def _plan(reader: ReadConnection, selection: SqlFilter, index: str | None, limit: int) -> tuple[int | None, str]:
     """The total, if the plan needs it, and the tables in the order that reads the least."""
     if selection.lookups:
         return None, BY_ROW

@@ -10,9 +10,9 @@ from disthealth.documents import Dataset
 from disthealth_core.messages.events import encode
 from disthealth_core.messages.queries import ListNews, News, Page
 from disthealth_rollup.store.answers.paging import Integer, page_of, place_in
-from disthealth_rollup.store.answers.selection import Selection
+from disthealth_rollup.store.answers.selection import SqlFilter
 from disthealth_rollup.store.encoding import RECORD, checked
-from disthealth_rollup.store.reading import Reader
+from disthealth_rollup.store.reading import ReadConnection
 
 _MOST_DATASETS = 20
 _NEWS = msgspec.json.Decoder(News)
@@ -26,8 +26,8 @@ class _NewsRow(NamedTuple):
     checksum: int
 
 
-def news(reader: Reader, query: ListNews) -> Page[Raw]:
-    selection = Selection.of(reader, query)
+def news(reader: ReadConnection, query: ListNews) -> Page[Raw]:
+    selection = SqlFilter.of(reader, query)
     where, values = selection.of_past("n.distribution"), dict(selection.values)
     if query.cursor is not None:
         values["at_position"], values["at_id"] = place_in(query.cursor, tuple[Integer, str])

@@ -19,9 +19,9 @@ from disthealth_core.messages.queries import (
     Share,
 )
 from disthealth_rollup.store.answers import counts, trend
-from disthealth_rollup.store.answers.selection import Selection
+from disthealth_rollup.store.answers.selection import SqlFilter
 from disthealth_rollup.store.encoding import DAY_MS, milliseconds
-from disthealth_rollup.store.reading import Reader
+from disthealth_rollup.store.reading import ReadConnection
 
 _NEVER = 2**62
 
@@ -34,11 +34,11 @@ class Interval(NamedTuple):
     watched_before: int
 
 
-def figures(reader: Reader, query: MeasurePeriod, now: datetime) -> PeriodFigures:
+def figures(reader: ReadConnection, query: MeasurePeriod, now: datetime) -> PeriodFigures:
     start, end = milliseconds(query.start), milliseconds(now)
     if not 0 <= end - start <= (MAX_PERIOD_DAYS + 1) * DAY_MS:
         raise BadQueryError(f"A period starts in the past, and at most {MAX_PERIOD_DAYS} days ago.")
-    selection, summary = Selection.of(reader, query), counts.summary(reader, query)
+    selection, summary = SqlFilter.of(reader, query), counts.summary(reader, query)
     up, watched = _time_watched(reader, selection, start, end)
     repairs, median_ms = _repairs(reader, selection, start)
 
@@ -79,7 +79,7 @@ def intervals(interruptions: Iterable[tuple[int, int]], start: int, end: int) ->
 
 
 def _time_watched(
-    reader: Reader, selection: Selection, start: int, end: int
+    reader: ReadConnection, selection: SqlFilter, start: int, end: int
 ) -> tuple[Counter[tuple[str, str]], Counter[tuple[str, str]]]:
     """The milliseconds that distributions were up, and were watched: in all, by host and by format.
 
@@ -112,7 +112,7 @@ def _time_watched(
     return up, watched
 
 
-def _repairs(reader: Reader, selection: Selection, start: int) -> tuple[int, float | None]:
+def _repairs(reader: ReadConnection, selection: SqlFilter, start: int) -> tuple[int, float | None]:
     repairs = f"""
         FROM news n CROSS JOIN cohorts c ON c.number = n.cohort
         WHERE repair_ms IS NOT NULL AND n.time >= :from AND {selection.of_past("n.distribution")}"""
@@ -122,6 +122,6 @@ def _repairs(reader: Reader, selection: Selection, start: int) -> tuple[int, flo
     return count, reader.value(f"SELECT avg(repair_ms) FROM ({middle})", values)
 
 
-def _length(reader: Reader, query: MeasurePeriod, section: Section) -> int:
-    table, values = Selection.of(reader, query.asking(Search, section=section, start=query.start)).counted(reader)
+def _length(reader: ReadConnection, query: MeasurePeriod, section: Section) -> int:
+    table, values = SqlFilter.of(reader, query.asking(Search, section=section, start=query.start)).counted(reader)
     return int(reader.value(f"SELECT total(fitting) FROM {table}", values))

@@ -7,7 +7,7 @@ from disthealth_core.messages.events import encode
 from disthealth_core.messages.queries import BadQueryError, Filters, Search, Section
 from disthealth_core.urls import normal_url, url_key
 from disthealth_rollup.store.encoding import milliseconds
-from disthealth_rollup.store.reading import Reader
+from disthealth_rollup.store.reading import ReadConnection
 from disthealth_rollup.store.words import plain, terms_of
 
 _CONDITIONS = ("state", "label", "outcome", "problem", "failing", "format")
@@ -34,7 +34,7 @@ _FEW = 5000
 
 
 @dataclass
-class Selection:
+class SqlFilter:
     # On `c`: how it is doing, which changes with time.
     conditions: list[str] = field(default_factory=list)
     # On `c`: whose it is.
@@ -45,7 +45,7 @@ class Selection:
     values: dict[str, object] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, reader: Reader, filters: Filters) -> "Selection":
+    def of(cls, reader: ReadConnection, filters: Filters) -> "SqlFilter":
         self = cls(values={name: getattr(filters, name) for name in (*_CONDITIONS, *_OWNERS, "dataset")})
         self.conditions += (f"c.{name} = :{name}" for name in _CONDITIONS if self.values[name] is not None)
         self.owners += (term for name, term in _OWNERS.items() if self.values[name] is not None)
@@ -79,14 +79,14 @@ class Selection:
     def names_distributions(self) -> bool:
         return bool(self.lookups or self.scans or self.owners)
 
-    def tables(self, reader: Reader) -> str:
+    def tables(self, reader: ReadConnection) -> str:
         """`d` and `c`, joined in the order that reads the least. SQLite cannot know the sizes of the cohorts."""
         if self.lookups:
             return BY_ROW
         fitting = reader.value(f"SELECT total(size) FROM cohorts c WHERE {self.of_cohorts}", self.values)
         return BY_COHORT if fitting * _SCANNED_PER_LOOKUP < row_count(reader) else BY_ROW
 
-    def counted(self, reader: Reader) -> tuple[str, dict[str, object]]:
+    def counted(self, reader: ReadConnection) -> tuple[str, dict[str, object]]:
         """A table like `cohorts` in which `fitting` counts those that fit, and the values for it."""
         if not (self.lookups or self.scans):
             return f"(SELECT *, size AS fitting FROM cohorts c WHERE {self.of_cohorts})", self.values
@@ -112,7 +112,7 @@ class Selection:
             terms.append(f"{distribution} IN (SELECT d.number FROM {tables} WHERE {whose})")
         return " AND ".join(terms) or "true"
 
-    def _scan_once(self, reader: Reader, terms: list[str]) -> None:
+    def _scan_once(self, reader: ReadConnection, terms: list[str]) -> None:
         """Words have no index, since any part of one must be found. Where few rows have them, those are noted."""
         has_words = " AND ".join(self.scans[: len(terms)])
         found = f"SELECT number FROM distributions d NOT INDEXED WHERE {has_words} LIMIT {_FEW + 1}"
@@ -143,6 +143,6 @@ class Selection:
         self.values[name] = encode([url_key(normal_url(url)) for url in urls]).decode()
 
 
-def row_count(reader: Reader) -> int:
+def row_count(reader: ReadConnection) -> int:
     """Near enough for a plan: it includes the withdrawn."""
     return reader.value("SELECT max(number) FROM distributions", {}) or 0

@@ -3,22 +3,22 @@
 from collections import Counter, defaultdict
 
 from disthealth_core.messages.queries import TREND_DAYS, Filters, Trend, TrendPoint
-from disthealth_rollup.store.answers.selection import Selection
+from disthealth_rollup.store.answers.selection import SqlFilter
 from disthealth_rollup.store.encoding import DAY_MS, HOUR_MS, time_at
-from disthealth_rollup.store.reading import Reader
+from disthealth_rollup.store.reading import ReadConnection
 
 _TROUBLES = {"unreachable": "c.label = 'unreachable'", "invalid": "c.label = 'invalid'", "failing": "c.failing"}
 _MOVES = "moves m CROSS JOIN cohorts c ON c.number = m.cohort"
 
 
-def hourly(reader: Reader, filters: Filters, now: int) -> Trend:
+def hourly(reader: ReadConnection, filters: Filters, now: int) -> Trend:
     def trace() -> Trend:
-        return Trend(items=points(reader, Selection.of(reader, filters), now - TREND_DAYS * DAY_MS, now, HOUR_MS))
+        return Trend(items=points(reader, SqlFilter.of(reader, filters), now - TREND_DAYS * DAY_MS, now, HOUR_MS))
 
     return reader.reusing(("trend", filters.asking(Filters)), trace)
 
 
-def points(reader: Reader, selection: Selection, start: int, now: int, span: int) -> tuple[TrendPoint, ...]:
+def points(reader: ReadConnection, selection: SqlFilter, start: int, now: int, span: int) -> tuple[TrendPoint, ...]:
     """A point for each span with a move, and one for the first span if anything was there before it."""
     table, values = selection.counted(reader)
     values = values | {"from": start, "now": now, "span": span}
@@ -47,7 +47,7 @@ def points(reader: Reader, selection: Selection, start: int, now: int, span: int
     return tuple(found)
 
 
-def _rises(reader: Reader, period: str, where: str, values: dict[str, object]) -> dict[int, dict[str, int]]:
+def _rises(reader: ReadConnection, period: str, where: str, values: dict[str, object]) -> dict[int, dict[str, int]]:
     """For each span, how far each trouble's count rose above what it was at the span's start."""
     so_far = ", ".join(f"sum(m.step * ({test})) OVER span AS {name}" for name, test in _TROUBLES.items())
     running = f"""

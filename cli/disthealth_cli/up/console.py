@@ -27,7 +27,7 @@ _HEALTH_EVERY_S = 2.0
 log = logging.getLogger("disthealth.health")
 
 
-class Feed:
+class Console:
     def __init__(self, bus: Bus, last_change: int) -> None:
         self._bus, self._last_change = bus, last_change
 
