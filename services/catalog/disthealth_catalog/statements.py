@@ -12,10 +12,10 @@ import msgspec
 from pyoxigraph import BlankNode, Literal, NamedNode, Quad
 
 from disthealth_catalog import vocabulary
-from disthealth_catalog.iris import joined
+from disthealth_catalog.iris import HAS_SCHEME, joined
 from disthealth_catalog.pages import PageSummary, SourcePage
 from disthealth_catalog.spool import Edge
-from disthealth_catalog.vocabulary import CLASSES, PROPERTIES, TYPE, Node, Term, Text, text_of
+from disthealth_catalog.vocabulary import CLASSES, PROPERTIES, TYPE, Node, Term, Text, is_blank, text_of
 
 _NODES_PER_BATCH = 5000
 _STATEMENTS_PER_BATCH = 50_000
@@ -162,7 +162,9 @@ class Statements:
         return name, ""
 
     def _reference(self, subject: str, name: str, value: Term, predicate: str) -> _Kept:
-        url = value if isinstance(value, str) else value.value.strip() and joined(self.base, value.value)
+        # A relative URL comes as text, or as an IRI from the parser of N-Triples, which resolves none.
+        is_resolved = isinstance(value, str) and (is_blank(value) or HAS_SCHEME.match(value))
+        url = text_of(value) if is_resolved else text_of(value).strip() and joined(self.base, text_of(value))
         if not url or url == vocabulary.EMPTY_IRI or url.startswith("_:"):
             if name in _VOID_URLS:
                 # VoID gives a distribution no node of its own, and the dataset's other URLs would hide this one.

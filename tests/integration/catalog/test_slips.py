@@ -88,6 +88,13 @@ async def test_an_error_in_n_triples_names_that_syntax(saved):
         await read(saved("<urn:a> <urn:b> <urn:c> .\n<urn:a> <urn:b> c .", "catalogue.nt"))
 
 
+@pytest.mark.parametrize("more", ["", "<urn:a> <urn:b> 42 ."], ids=["relative", "number"])
+async def test_turtle_late_in_a_file_of_n_triples_is_forgiven(saved, more):
+    start = "<urn:a> <urn:b> <urn:c> .\n" * 5000
+    path = saved(f"{start}<urn:a> <http://rdfs.org/ns/void#dataDump> <a.nt> .\n{more}", "catalogue.nt")
+    assert [one.url for one in await read(path)] == [path.with_name("a.nt").as_uri()]
+
+
 async def test_a_newly_known_spelling_leaves_the_id_alone(saved):
     spellings = {
         "dct:format eu:SHP": (None, formats.SHAPEFILE, None, "other"),

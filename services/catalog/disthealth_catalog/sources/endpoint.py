@@ -6,8 +6,9 @@ cut long answers without a word, so every answer is held against a COUNT of what
 
 import json
 import re
-from collections.abc import AsyncIterator
-from itertools import groupby
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from itertools import filterfalse
+from typing import TypeVar
 from urllib.parse import urlencode
 
 import msgspec
@@ -22,6 +23,8 @@ from disthealth_core.text import counted
 DATASETS_PER_PAGE = 200
 # Virtuoso refuses to sort more than 10,000 rows.
 KEYS_PER_QUERY = 5000
+# Datasets differ in size, so a page is planned to stay this far below the point where answers are cut.
+_FILLED_SHARE = 0.75
 _RESULTS_BYTES = 20_000_000
 _FORM = {"Content-Type": "application/x-www-form-urlencoded"}
 _WRITABLE_IRI = re.compile(r"""[A-Za-z][\w+.-]*:[^\x00-\x20<>"{}|^`\\]*""")
@@ -32,6 +35,8 @@ _LINKS = (
 _ROOT_PROPERTIES = (*vocabulary.DISTRIBUTION, "void:dataDump", "void:sparqlEndpoint", "dcat:endpointURL")
 # Paging, and a catalogue's list of its datasets, mean nothing here.
 _UNWANTED = (*vocabulary.MEMBER, *vocabulary.ITEM, *vocabulary.NEXT_PAGE, *vocabulary.PREVIOUS_PAGE, vocabulary.TOTAL)
+
+T = TypeVar("T")
 
 
 class _Binding(msgspec.Struct):
@@ -56,23 +61,23 @@ async def read_endpoint(loader: PageLoader) -> None:
 class _Endpoint:
     def __init__(self, loader: PageLoader, in_named_graphs: bool) -> None:
         self._loader, self._in_named_graphs = loader, in_named_graphs
-        self._is_root = self._where(f"?root ?is ?any FILTER(?is IN ({_listed(*_ROOT_PROPERTIES)}))", "h")
+        signs = ", ".join(f"<{iri}>" for iri in vocabulary.iris(*_ROOT_PROPERTIES))
+        self._is_root = self._where(f"?root ?is ?any FILTER(?is IN ({signs}))", "h")
         # The most statements that one answer is known to hold, once one has been cut.
         self._cut_at: int | None = None
+        self._page_size = DATASETS_PER_PAGE
 
     async def read(self) -> int:
         named, blank = await self._count_roots("isIRI"), await self._count_roots("isBlank")
         found = 0
         async for keys in self._keys():
             found += len(keys)
-            for is_writable, group in groupby(keys, lambda key: bool(_WRITABLE_IRI.fullmatch(key))):
-                roots = list(group)
-                for start in range(0, len(roots), size := DATASETS_PER_PAGE if is_writable else 1):
-                    await self._read_named(roots[start : start + size])
+            await self._read_in_pages(list(filter(_WRITABLE_IRI.fullmatch, keys)), self._by_iri)
+            for key in filterfalse(_WRITABLE_IRI.fullmatch, keys):
+                await self._read_in_pages([key], self._by_iri)
         if found < named:
             raise PartialReadError(f"The endpoint counts {counted(named, 'dataset')}, and gives {found:,}.")
-        for start in range(0, blank, DATASETS_PER_PAGE):
-            await self._read_blank(range(start, min(start + DATASETS_PER_PAGE, blank)))
+        await self._read_in_pages(range(blank), self._by_position)
         if blank and await self._count_roots("isBlank") != blank:
             raise PartialReadError("The endpoint's datasets changed during the reading.")
         return found + blank
@@ -92,36 +97,38 @@ class _Endpoint:
             seen.add(last)
             yield keys
 
-    async def _read_named(self, roots: list[str]) -> None:
-        if _WRITABLE_IRI.fullmatch(roots[0]):
-            # Virtuoso plans so badly for a single value that it refuses the query, so that one is given twice.
-            listed = " ".join(f"<{root}>" for root in (roots * 2 if len(roots) == 1 else roots))
-            selection = f"VALUES ?root {{ {listed} }}"
-        else:
-            selection = f"{{ SELECT DISTINCT ?root {{ {self._is_root} FILTER(STR(?root) = {_as_text(roots[0])}) }} }}"
-        if not await self._read_page(selection, is_smallest=len(roots) == 1):
-            await self._read_named(roots[: len(roots) // 2])
-            await self._read_named(roots[len(roots) // 2 :])
+    async def _read_in_pages(self, roots: Sequence[T], selection_of: Callable[[Sequence[T]], str]) -> None:
+        start = 0
+        while some := roots[start : start + self._page_size]:
+            statements = self._statements(selection_of(some))
+            expected = await self._count(f"{{ {statements} }}")
+            if await self._read_page(statements, expected, is_smallest=len(some) == 1):
+                start += len(some)
+            if self._cut_at is not None:
+                fitting = int(_FILLED_SHARE * self._cut_at * len(some) / max(expected, 1))
+                self._page_size = max(1, min(fitting, DATASETS_PER_PAGE))
 
-    async def _read_blank(self, roots: range) -> None:
+    def _by_iri(self, roots: Sequence[str]) -> str:
+        if not _WRITABLE_IRI.fullmatch(roots[0]):
+            return f"{{ SELECT DISTINCT ?root {{ {self._is_root} FILTER(STR(?root) = {_as_text(roots[0])}) }} }}"
+        # Virtuoso plans so badly for a single value that it refuses the query, so that one is given twice.
+        listed = " ".join(f"<{root}>" for root in ([*roots, *roots] if len(roots) == 1 else roots))
+        return f"VALUES ?root {{ {listed} }}"
+
+    def _by_position(self, roots: Sequence[int]) -> str:
         """A blank node has no key. Virtuoso allows any OFFSET on a sorted subquery."""
         ordered = f"SELECT DISTINCT ?root {{ {self._is_root} FILTER(isBlank(?root)) }} ORDER BY ?root"
-        selection = f"{{ SELECT ?root {{ {{ {ordered} }} }} LIMIT {len(roots)} OFFSET {roots.start} }}"
-        if not await self._read_page(selection, is_smallest=len(roots) == 1):
-            await self._read_blank(roots[: len(roots) // 2])
-            await self._read_blank(roots[len(roots) // 2 :])
+        return f"{{ SELECT ?root {{ {{ {ordered} }} }} LIMIT {len(roots)} OFFSET {roots[0]} }}"
 
-    async def _read_page(self, selection: str, *, is_smallest: bool) -> bool:
-        """False, with nothing kept, when the answer is cut and fewer datasets could be asked for."""
-        statements = self._statements(selection)
-        expected = await self._count(f"{{ {statements} }}")
+    async def _read_page(self, statements: str, expected: int, *, is_smallest: bool) -> bool:
+        """False, with nothing kept, when these datasets must be asked for again, and perhaps fewer of them."""
         if self._cut_at is None or expected <= self._cut_at:
             summary = await self._loader.parse(await self._construct(statements), expected_statements=expected)
             if summary.statements >= expected:
                 return True
             # An edit between the two queries looks like a cut too.
             if await self._count(f"{{ {statements} }}") < expected:
-                return await self._read_page(selection, is_smallest=is_smallest)
+                return False
             self._cut_at = summary.statements
         if is_smallest:
             await self._read_in_slices(statements, expected, self._cut_at)
@@ -143,7 +150,7 @@ class _Endpoint:
 
     def _statements(self, selection: str) -> str:
         def step(start: str, end: str) -> str:
-            return f"{start} ?{end}Link ?{end} FILTER(?{end}Link IN ({_listed(*_LINKS)}))"
+            return f"{start} ?{end}Link ?{end} {_one_of(f'?{end}Link', _LINKS)}"
 
         # Each branch repeats the selection: engines that join after a union would otherwise read the whole store.
         branches = (
@@ -154,8 +161,8 @@ class _Endpoint:
                 f"{step('?root', 'near')} {step('?near', 's')} ?s ?p ?o",
             )
         )
-        wanted = _listed(*(name for name in dict.fromkeys(vocabulary.PROPERTIES.values()) if name not in _UNWANTED))
-        return f"SELECT DISTINCT ?s ?p ?o {{ {' UNION '.join(branches)} FILTER(?p IN ({wanted})) }}"
+        wanted = (name for name in vocabulary.PROPERTIES.values() if name not in _UNWANTED)
+        return f"SELECT DISTINCT ?s ?p ?o {{ {' UNION '.join(branches)} {_one_of('?p', wanted)} }}"
 
     def _where(self, pattern: str, graph: str) -> str:
         return f"GRAPH ?{graph} {{ {pattern} }}" if self._in_named_graphs else pattern
@@ -191,8 +198,9 @@ class _Endpoint:
         return await self._loader.download(self._loader.source.location, _FORM | {"Accept": accept}, form)
 
 
-def _listed(*names: str) -> str:
-    return ", ".join(f"<{iri}>" for iri in vocabulary.iris(*names))
+def _one_of(variable: str, names: Iterable[str]) -> str:
+    """Compared as text, since Virtuoso would look up each IRI for each node, which takes thirty times as long."""
+    return f"FILTER(STR({variable}) IN ({', '.join(map(_as_text, vocabulary.iris(*names)))}))"
 
 
 def _as_text(iri: str) -> str:

@@ -34,6 +34,9 @@ _XML = re.compile(rb"<[?!]|<[\w:.-]+\s(?![^<>=]*>\s*<)|\xff\xfe<|\xfe\xff\0<")
 _NODE = rb"(?:<[^>]*>|_:[^\s,;]+)"
 _LITERAL = rb'"(?:[^"\\]|\\.)*"(?:@[\w-]+|\^\^<[^>]*>)?'
 _QUAD_LINE = re.compile(rb"^%b\s+<[^>]*>\s+(?:%b|%b)\s+%b\s*\.\s*$" % (_NODE, _NODE, _LITERAL, _NODE), re.M)
+_TRIPLE_LINE = re.compile(rb"%b\s+<[^>]*>\s+(?:%b|%b)\s*\.\s*$" % (_NODE, _NODE, _LITERAL), re.M)
+# A directive, a relative IRI, or a statement that goes on in the next line.
+_TURTLE_ONLY = re.compile(rb"^\s*(?:@|prefix|base)|<[^:<>]*>|[;,{]\s*$", re.M | re.I)
 _GRAPH = re.compile(rb"(?:>|:\w*)\s*\{|^\{", re.M)
 _NOT_TURTLE = (formats.RDF_XML, formats.JSON_LD)
 
@@ -71,19 +74,16 @@ def read_as(syntax: str, content: PageContent, statements: Statements, first_lin
         first_line=first_line,
     )
     document = Document(content.name, syntax, chunks)
-    # N-Triples is read as Turtle, which includes it and forgives more. An error still calls it by its own name.
-    is_n_triples = (syntax, content.hint) == (formats.TURTLE, formats.N_TRIPLES)
-    named = document._replace(syntax=formats.N_TRIPLES) if is_n_triples else document
     try:
         with statements.document():
             parse(document, options)
     except UnclosedIriError as error:
         fault = unclosed_iri(content.reopen(), swallowing=str(error)) or InvalidError('an IRI lacks its closing ">"')
-        raise NotJudgedError(complaint(fault, named)) from None
+        raise NotJudgedError(complaint(fault, document)) from None
     except InvalidError as error:
         unclosed = is_turtle and error.line and unclosed_iri(content.reopen(), near_line=error.line)
         if unclosed or not _forgiven(syntax, content, statements):
-            raise NotJudgedError(complaint(unclosed or error, named)) from None
+            raise NotJudgedError(complaint(unclosed or error, document)) from None
 
 
 def _syntax(start: bytes, hint: str | None) -> str:
@@ -97,6 +97,9 @@ def _syntax(start: bytes, hint: str | None) -> str:
         return formats.JSON_LD
     if _QUAD_LINE.search(start[:4096]):
         return formats.N_QUADS
+    # Its own parser is twice as fast as Turtle's, but Turtle is often called N-Triples.
+    if hint == formats.N_TRIPLES and _TRIPLE_LINE.match(start) and not _TURTLE_ONLY.search(start):
+        return hint
     return formats.TRIG if _GRAPH.search(start) else formats.TURTLE
 
 
@@ -114,7 +117,7 @@ def _without_blank_start(chunks: Chunks) -> tuple[int, Chunks]:
 def _forgiven(syntax: str, content: PageContent, statements: Statements) -> bool:
     """rdflib forgives slips that the fast parser will not, such as a node id that is no XML name."""
     # Never JSON-LD: rdflib would fetch its contexts, unguarded, and from local files too.
-    if syntax not in (formats.TURTLE, formats.TRIG, formats.RDF_XML):
+    if syntax not in (formats.TURTLE, formats.N_TRIPLES, formats.TRIG, formats.RDF_XML):
         return False
     import rdflib  # it takes as long to load as most catalogues take to read
 

@@ -18,6 +18,7 @@ _EMPTY_IRI = re.compile(
 _CONTROLS = bytes(set(range(1, 32)) - set(b"\t\n\r"))
 _CONTROLS_AS_BLANKS = bytes.maketrans(_CONTROLS, b" " * len(_CONTROLS))
 _REFERENCE = re.compile(rb"&#(?:x([0-9a-fA-F]{1,6})|([0-9]{1,7}));")
+_NOT_BLANK = re.compile(rb"\S")
 _UNCLOSED_IRI = re.compile(rb"""(?:^|[\s;,\[(])<([^<>"\s]++)[^<>"\r\n]*+(?:<|\r?$)""", re.M)
 # The parser complains about an unclosed IRI some lines later, at what follows the next ">".
 _LINES_UNTIL_NOTICED = 5
@@ -26,9 +27,7 @@ _LINES_UNTIL_NOTICED = 5
 def without_slips(chunks: Chunks) -> Chunks:
     """Half a surrogate pair becomes U+FFFD, and an empty IRI is marked as such. Lines keep their numbers."""
     for chunk in _cut_between_terms(chunks):
-        mended = chunk
-        if b"\\" in mended and any(start in mended for start in (b"\\ud", b"\\uD", b"\\U")):
-            mended = _ESCAPE.sub(lambda escape: rb"\uFFFD" if escape[1] else escape[0], mended)
+        mended = _ESCAPE.sub(lambda escape: rb"\uFFFD" if escape[1] else escape[0], chunk)
         yield _EMPTY_IRI.sub(rb"\1" + EMPTY_IRI.encode(), mended)
 
 
@@ -77,7 +76,7 @@ def _cut_between_terms(chunks: Chunks) -> Chunks:
         held += chunk
         end = held.rfind(b"\n") + 1
         # Blank lines before an XML declaration stay in one chunk with it.
-        if not held[:end].strip():
+        if not _NOT_BLANK.search(held, 0, end):
             end = max(held.rfind(b"<"), held.rfind(b","))
         if end <= 0:
             end = len(held)
