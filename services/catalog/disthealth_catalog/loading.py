@@ -19,7 +19,7 @@ from disthealth_core.content.chunks import CHUNK_BYTES
 from disthealth_core.content.findings import NotJudgedError
 from disthealth_core.content.rdf.reading import ANY_BASE
 from disthealth_core.http.contexts import ContextLoader
-from disthealth_core.http.failures import RequestFailedError
+from disthealth_core.http.failures import RequestFailedError, failed_status
 from disthealth_core.http.web import Answer, Web
 from disthealth_core.iris import as_iri
 from disthealth_core.messages.fingerprint import content_length
@@ -84,9 +84,10 @@ class PageLoader:
             login, url = login or self.source.login, self._with_keys(url)
 
         async def save(answer: Answer) -> Download:
-            if form and answer.status in (400, 500) and answer.served.media_type == formats.TEXT:
-                words = (await answer.read_up_to(300)).decode(errors="replace").strip().partition("\n")[0]
-                raise NotJudgedError(f"It answers our query with status {answer.status}: {tidy(words)}")
+            # CKAN and SPARQL endpoints explain what is wrong with a query.
+            if answer.status in (400, 409, 500) and answer.served.media_type in (formats.TEXT, formats.JSON):
+                words = (await answer.read_up_to(500)).decode(errors="replace").strip().partition("\n\n")[0]
+                raise NotJudgedError(f"{failed_status(answer.status, answer.headers)} {tidy(words)}".strip())
             answer.require_success()
             if sign := _sign_of_a_part(answer, is_counted=form is not None):
                 raise NotJudgedError(f"The server says that its answer is partial {tidy(sign, 300)}")

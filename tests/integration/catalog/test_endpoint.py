@@ -77,7 +77,7 @@ async def test_an_endpoint_that_cuts_answers_silently_is_asked_for_less(site, te
     [
         (Page(WEB_PAGE, HTML), "answers a SELECT query with text/html"),
         (Page(status=500), "500"),
-        (Page(b"Error SR353: too many rows\n\nSELECT", "text/plain", status=500), "500: Error SR353: too many rows$"),
+        (Page(b"Error SR353: too many rows\n\nSELECT", "text/plain", status=500), "Error. Error SR353: too many rows$"),
         (answering(""), "declares no dataset"),
         (answering(fleet(1), rewrite=lambda query: re.sub('> "urn[^"]*"', '> ""', query)), "same datasets again"),
         (answering(fleet(2), rewrite=lambda query: query.replace('> ""', '> "urn:set:0"')), "counts 2 datasets"),

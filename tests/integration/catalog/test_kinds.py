@@ -92,6 +92,12 @@ async def test_oai_pmh_is_resumed_with_the_token_alone(site):
     assert site.asked[1].query == "verb=ListRecords&resumptionToken=x%2F1%26y"
 
 
+async def test_a_repeated_resumption_token_is_a_warning(site):
+    site.pages["/oai"] = oai_records(record("a"), token="same")
+    _, (warning,) = await read_whole(f"{site.url}/oai?verb=ListRecords")
+    assert (warning.code, "repeats a resumption token" in warning.message) == ("partial-source", True)
+
+
 def csw(matched, following, *records):
     results = f'<c:SearchResults numberOfRecordsMatched="{matched}" nextRecord="{following}">{"".join(records)}'
     root = 'c:GetRecordsResponse xmlns:c="http://www.opengis.net/cat/csw/2.0.2"'
@@ -120,6 +126,7 @@ async def test_a_link_header_leads_to_the_next_page(site):
         (Page(ONE + b"<> hydra:totalItems 2 ."), "has 2 datasets, and its pages hold 1. It was read 3 times"),
         (Page(ONE, headers={"X-SQL-State": "S1TAT", "X-SQL-Message": "incomplete"}), "partial .*incomplete"),
         (Page(ONE, headers={"X-SPARQL-MaxRows": "1000"}), "ends at 1000 rows. Use --catalog-endpoint"),
+        (Page(b'{"error": "Bad sort"}', "application/json", status=409), "409 Conflict.*Bad sort"),
         (Page(ONE, status=206), r"partial \(status 206\)"),
         (Page(b'{"success": true, "result": {"count": "3", "results": [{}]}}'), "has 3 datasets"),
         (csw(2, 0, record("a")), "has 2 datasets"),
@@ -131,7 +138,7 @@ async def test_a_link_header_leads_to_the_next_page(site):
         (Page(b'{"success": false, "error": {"message": "Bad sort"}}'), "CKAN reports an error: .*Bad sort"),
         (Page(b'{"success": true, "result": {"results": [\n{'), "Invalid JSON on line 2"),
     ],
-    ids=range(13),
+    ids=range(14),
 )
 async def test_a_partial_answer_or_an_error_refuses_the_source(site, page, says):
     site.pages["/c"] = page

@@ -1,5 +1,6 @@
 """DCAT records in the answers of OAI-PMH 2.0."""
 
+from disthealth.documents import Notice
 from disthealth_catalog.iris import parameters_of, with_parameters
 from disthealth_catalog.sources import envelope
 from disthealth_catalog.sources.kind import PageContent
@@ -11,6 +12,7 @@ _OAI = "{http://www.openarchives.org/OAI/2.0/}"
 _ADVICE = "Ask for verb=ListRecords, with the metadataPrefix under which the repository offers DCAT."
 # The protocol forbids these beside a resumption token.
 _SELECTION = dict.fromkeys(("metadataPrefix", "set", "from", "until"))
+_SAME_TOKEN = Notice(code="partial-source", message="It repeats a resumption token, so its list may go on further.")
 
 
 def recognises(content: PageContent) -> bool:
@@ -36,6 +38,8 @@ def read(content: PageContent, statements: Statements) -> None:
             case "resumptionToken":
                 statements.summary.total = whole_number(element.get("completeListSize"))
                 if token := (element.text or "").strip():
+                    if token == parameters_of(url).get("resumptiontoken"):
+                        statements.summary.warnings += (_SAME_TOKEN,)
                     statements.summary.next_pages = [with_parameters(url, _SELECTION | {"resumptionToken": token})]
             case "ListRecords" | "GetRecord":
                 has_answer = True
