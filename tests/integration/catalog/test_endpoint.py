@@ -47,10 +47,11 @@ async def test_an_endpoint_gives_in_pages_what_its_file_gives(site, saved, monke
     monkeypatch.setattr(endpoint, "DATASETS_PER_PAGE", 2)
     monkeypatch.setattr(endpoint, "KEYS_PER_QUERY", 4)
     text = fleet(5) + f"[] void:dataDump <{AT}v.nt> . <urn:s s> s:distribution [ s:contentUrl '{AT}s' ] ."
+    text += f"<urn:stray> dcat:downloadURL <{AT}stray> ."
     site.pages["/sparql"] = answering(text, graph)
     found, wanted = await read(endpoints=[f"{site.url}/sparql"]), await read(saved(text))
     assert [(one.id, one.size, one.datasets) for one in found] == [(one.id, one.size, one.datasets) for one in wanted]
-    assert len(found) == 12
+    assert len(found) == 13
 
 
 async def test_queries_avoid_the_faults_of_virtuoso(site, monkeypatch):

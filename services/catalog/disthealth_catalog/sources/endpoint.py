@@ -61,8 +61,10 @@ async def read_endpoint(loader: PageLoader) -> None:
 class _Endpoint:
     def __init__(self, loader: PageLoader, in_named_graphs: bool) -> None:
         self._loader, self._in_named_graphs = loader, in_named_graphs
-        signs = ", ".join(f"<{iri}>" for iri in vocabulary.iris(*_ROOT_PROPERTIES))
-        self._is_root = self._where(f"?root ?is ?any FILTER(?is IN ({signs}))", "h")
+        # A distribution that belongs to no dataset is listed from a file, so it is a root too.
+        unowned = " ".join(f"MINUS {{ ?owner <{iri}> ?root }}" for iri in vocabulary.iris(*vocabulary.DISTRIBUTION))
+        stray = f"{_having('dcat:downloadURL', 'dcat:accessURL')} {unowned}"
+        self._is_root = self._where(f"{{ {_having(*_ROOT_PROPERTIES)} }} UNION {{ {stray} }}", "h")
         # The most statements that one answer is known to hold, once one has been cut.
         self._cut_at: int | None = None
         self._page_size = DATASETS_PER_PAGE
@@ -196,6 +198,10 @@ class _Endpoint:
     async def _ask(self, query: str, accept: str) -> Download:
         form = urlencode({"query": query}).encode()
         return await self._loader.download(self._loader.source.location, _FORM | {"Accept": accept}, form)
+
+
+def _having(*names: str) -> str:
+    return f"?root ?is ?any FILTER(?is IN ({', '.join(f'<{iri}>' for iri in vocabulary.iris(*names))}))"
 
 
 def _one_of(variable: str, names: Iterable[str]) -> str:
