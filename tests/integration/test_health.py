@@ -7,7 +7,7 @@ import nats.errors
 import pytest
 
 from disthealth_cli.up import restarting
-from disthealth_core.bus import diagnosis, heartbeat, refusals, streams
+from disthealth_core.bus import diagnosis, heartbeat, names, refusals, streams
 from disthealth_core.bus.connection import Address, connected
 from disthealth_core.bus.health import HealthWatch, ask_health
 from disthealth_core.bus.log import append
@@ -91,3 +91,14 @@ async def test_an_instance_is_hung_when_its_own_heartbeats_stop(bus, monkeypatch
         await heartbeat.send_heartbeat(bus, Heartbeat(service="probe", instance="two"))
         with pytest.raises(restarting.HungError, match="heartbeats have stopped"):
             await watching
+
+
+@pytest.mark.parametrize(("stream", "queue"), streams.QUEUES)
+async def test_a_lost_queue_is_made_anew_unless_the_log_is_lost_too(bus, stream, queue):
+    await bus.jetstream.delete_stream(stream)
+    await streams.declare_queue(bus, stream, queue)
+    assert (await bus.jetstream.consumer_info(stream, queue.durable_name)).config.filter_subject == queue.filter_subject
+    for lost in (stream, names.EVENTS):
+        await bus.jetstream.delete_stream(lost)
+    with pytest.raises(nats.errors.Error, match="stream not found"):
+        await streams.declare_queue(bus, stream, queue)

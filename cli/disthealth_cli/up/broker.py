@@ -74,6 +74,7 @@ class _OwnBroker:
 
     async def _run(self) -> None:
         command, locks = [self._program, "--config", "/dev/stdin"], [self._folder.lock]
+        self._bound_log()
         with self._folder.broker_log.open("ab") as output:
             options = {"stdout": output, "stderr": output, "pass_fds": locks, "env": {**_GO_SETTINGS, **os.environ}}
             async with child_process(command, self._configuration, **options) as child:

@@ -10,6 +10,7 @@ from typer import echo
 
 from disthealth_cli.progress import progress
 from disthealth_cli.reports.table import change_line
+from disthealth_cli.up.output import Outlet
 from disthealth_core.bus import asking, names
 from disthealth_core.bus.connection import Bus, persistently
 from disthealth_core.bus.follow import LogRewoundError, follow
@@ -29,7 +30,7 @@ log = logging.getLogger("disthealth.health")
 
 class Console:
     def __init__(self, bus: Bus, last_change: int) -> None:
-        self._bus, self._last_change = bus, last_change
+        self._bus, self._last_change, self._outlet = bus, last_change, Outlet()
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as group:
@@ -38,14 +39,10 @@ class Console:
             group.create_task(_log_health(self._bus))
 
     async def _print_changes(self) -> None:
-        # Monitoring goes on when nobody reads our output any more.
-        with suppress(BrokenPipeError):
-            while True:
-                with suppress(LogRewoundError):
-                    await self._print_new_changes()
-                self._last_change = await persistently(
-                    "read the changes", lambda: last_position(self._bus, names.CHANGES)
-                )
+        while True:
+            with suppress(LogRewoundError):
+                await self._print_new_changes()
+            self._last_change = await persistently("read the changes", lambda: last_position(self._bus, names.CHANGES))
 
     async def _print_new_changes(self) -> None:
         window_ends, seen = 0.0, 0
@@ -54,12 +51,15 @@ class Console:
                 self._last_change = batch[-1].position if batch else self._last_change
                 if time.monotonic() > window_ends:
                     if (left_out := seen - _LINES_PER_WINDOW) > 0:
-                        echo(f"… and {counted(left_out, 'more change')}. `disthealth watch` prints them all.")
+                        self._print(f"… and {counted(left_out, 'more change')}. `disthealth watch` prints them all.")
                     window_ends, seen = time.monotonic() + _WINDOW_S, 0
                 for entry in batch[: max(_LINES_PER_WINDOW - seen, 0)]:
                     if change := decode_change(entry.payload):
-                        echo(change_line(change))
+                        self._print(change_line(change))
                 seen += len(batch)
+
+    def _print(self, line: str) -> None:
+        self._outlet.offer(echo, line)
 
 
 async def _show_first_probes(bus: Bus) -> None:

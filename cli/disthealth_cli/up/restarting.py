@@ -130,6 +130,8 @@ async def guard_event_loop() -> None:
 def restart_process(reason: str) -> NoReturn:
     """With the same process id, so that whoever started us goes on watching. Our children end as after kill -9."""
     log.error("Restarting the whole process. %s", reason)
+    # Another thread writes that line.
+    time.sleep(0.2)
     os.execv(sys.executable, sys.orig_argv)
 
 

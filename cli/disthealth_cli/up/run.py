@@ -9,6 +9,7 @@ from disthealth_cli import terminal
 from disthealth_cli.commands.system import address_of
 from disthealth_cli.options.services import Options
 from disthealth_cli.up import wiring
+from disthealth_cli.up.output import logging_in_background
 from disthealth_cli.up.restarting import guard_event_loop, keep_running, until_first_ends, until_hung
 from disthealth_core.bus import streams
 from disthealth_core.bus.connection import Bus, connected
@@ -23,7 +24,8 @@ async def run_alone(service: str, options: Options) -> None:
     async with connected(address_of(options.bus), patience_s=None) as bus:
         await streams.declare(bus, options.monitor.replicas)
         log.info("The %s service is running on %s.", service, bus.address)
-        await until_first_ends(keep_serving(service, bus, options), guard_event_loop(), bus.until_closed())
+        with logging_in_background():
+            await until_first_ends(keep_serving(service, bus, options), guard_event_loop(), bus.until_closed())
 
 
 async def keep_serving(service: str, bus: Bus, options: Options) -> None:
@@ -51,7 +53,8 @@ async def _serve(service: str, options: Options) -> None:
 async def _serve_for_up(service: str, options: Options) -> None:
     """`up` has checked the options and declared the streams, and it kills this process if that hangs."""
     async with connected(address_of(options.bus), patience_s=None, quiet=True) as bus:
-        await until_first_ends(keep_serving(service, bus, options), bus.until_closed())
+        with logging_in_background():
+            await until_first_ends(keep_serving(service, bus, options), bus.until_closed())
 
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ from disthealth_cli.up import console, wiring
 from disthealth_cli.up.broker import own_broker
 from disthealth_cli.up.children import child_process
 from disthealth_cli.up.data_folder import DataFolder
+from disthealth_cli.up.output import logging_in_background
 from disthealth_cli.up.restarting import guard_event_loop, keep_running, until_first_ends, until_hung
 from disthealth_cli.up.run import keep_serving
 from disthealth_cli.up.services import SERVICES, needed
@@ -35,6 +36,7 @@ log = logging.getLogger("disthealth.up")
 async def run(options: Options, sources: list[Source], nats_port: int) -> None:
     folder, services = DataFolder(options.monitor.data_dir), needed(deep=options.monitor.deep)
     async with AsyncExitStack() as stack:
+        stack.enter_context(logging_in_background())
         stack.enter_context(folder.locked())
         for service in services:
             wiring.check(service, options)

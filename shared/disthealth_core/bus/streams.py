@@ -76,6 +76,11 @@ async def declare_queue(bus: Bus, stream: str, queue: ConsumerConfig) -> None:
     try:
         await bus.jetstream.consumer_info(stream, queue.durable_name or "")
     except NotFoundError:
+        # A lost queue is made anew. A lost log is not: its disk may come back, and an empty log would look healthy.
+        if log := await _stored_config(bus, names.EVENTS):
+            replicas = log["num_replicas"]
+            (config,) = (one for one in _streams(_version(bus), replicas) if one.name == stream)
+            await _declare_stream(bus, config, replicas)
         await bus.jetstream.add_consumer(stream, queue)
 
 
