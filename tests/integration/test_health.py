@@ -7,10 +7,10 @@ import nats.errors
 import pytest
 
 from disthealth_cli.up import restarting
-from disthealth_core.bus import diagnosis, heartbeat, names, refusals, streams
+from disthealth_core.bus import diagnosis, dispatch, heartbeat, names, refusals, streams
 from disthealth_core.bus.connection import Address, connected
 from disthealth_core.bus.health import HealthWatch, ask_health
-from disthealth_core.bus.log import append
+from disthealth_core.bus.log import append, call
 from disthealth_core.messages.jobs import Heartbeat
 from tests.support.broker import Broker
 from tests.support.events import declaration, probed
@@ -102,3 +102,17 @@ async def test_a_lost_queue_is_made_anew_unless_the_log_is_lost_too(bus, stream,
         await bus.jetstream.delete_stream(lost)
     with pytest.raises(nats.errors.Error, match="stream not found"):
         await streams.declare_queue(bus, stream, queue)
+
+
+async def test_a_queue_that_refuses_jobs_is_a_fault_of_the_store(bus, monkeypatch):
+    monkeypatch.setattr(refusals, "_PATIENCE_S", 0.2)
+    monkeypatch.setattr(dispatch, "_CHECK_EVERY_S", 0.0)
+    monkeypatch.setattr(heartbeat, "HEARTBEAT_S", 0.1)
+    config = (await call(bus, f"STREAM.INFO.{names.JOBS}"))["config"]
+    await call(bus, f"STREAM.UPDATE.{names.JOBS}", config | {"max_msg_size": 1})
+    watch = HealthWatch(bus, ["probe"])
+    async with running(watch.run()), beating(bus), dispatch.dispatching(bus) as dispatcher:
+        await dispatcher.send(names.PROBE_JOB, [])
+        await soon(lambda: [fault.topic for fault in watch.health().faults], ["store"])
+        await call(bus, f"STREAM.UPDATE.{names.JOBS}", config)
+        await soon(lambda: watch.health().faults, ())

@@ -5,6 +5,7 @@ heard that, and so gives each worker the deadline on that worker's clock. A hear
 deadline earlier, which is the safe side.
 """
 
+import asyncio
 import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
@@ -12,12 +13,14 @@ from typing import Generic, TypeVar
 
 from disthealth.rule import Value
 from disthealth_core.bus import names
-from disthealth_core.bus.connection import Bus
+from disthealth_core.bus.connection import Bus, persistently
 from disthealth_core.bus.heartbeat import heartbeat_in, listening
+from disthealth_core.bus.log import store
 from disthealth_core.messages.events import encode
 from disthealth_core.messages.jobs import LOST_S, START_S, Heartbeat, Job
 
 J = TypeVar("J", bound=Job)
+_CHECK_EVERY_S = 5.0
 
 
 class JobBatch(Value, Generic[J], frozen=True, kw_only=True):
@@ -31,6 +34,7 @@ class Dispatcher:
         self._bus = bus
         # By instance: what its clock and ours read at its last heartbeat.
         self._clocks: dict[str, tuple[float, float]] = {}
+        self._has_sent = asyncio.Event()
 
     def hear(self, heartbeat: Heartbeat) -> None:
         now = time.monotonic()
@@ -43,10 +47,24 @@ class Dispatcher:
         deadline = time.monotonic() + START_S
         start_by = {name: theirs + deadline - ours for name, (theirs, ours) in self._clocks.items()}
         await self._bus.nats.publish(subject, encode(JobBatch(start_by=start_by, jobs=jobs)))
+        self._has_sent.set()
+
+    async def check_queue(self) -> None:
+        """After one failed write, the broker may refuse every job. An empty batch that awaits its answer shows that."""
+        empty = encode(JobBatch(start_by={}, jobs=()))
+        while True:
+            await self._has_sent.wait()
+            await asyncio.sleep(_CHECK_EVERY_S)
+            self._has_sent.clear()
+            await persistently("hand out work", lambda: store(self._bus, names.PROBE_JOB, empty))
 
 
 @asynccontextmanager
 async def dispatching(bus: Bus) -> AsyncIterator[Dispatcher]:
     dispatcher = Dispatcher(bus)
     async with listening(bus, names.HEARTBEAT, lambda message: dispatcher.hear(heartbeat_in(message))):
-        yield dispatcher
+        checking = asyncio.create_task(dispatcher.check_queue())
+        try:
+            yield dispatcher
+        finally:
+            checking.cancel()

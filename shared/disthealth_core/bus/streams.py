@@ -115,6 +115,11 @@ async def _declare(bus: Bus, replicas: int) -> None:
     try:
         if await _stored_config(bus, SETTINGS) is None:
             await bus.jetstream.create_key_value(KeyValueConfig(names.SETTINGS_BUCKET, replicas=replicas))
+        # 2.9 lets a lone broker raise the number of copies, and then never has them.
+        if replicas > 1 and "name" not in (await call(bus, f"STREAM.INFO.{SETTINGS}")).get("cluster", {}):
+            raise DisthealthError(
+                f"The broker at {bus.address} cannot keep the log in {replicas} copies, since it is not in a cluster."
+            )
         await _declare_stream(bus, StreamConfig(SETTINGS), replicas)
     except Exception as error:
         if getattr(error, "err_code", None) in _HOPELESS:
