@@ -38,9 +38,11 @@ async def lose_event_tail(stage, *_):
     broker, witness = stage.brokers["node1"], stage.witness
     put_back = _copied(stage, broker, broker.folder / "jetstream/$G/streams" / names.EVENTS)
     copied = await persistently("read the log", lambda: last_position(stage.bus, names.EVENTS))
+    # A change from before an earlier cut may name a cause beyond the end of the log.
+    old = await persistently("read the changes", lambda: last_position(stage.bus, names.CHANGES))
     await stage.until(
         "the rollups publish a change",
-        lambda: witness.changes and step_of(witness.changes[max(witness.changes)]).caused_by > copied,
+        lambda: (last := max(witness.changes)) > old and step_of(witness.changes[last]).caused_by > copied,
     )
     async with witness.looking:
         broker.stop()

@@ -140,11 +140,16 @@ async def _declare_stream(bus: Bus, config: StreamConfig, replicas: int) -> None
         # Such a stream can have no copies. Its jobs are handed out again.
         await call(bus, f"STREAM.DELETE.{names.JOBS}")
         existing = None
+    replicas = max(existing["num_replicas"], replicas) if existing else replicas
+    if config.compression and replicas > 1:
+        # A cluster node of 2.15.1 that starts after a crash can compress its last block, and then append to it as if
+        # it had not. That ruins its copy of the stream.
+        config.compression = StoreCompression.NONE
     if existing is None:
         await bus.jetstream.add_stream(config, num_replicas=replicas)
         return
     _check_format(existing)
-    wanted = existing | {"num_replicas": max(existing["num_replicas"], replicas)}
+    wanted = existing | {"num_replicas": replicas}
     wanted |= {setting: value for setting in _UPGRADED if (value := getattr(config, setting))}
     if wanted != existing:
         await call(bus, f"STREAM.UPDATE.{config.name}", wanted)
