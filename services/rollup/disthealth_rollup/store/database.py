@@ -67,6 +67,8 @@ class Database:
 
     async def save(self) -> None:
         self.state.commit()
+        # The large cache is for large transactions. Kept, it would fill with history that nobody reads again.
+        self.writer.execute("PRAGMA shrink_memory")
         with suppress(FileNotFoundError):
             if self._checkpointer and Path(f"{self.path}-wal").stat().st_size > _CHECKPOINT_AT_BYTES:
                 loop = asyncio.get_running_loop()

@@ -20,7 +20,8 @@ from disthealth_rollup.store.state import Bookmark
 
 # Raise this when what is stored keeps its shape and changes its meaning. A change of shape is noticed without it.
 _MEANING = 1
-_WRITER_CACHE_KB, _READER_CACHE_KB = 96_000, 16_000
+# SQLite empties a reader's cache at each commit, so a large one would gain little.
+_WRITER_CACHE_KB, _READER_CACHE_KB = 96_000, 2000
 _DAMAGE = {sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB}
 _DISK_ERRORS = {
     sqlite3.SQLITE_FULL,

@@ -14,7 +14,7 @@ from disthealth_rollup.store.encoding import DamagedError
 T = TypeVar("T")
 Values = Mapping[str, object]
 
-# What took more processor time than this is reused for a while: see `Reader.reusing`.
+# What took more processor time than this is reused for a while: see `ReadConnection.reusing`.
 _COSTLY_S = 0.1
 _REUSED_FOR = 20
 _REUSED_AT_MOST_S = 60.0
