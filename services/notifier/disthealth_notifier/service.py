@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 from disthealth_core.bus.connection import Bus, persistently
 from disthealth_core.bus.heartbeat import beat, instance_name
@@ -26,11 +27,11 @@ from disthealth_notifier.webhooks.sender import post_to_webhooks
 _SETTLING_S = 30.0
 
 
-async def run(bus: Bus, web: Web, settings: NotifierSettings, health: Callable[[], SystemHealth]) -> None:
+async def run(bus: Bus, web: Web, settings: NotifierSettings, health: Callable[[], SystemHealth], folder: Path) -> None:
     notifier = _Notifier(bus, settings, health)
     async with asyncio.TaskGroup() as group:
         group.create_task(post_to_webhooks(bus, web, settings.links))
-        await notifier.run()
+        await notifier.run(folder)
 
 
 class _Notifier:
@@ -40,12 +41,12 @@ class _Notifier:
         self._follower = HostFollower(bus, self._timing)
         self._dead_hosts = DeadHostWatch(self._follower, Prober(bus, self._timing), self._book, self._timing)
 
-    async def run(self) -> None:
+    async def run(self, folder: Path) -> None:
         async with asyncio.TaskGroup() as group:
             group.create_task(beat(self._bus, self._heartbeat))
             group.create_task(self._follower.run())
             for target in self._settings.targets:
-                group.create_task(raise_alarms(target, self._health, self._book))
+                group.create_task(raise_alarms(target, self._health, self._book, folder))
             await self._lease.run(self._lead)
 
     async def _lead(self) -> None:

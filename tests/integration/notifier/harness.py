@@ -3,6 +3,8 @@
 import asyncio
 import json
 from contextlib import asynccontextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import msgspec
 
@@ -98,6 +100,7 @@ async def notifying(bus, *chats, health=SystemHealth, timing=QUICK, digest_inter
         targets=targets_at(chat.target for chat in chats),
         **more,
     )
-    async with Web(WebSettings()) as web, running(service.run(bus, web, settings, health)):
-        await asyncio.sleep(0.15)
-        yield
+    with TemporaryDirectory() as folder:
+        async with Web(WebSettings()) as web, running(service.run(bus, web, settings, health, Path(folder))):
+            await asyncio.sleep(0.15)
+            yield

@@ -255,10 +255,24 @@ def test_a_trial_notice_names_the_target_that_refuses_it_and_shows_no_secret(cha
     assert "secret-path" not in done.stdout + done.stderr
 
 
-async def test_a_broker_that_stores_nothing_is_told_of_directly(bus, chat):
-    health = [SystemHealth(faults=(Concern(topic="store", message="The store is full."),))]
-    async with running(alarm.raise_alarms(*targets_at([chat.target]), lambda: health[-1], IncidentBook(bus), 0.0)):
-        await soon(chat.titles, ["The monitor makes no progress"])
+@pytest.mark.parametrize("restarts", [False, True])
+async def test_a_broker_that_stores_nothing_is_told_of_directly(bus, chat, tmp_path, monkeypatch, restarts):
+    def alarming():
+        return running(alarm.raise_alarms(*targets_at([chat.target]), lambda: health[-1], IncidentBook(bus), tmp_path))
+
+    async def recover():
         health.append(SystemHealth())
         await soon(chat.titles, ["The monitor makes no progress", "The monitor is working again"])
+        await soon(lambda: list(tmp_path.glob("alarm-*")), [])
+
+    monkeypatch.setattr(alarm, "ALARM_AFTER_S", 0.0)
+    monkeypatch.setattr(alarm, "_OVER_AFTER_S", 0.1)
+    health = [SystemHealth(faults=(Concern(topic="store", message="The store is full."),))]
+    async with alarming():
+        await soon(lambda: len(list(tmp_path.glob("alarm-*"))), 1)
+        if not restarts:
+            await recover()
+    if restarts:
+        async with alarming():
+            await recover()
     assert chat.notices[0]["message"].startswith("The store is full.")

@@ -25,4 +25,4 @@ async def serve(wiring: Wiring) -> None:
     watch = wiring.health_watch()
     async with Web(wiring.web_settings()) as web, asyncio.TaskGroup() as group:
         group.create_task(watch.run())
-        await service.run(wiring.bus, web, settings, watch.health)
+        await service.run(wiring.bus, web, settings, watch.health, wiring.folder.path)
