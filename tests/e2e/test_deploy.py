@@ -137,6 +137,7 @@ async def test_a_cluster_that_is_healthy_after_raising_its_replicas_survives_its
                 await soon(lambda: watch.health().cause, "", 60)
             await flap(bus, 2)
             about = await persistently("find the leader", lambda: call(bus, f"STREAM.INFO.{names.EVENTS}"))
+            assert about["config"].get("compression", "none") == "none"
             nodes[int(about["cluster"]["leader"].removeprefix("nats"))].stop()
             await flap(bus, 2, start=2)
             await soon(lambda: persistently("read the changes", lambda: last_position(bus, names.CHANGES)), 4, 60)

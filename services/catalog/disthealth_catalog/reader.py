@@ -29,10 +29,12 @@ from disthealth_core.http.web import Web
 from disthealth_core.messages.sources import STANDARD_INPUT, Source
 from disthealth_core.sandbox.pool import Sandbox
 from disthealth_core.text import counted, tidy
+from disthealth_core.urls import without_secrets
 
 PASTED = "the description"
 # A limit for hostile input. Reading a million distributions takes under 100 MB.
 _PARSER_MEMORY_BYTES = 1_000_000_000
+_DATA_EXTENSIONS = (".csv", ".tsv", ".xlsx", ".xls", ".ods", ".parquet", ".pdf")
 _ATTEMPTS, _PAUSE_S = 3, 0.5
 _FAILED_LINKS_SHOWN = 10
 
@@ -77,7 +79,9 @@ class _SourceReader:
         self._sandbox, self._folder, self._limits, self._catalogue = sandbox, folder, limits, catalogue
         self._text = source if isinstance(source, bytes) else None
         self._source = Source(location=PASTED) if isinstance(source, bytes) else source
-        self._shown = "standard input" if self._source.location == STANDARD_INPUT else tidy(self._source.location)
+        # A URL that lacks its scheme is taken for a path, and so still has its key.
+        location = without_secrets(self._source.location)
+        self._shown = "standard input" if location == STANDARD_INPUT else tidy(location)
         self._new_loader = partial(PageLoader, web, sandbox, folder, self._source, limits, on_page)
         self._loader = self._new_loader()
 
@@ -157,6 +161,9 @@ class _SourceReader:
     def _cause(self, error: Exception) -> str:
         if isinstance(error, sqlite3.Error):
             return str(no_room(error))
+        if isinstance(error, NotJudgedError) and self._source.location.lower().endswith(_DATA_EXTENSIONS):
+            option = "--url" if self._source.is_url else "--file"
+            return f"It seems to be data, and not a description of data. Check it with `disthealth check {option}`."
         if not isinstance(error, OSError):
             return str(error)
         typed = self._source.location.removeprefix(f"{Path.cwd()}/")

@@ -83,6 +83,18 @@ async def test_an_error_names_the_right_line_and_syntax(saved, content, says):
         await read(saved(content))
 
 
+async def test_a_table_given_as_a_source_leads_to_the_right_option(saved):
+    with pytest.raises(SourceError, match=r"not a description of data.*check --file"):
+        await read(saved("ship,tons\nAlba,120\n", "ships.csv"))
+
+
+async def test_the_key_of_a_url_without_its_scheme_is_not_shown(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(SourceError, match="put https:// before it") as refusal:
+        await read(tmp_path / "ships.example/catalog?api_key=s3cret")
+    assert "s3cret" not in str(refusal.value)
+
+
 async def test_an_error_in_n_triples_names_that_syntax(saved):
     with pytest.raises(SourceError, match="Invalid N-Triples on line 2"):
         await read(saved("<urn:a> <urn:b> <urn:c> .\n<urn:a> <urn:b> c .", "catalogue.nt"))

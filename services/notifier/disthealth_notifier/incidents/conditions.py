@@ -25,7 +25,7 @@ from disthealth_notifier.incidents.timing import Timing
 STALLED_AFTER_S = 30.0
 _TICK_S, _STORING_S = 0.25, 3.0
 # A message may hold figures that change all the time, and each update is stored.
-_GAPS_BETWEEN_UPDATES = 15
+_STEPS_BETWEEN_UPDATES = 15
 
 Present = Mapping[Trouble, Symptoms]
 
@@ -57,12 +57,12 @@ async def keep_recorded(
     opens_after_s: float = 0.0,
 ) -> None:
     """`look` gives the troubles of one kind that hold now, or None when it cannot tell."""
-    debouncer, updated_at = Debouncer(opens_after_s, timing.gap_s), time.monotonic()
+    debouncer, updated_at = Debouncer(opens_after_s, timing.step_s), time.monotonic()
     while True:
         if (present := look()) is not None:
             recorded = {trouble: incident for trouble, incident in book.open.items() if trouble.kind == kind}
             due = debouncer.due(present, recorded, now := time.monotonic())
-            if now - updated_at >= _GAPS_BETWEEN_UPDATES * timing.gap_s:
+            if now - updated_at >= _STEPS_BETWEEN_UPDATES * timing.step_s:
                 due, updated_at = [*due, *(recorded.keys() & present.keys())], now
             for trouble in due:
                 # A trouble that cannot be stored now must not be announced when it is long over.
@@ -114,7 +114,7 @@ class SourceWatch:
         self._readings: dict[str, Reading] | None = None
         self._excused: set[Reading] = set()
         # The scheduler needs a moment to find that we are offline.
-        self._unfetched = Debouncer(timing.gap_s, 0.0)
+        self._unfetched = Debouncer(timing.step_s, 0.0)
 
     async def run(self) -> None:
         self._readings = readings = await persistently("read the sources", lambda: READINGS.all(self._bus))

@@ -11,14 +11,14 @@ class Timing:
     least_gap_s: float = 4.0
 
     @property
-    def gap_s(self) -> float:
+    def step_s(self) -> float:
         """Between the checks that show a trouble to be over: three minutes at a daily interval."""
         return min(max(self.interval_s / 480, self.least_gap_s), 300.0)
 
     @property
     def longest_gap_s(self) -> float:
         """An hour at a daily interval, which is when the scheduler first tries a failing distribution again."""
-        return max(self.interval_s / 24, self.gap_s)
+        return max(self.interval_s / 24, self.step_s)
 
     @property
     def memory_s(self) -> float:
@@ -31,8 +31,8 @@ class Timing:
 
     def gap_after(self, relapses: int) -> float:
         """A host that has come back and failed again must stay well for longer."""
-        return min(self.gap_s * 2.0 ** min(relapses, 30), self.longest_gap_s)
+        return min(self.step_s * 2.0 ** min(relapses, 30), self.longest_gap_s)
 
     def wait_while_down(self, down_for_s: float) -> float:
         """A host that has been down for a month is asked four times a day, and not every few minutes."""
-        return max(min(down_for_s / 8, self.interval_s / 4), self.gap_s)
+        return max(min(down_for_s / 8, self.interval_s / 4), self.step_s)
