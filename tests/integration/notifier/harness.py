@@ -24,7 +24,7 @@ from tests.support.events import DAY_S, declaration, probed, registered
 from tests.support.services import running
 from tests.support.site import Page, Site
 
-QUICK = Timing(interval_s=1.0, grace_s=7 * DAY_S, least_gap_s=0.1)
+QUICK = Timing(interval_s=1.0, grace_s=7 * DAY_S, least_step_s=0.1)
 
 
 class Register:

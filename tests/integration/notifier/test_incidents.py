@@ -73,7 +73,7 @@ async def test_what_is_not_a_dead_host_is_no_incident(bus, register):
 
 async def test_a_host_that_flaps_stays_one_incident(bus, register, chat):
     links = await register.add("flappy.example", 8)
-    async with notifying(bus, chat, timing=replace(QUICK, least_gap_s=0.5)):
+    async with notifying(bus, chat, timing=replace(QUICK, least_step_s=0.5)):
         await register.probe(links, "server-error")
         await soon(register.incidents, [("flappy.example", 8, "open")])
         for _ in range(2):

@@ -62,7 +62,7 @@ class DeadHostWatch:
                     task.cancel()
 
     async def _attend(self, host: Host) -> None:
-        pause_s = self._timing.least_gap_s / 4
+        pause_s = self._timing.least_step_s / 4
         while True:
             with sampling(host) as sample:
                 if self._incident(host) or await self._confirm(host, sample):
@@ -73,9 +73,9 @@ class DeadHostWatch:
             # Each inquiry costs the host a few requests, so one that only fails now and then gets ever fewer.
             await self._prober.until(host, lambda: _is_alarming(host), pause_s)
             is_undecided = judging.is_known_down(host)
-            if not (is_undecided or await self._prober.until(host, lambda: host.falls, self._timing.longest_gap_s)):
+            if not (is_undecided or await self._prober.until(host, lambda: host.falls, self._timing.longest_step_s)):
                 return
-            pause_s = min(2 * pause_s, self._timing.longest_gap_s)
+            pause_s = min(2 * pause_s, self._timing.longest_step_s)
 
     async def _confirm(self, host: Host, sample: HostSample) -> bool:
         """Opens the incident if probes show that the host is down."""
@@ -117,7 +117,7 @@ class DeadHostWatch:
         while host.size and healthy < judging.HEALTHY_CHECKS:
             with sampling(host) as sample:
                 if healthy:
-                    await self._prober.until(host, lambda: not host.size, self._timing.gap_after(relapses))
+                    await self._prober.until(host, lambda: not host.size, self._timing.step_after(relapses))
                 else:
                     wait_s = self._timing.wait_while_down(time.monotonic() - opened)
                     await asyncio.sleep(wait_s / 8)

@@ -8,15 +8,15 @@ class Timing:
     interval_s: float
     grace_s: float
     # No trouble is taken to be over sooner than this, however short the interval.
-    least_gap_s: float = 4.0
+    least_step_s: float = 4.0
 
     @property
     def step_s(self) -> float:
         """Between the checks that show a trouble to be over: three minutes at a daily interval."""
-        return min(max(self.interval_s / 480, self.least_gap_s), 300.0)
+        return min(max(self.interval_s / 480, self.least_step_s), 300.0)
 
     @property
-    def longest_gap_s(self) -> float:
+    def longest_step_s(self) -> float:
         """An hour at a daily interval, which is when the scheduler first tries a failing distribution again."""
         return max(self.interval_s / 24, self.step_s)
 
@@ -27,11 +27,11 @@ class Timing:
 
     def patience_s(self, pause_s: float | None) -> float:
         """The wait for probes that were asked for. A host may have a slow pace, or have asked for a pause."""
-        return max(self.longest_gap_s, 60.0) + min(pause_s or 0.0, self.interval_s)
+        return max(self.longest_step_s, 60.0) + min(pause_s or 0.0, self.interval_s)
 
-    def gap_after(self, relapses: int) -> float:
+    def step_after(self, relapses: int) -> float:
         """A host that has come back and failed again must stay well for longer."""
-        return min(self.step_s * 2.0 ** min(relapses, 30), self.longest_gap_s)
+        return min(self.step_s * 2.0 ** min(relapses, 30), self.longest_step_s)
 
     def wait_while_down(self, down_for_s: float) -> float:
         """A host that has been down for a month is asked four times a day, and not every few minutes."""
