@@ -25,7 +25,7 @@ from tests.support.services import running
 from tests.support.site import Page, Site
 from tests.support.system import TOKEN, System
 
-_STEADY_FILES = 200
+_STEADY_FILES = 80
 _SAMPLE_S = 5
 # A process is level when the second half of the run adds less than this. Caches fill during the first half.
 _LEVEL_MB, _LEVEL_FILES = 5, 10

@@ -62,7 +62,8 @@ class Sampler:
         """Raises MissingContextError, and RequestFailedError when the trouble is with our own machine."""
         arguments = (sample.raw, sample.is_whole, expected, contexts)
         try:
-            if is_harmless(sample.raw, expected):
+            # A process that is running anyway has another core, and leaves this one to the requests.
+            if not self.sandbox.has_time and is_harmless(sample.raw, expected):
                 parsed = parse_start(*arguments)
             else:
                 parsed = await self.sandbox.call(parse_start, *arguments, cpu_s=SHALLOW_CPU_S)
