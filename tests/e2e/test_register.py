@@ -48,6 +48,9 @@ def register(sites):
 
 
 def test_an_operator_gets_exact_counts_and_keeps_them(tmp_path):
+    def probed():
+        return sum((system.get("/api/summary") or {"outcomes": {}})["outcomes"].values())
+
     def summary():
         found = json.loads(system.command("status", "--format", "json").stdout)["summary"]
         return found["problems"], found["labels"]["usable"]
@@ -59,7 +62,8 @@ def test_an_operator_gets_exact_counts_and_keeps_them(tmp_path):
         turtle, broken = register(sites)
         system.source.write_text(turtle)
         with system:
-            eventually(summary, expected, within_s=100)
+            eventually(probed, sum(COUNTS.values()), within_s=150)
+            eventually(summary, expected)
             table = system.command("status", "--state", "unusable", "--publisher", "Musée 3", "--format", "csv").stdout
             changes = system.changes()
         rows = list(csv.DictReader(table.removeprefix("\ufeff").splitlines()))

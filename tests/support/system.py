@@ -4,8 +4,10 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
+import httpx
 import psutil
 
 from tests.support.waiting import eventually, free_port
@@ -58,7 +60,7 @@ class System:
         with self.log.open("ab") as log:
             command = [COMMAND, "up", self.source]
             self.process = subprocess.Popen(command, env=os.environ | self.variables, stdout=log, stderr=log)
-        eventually(lambda: self.process.poll() is not None or self.command("status").returncode == 0)
+        eventually(lambda: self.process.poll() is not None or self.get("/api/summary") is not None)
         assert self.process.poll() is None, self.log.read_text()
 
     def stop(self):
@@ -68,10 +70,16 @@ class System:
     def command(self, *arguments):
         return disthealth(*arguments, "--nats", self.nats)
 
+    def get(self, path):
+        """None while there is no answer. Polling this costs far less than starting the command again and again."""
+        with suppress(httpx.HTTPError):
+            return httpx.get(self.url + path, verify=False, trust_env=False, timeout=30).raise_for_status().json()
+        return None
+
     def statuses(self):
         """By the last part of the URL."""
-        found = json.loads(self.command("status", "--format", "json").stdout or '{"distributions": []}')
-        return {status["url"].rpartition("/")[2]: status for status in found["distributions"]}
+        found = self.get("/api/distributions") or {"items": []}
+        return {status["url"].rpartition("/")[2]: status for status in found["items"]}
 
     def labels(self):
         return {name: status["label"] for name, status in self.statuses().items()}
