@@ -61,6 +61,7 @@ async def lose_change_tail(stage, _, random):
     put_back = _copied(stage, broker, broker.folder / "jetstream/$G/streams" / names.CHANGES)
     await asyncio.sleep(random.uniform(1, 3))
     broker.stop()
+    witness.lost_changes = True
     put_back()
     await asyncio.to_thread(broker.start)
     seen = len(witness.changes)

@@ -199,6 +199,7 @@ class Stage:
             {
                 "events": len(events),
                 "changes": len(changes),
+                "changes that a subscriber got twice": witness.repeats(),
                 "incident events": len(incidents),
                 "notices": len(notices),
                 "acknowledged to the run": len(witness.acknowledged) + len(witness.outcomes),

@@ -30,6 +30,8 @@ class Witness:
         self.cut, self.kept_by_cuts = set(), []
         # The changes that a subscriber of the gateway got.
         self.streamed = []
+        # The run cut off some changes. The gateway then sends them again, as it cannot know that they will be the same.
+        self.lost_changes = False
         # Held while the log is being cut.
         self.looking = asyncio.Lock()
 
@@ -74,6 +76,12 @@ class Witness:
         log = b"\n".join([*events.values(), *(payload for _, payload in self.cut)])
         return sorted(marker for marker in self.outcomes if marker.encode() not in log)
 
+    def repeats(self):
+        return len(self.streamed) - len(self._streamed_once())
+
+    def _streamed_once(self):
+        return dict.fromkeys(map(json.dumps, self.streamed))
+
     def losses(self, events, changes):
         for name, log in ("events", events), ("changes", changes):
             if list(log) != list(range(1, len(log) + 1)):
@@ -84,5 +92,6 @@ class Witness:
             yield f"Change {position} was read, and is gone or different."
         for marker in self.outcomes_missing(events):
             yield f"An acknowledged import outcome is not in the log: {marker}"
-        if self.streamed != [json.loads(payload) for payload in changes.values()]:
+        streamed = [json.loads(one) for one in self._streamed_once()] if self.lost_changes else self.streamed
+        if streamed != [json.loads(payload) for payload in changes.values()]:
             yield f"The gateway's subscriber got {len(self.streamed)} changes, which are not the {len(changes)} stored."

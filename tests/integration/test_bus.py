@@ -219,3 +219,14 @@ async def test_a_service_that_starts_makes_no_stream_that_exists(bus):
 async def test_more_replicas_than_a_lone_broker_can_hold_are_refused_at_once(bus):
     with pytest.raises(DisthealthError, match="cannot keep the log"):
         await streams.declare(bus, replicas=3)
+
+
+async def test_a_write_on_a_socket_that_has_just_closed_is_an_error_of_the_bus(bus, monkeypatch):
+    async def closed():
+        raise RuntimeError("unable to perform operation on <TCPTransport closed=True>; the handler is closed")
+
+    subscription = await bus.nats.subscribe("anything")
+    with monkeypatch.context() as patch:
+        patch.setattr(bus.nats, "_flush_pending", closed)
+        with pytest.raises(ConnectionResetError):
+            await subscription.unsubscribe()

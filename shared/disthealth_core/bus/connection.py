@@ -80,6 +80,9 @@ def _cancellable(method: Callable[P, Awaitable[T]]) -> Callable[P, Coroutine[Any
         requests = task.cancelling()
         try:
             return await method(*arguments, **keywords)
+        except RuntimeError as error:
+            # uvloop's answer to a write on a socket that has closed before nats-py noticed.
+            raise ConnectionResetError("the connection was lost") from error
         finally:
             if task.cancelling() > requests:
                 raise asyncio.CancelledError
