@@ -12,15 +12,16 @@ from disthealth.errors import BusError, DisthealthError
 from disthealth_cli.reports.history import gap_in_words
 from disthealth_core.bus import asking, names, streams
 from disthealth_core.bus.connection import Address, connected, persistently
-from disthealth_core.bus.log import append, last_position, store
+from disthealth_core.bus.log import append, append_all_at, last_position, store
 from disthealth_core.messages.events import encode
 from disthealth_core.messages.queries import Search, StatusPage
+from disthealth_rollup import changes as change_log
 from disthealth_rollup import service as rollup
 from disthealth_rollup.history import archive, repair, restore
 from disthealth_rollup.history.audit import Auditor
 from disthealth_rollup.history.log import LiveLog, Span
 from tests.golden import FORMAT_1, FORMAT_1_DIGEST
-from tests.integration.test_rollup import DUMP, flap, stored_changes, until_changes
+from tests.integration.test_rollup import DUMP, asks_for_repair, flap, stored_changes, until_changes
 from tests.support.broker import Broker
 from tests.support.events import DAY_S, NT, declaration, probed, registered
 from tests.support.services import running
@@ -192,11 +193,6 @@ async def test_restore_does_not_finish_a_log_that_is_not_its_own(bus):
 async def test_after_a_lost_tail_repair_corrects_what_subscribers_heard(
     broker, bus, tmp_path, monkeypatch, part_bytes, parts
 ):
-    async def complaint():
-        with pytest.raises(BusError) as refusal:
-            await asking.ask(bus, Search(), StatusPage, patience_s=0)
-        return "disthealth repair" in str(refusal.value)
-
     monkeypatch.setattr(repair, "_PART_BYTES", part_bytes)
     files, newcomer = broker.folder / "jetstream/$G/streams" / names.EVENTS, declaration("http://127.0.0.1/new")
     async with running(rollup.run(bus, tmp_path / "snapshot")):
@@ -208,7 +204,7 @@ async def test_after_a_lost_tail_repair_corrects_what_subscribers_heard(
         await until_changes(bus, 3)
         before = await stored_changes(bus)
         put_back(broker, tmp_path / "older", files)
-        await soon(complaint)
+        await soon(lambda: asks_for_repair(bus))
         assert (await audited(bus)).difference.change == 2
         assert "changes 2 to 3 are lost" in (await repair_in_words(broker, bus, parts))
         await append(bus, probed(DUMP, "content-type-mismatch"))
@@ -222,6 +218,36 @@ async def test_after_a_lost_tail_repair_corrects_what_subscribers_heard(
     ]
     assert (findings.difference, findings.gaps) == (None, (Span(first_change=2, last_change=3, start=3),))
     assert (findings.events, await repaired(bus)) == (3 + parts, None)
+
+
+async def test_a_change_whose_event_was_lost_on_its_way_does_not_take_the_place_of_a_correction(
+    broker, bus, tmp_path, monkeypatch
+):
+    on_its_way, is_repaired = asyncio.Event(), asyncio.Event()
+
+    async def unanswered_once(*arguments):
+        if on_its_way.is_set():
+            return await append_all_at(*arguments)
+        on_its_way.set()
+        await is_repaired.wait()
+        raise TimeoutError
+
+    files = broker.folder / "jetstream/$G/streams" / names.EVENTS
+    async with running(rollup.run(bus, tmp_path / "state")):
+        await append(bus, registered(DUMP))
+        await flap(bus, 1)
+        shutil.copytree(files, tmp_path / "older")
+        await flap(bus, 1, start=1)
+        await until_changes(bus, 2)
+        monkeypatch.setattr(change_log, "append_all_at", unanswered_once)
+        await append(bus, probed(DUMP, "content-type-mismatch"))
+        await on_its_way.wait()
+        put_back(broker, tmp_path / "older", files)
+        await persistently("repair", lambda: repaired(bus))
+        is_repaired.set()
+        await until_changes(bus, 3)
+    correction = (await stored_changes(bus))[2]
+    assert (correction.current.state, (await audited(bus)).difference) == ("usable", None)
 
 
 async def repair_in_words(broker, bus, parts):

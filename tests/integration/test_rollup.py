@@ -72,6 +72,14 @@ async def search(bus, **filters):
     return await asking.ask(bus, Search(at_least=at_least, **filters), StatusPage)
 
 
+async def asks_for_repair(bus):
+    try:
+        await asking.ask(bus, Search(), StatusPage, patience_s=0)
+    except BusError as refusal:
+        return "disthealth repair" in str(refusal)
+    return False
+
+
 async def test_three_replicas_in_one_folder_publish_each_change_once(broker, bus, tmp_path):
     await append(bus, registered(DUMP))
     async with (
@@ -251,14 +259,8 @@ async def test_it_stops_rather_than_build_on_a_change_that_is_not_its_own(bus, t
     await store(bus, f"{names.USABILITY}.usable.x", b"{}")
     await append(bus, registered(DUMP))
     await flap(bus, 3)
-
-    async def complaint():
-        with pytest.raises(BusError) as refusal:
-            await asking.ask(bus, Search(), StatusPage, patience_s=0)
-        return "disthealth repair" in str(refusal.value)
-
     async with running(rollup.run(bus, tmp_path / "state")):
-        await soon(complaint)
+        await soon(lambda: asks_for_repair(bus))
     assert await last_position(bus, names.CHANGES) == 1
 
 

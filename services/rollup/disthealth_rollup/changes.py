@@ -12,7 +12,7 @@ from disthealth.documents import Change
 from disthealth_core.bus import names
 from disthealth_core.bus.connection import Bus, persistently
 from disthealth_core.bus.follow import LogRewoundError
-from disthealth_core.bus.log import append_all_at, entry_at, last_entry, last_position
+from disthealth_core.bus.log import Mark, append_all_at, entry_at, last_entry, last_position
 from disthealth_core.messages.events import Gap, Repaired, decode_event, encode
 from disthealth_rollup.fold.ledger import Ledger
 
@@ -24,15 +24,26 @@ class DivergedError(Exception):
         super().__init__(f"The rollup has stopped: {how}. If the log lost its tail, run `disthealth repair`.")
 
 
+class ReconnectedError(Exception):
+    """The broker may have come back without the events that gave the changes. The change log must be opened again."""
+
+
 class ChangeLog:
     def __init__(self, bus: Bus) -> None:
         self._bus = bus
+        self._opened_on = bus.unbroken_since
         self._stored = 0
         # Changes caused before the last repair are history, whatever the fold now makes of their events.
         self._settled_before = 0
 
-    async def open(self, ledger: Ledger, unpublished: Sequence[Change]) -> None:
-        """Publish what a stored ledger still owes. Raises LogRewoundError when it does not fit the stored changes."""
+    async def open(self, ledger: Ledger, mark: Mark | None, unpublished: Sequence[Change]) -> None:
+        """Publish what a ledger still owes. `mark` is its last event.
+
+        Raises LogRewoundError when it does not fit the stored events or changes.
+        """
+        self._opened_on = self._bus.unbroken_since
+        if mark:
+            await self._require(mark)
         gap = await last_gap(self._bus)
         if gap and not gap.final:
             raise DivergedError("a repair was not finished")
@@ -74,13 +85,23 @@ class ChangeLog:
             if taken >= len(run):
                 return
             messages = [(names.change_subject(change), encode(change)) for change in run[taken:]]
-            append = partial(append_all_at, self._bus, names.CHANGES, first + taken, messages)
-            if await persistently("store a change", append):
+            if await persistently("store a change", partial(self._append, first + taken, messages)):
                 self._stored = run[-1].data.sequence
                 return
             self._stored = await self._count_stored()
             if self._stored < first + taken - 1:
                 raise LogRewoundError(names.CHANGES, first + taken - 1)
+
+    async def _append(self, position: int, messages: Sequence[tuple[str, bytes]]) -> bool:
+        # A change of a lost event, sent again after a repair, would take the position of a correction.
+        if self._bus.unbroken_since != self._opened_on:
+            raise ReconnectedError
+        return await append_all_at(self._bus, names.CHANGES, position, messages)
+
+    async def _require(self, mark: Mark) -> None:
+        found = await persistently("read the log", lambda: entry_at(self._bus, names.EVENTS, mark.position))
+        if found is None or Mark.of(found) != mark:
+            raise LogRewoundError(names.EVENTS, mark.position)
 
     async def _count_stored(self) -> int:
         return await persistently("read the changes", lambda: last_position(self._bus, names.CHANGES))

@@ -12,11 +12,11 @@ from disthealth_core.bus.aside import set_aside
 from disthealth_core.bus.connection import BUS_ERRORS, Bus, persistently
 from disthealth_core.bus.follow import LogRewoundError, follow
 from disthealth_core.bus.heartbeat import beat, instance_name
-from disthealth_core.bus.log import Entry, Mark, entry_at, last_position
+from disthealth_core.bus.log import Entry, last_position
 from disthealth_core.bus.restoring import until_restored
 from disthealth_core.messages.events import Probed, Undecodable, decode_event
 from disthealth_core.messages.jobs import Heartbeat
-from disthealth_rollup.changes import ChangeLog, DivergedError, last_gap
+from disthealth_rollup.changes import ChangeLog, DivergedError, ReconnectedError, last_gap
 from disthealth_rollup.responder import CATCHING_UP, Responder
 from disthealth_rollup.store.database import STORAGE_ERRORS
 from disthealth_rollup.store.state import State
@@ -58,7 +58,8 @@ class _Rollup:
         await until_restored(self._bus)
         gap, state = await last_gap(self._bus), self._storage.database.state
         try:
-            await self._follow(state)
+            with suppress(ReconnectedError):
+                await self._follow(state)
         except LogRewoundError as error:
             self._responder.trouble = CATCHING_UP
             if state.ledger.position:
@@ -80,9 +81,7 @@ class _Rollup:
     async def _follow(self, state: State) -> None:
         """Returns when the state has moved from memory to a file."""
         database, ledger, mark = self._storage.database, state.ledger, state.mark
-        if mark:
-            await self._require(mark)
-        await self._changes.open(ledger, state.unpublished)
+        await self._changes.open(ledger, mark, state.unpublished)
         state.unpublished = []
         end = await persistently("read the log", lambda: last_position(self._bus, names.EVENTS))
         verify, commit, try_disk = _Timer(_VERIFY_EVERY_S), _Timer(_COMMIT_EVERY_S), _Timer(_TRY_DISK_EVERY_S)
@@ -109,12 +108,6 @@ class _Rollup:
                     return
                 if _RUSH_CHANGES <= ledger.sequence - published < _EVENTS_AT_ONCE:
                     await asyncio.sleep(_GATHER_S)
-
-    async def _require(self, mark: Mark) -> None:
-        """Before anything is published from a stored state: the log may have lost the events that gave it."""
-        found = await persistently("read the log", lambda: entry_at(self._bus, names.EVENTS, mark.position))
-        if found is None or Mark.of(found) != mark:
-            raise LogRewoundError(names.EVENTS, mark.position)
 
     async def _apply(self, state: State, entries: Sequence[Entry]) -> None:
         for entry in entries:
