@@ -14,6 +14,7 @@ from contextlib import ExitStack, aclosing, contextmanager
 from datetime import UTC, datetime
 from functools import partial
 from http.client import HTTPConnection
+from itertools import pairwise
 from pathlib import Path
 from urllib.parse import quote
 
@@ -27,9 +28,11 @@ from benchmarks.tools import DISTHEALTH, HERE
 from disthealth.client import connect
 from disthealth.documents import ImportOutcome
 from disthealth_core.bus import asking, names
-from disthealth_core.bus.connection import Address, connected
+from disthealth_core.bus.connection import Address, Bus, connected
 from disthealth_core.bus.heartbeat import heartbeat_in
+from disthealth_core.bus.log import call, entry_at, nanoseconds
 from disthealth_core.exports.report import period_start
+from disthealth_core.messages.events import Imported, decode_event
 from disthealth_core.messages.queries import (
     DEFAULT_PERIOD_DAYS,
     ListDatasets,
@@ -44,6 +47,7 @@ from tests.support.broker import Broker
 from tests.support.waiting import eventually, free_port
 
 _CLIENTS = 500
+_LEGS = ("in all", "matching", "storing the event", "storing the change", "delivery", "a bare request to the broker")
 
 
 def replay(runs: int) -> None:
@@ -68,7 +72,8 @@ def replay(runs: int) -> None:
 
 def live(_: int) -> None:
     with _system(REGISTER) as (broker, port, folder), _service("importer-listener", broker, folder):
-        show("import outcome to a subscriber", f"{uvloop.run(_to_subscriber(broker.url)):.1f} ms")
+        legs = uvloop.run(_to_subscriber(broker.url))
+        show("import outcome to a subscriber", *(f"{name} {ms:.1f} ms" for name, ms in legs.items()))
         show(f"import outcome to {_CLIENTS} stream clients", f"{uvloop.run(_to_clients(broker.url, port)):.1f} ms")
 
 
@@ -186,17 +191,31 @@ def _failure(number: int) -> ImportOutcome:
     return ImportOutcome(url=url, fingerprint=fingerprint, outcome="failed", error="Broken on line 9.")
 
 
-async def _to_subscriber(url: str) -> float:
-    async with connect(url) as client, aclosing(client.changes()) as changes:
+async def _to_subscriber(url: str) -> dict[str, float]:
+    """The whole way and each of its legs, by the times that the listener and the broker give their messages."""
+    async with connect(url) as client, aclosing(client.changes()) as changes, connected(Address(url=url)) as bus:
         took = []
         for number in range(0, 400, 2):
             heard = asyncio.ensure_future(anext(changes))
             await asyncio.sleep(0.02 if took else 0.5)
-            started = time.perf_counter()
+            started = time.time_ns()
             await client.report_import(_failure(number))
-            await heard
-            took.append(time.perf_counter() - started)
-    return 1000 * statistics.median(took)
+            change, ended = (await heard).data, time.time_ns()
+            cause = await entry_at(bus, names.EVENTS, change.caused_by)
+            stored = await entry_at(bus, names.CHANGES, change.sequence)
+            assert cause and stored and isinstance(event := decode_event(cause.payload), Imported)
+            times = (started, nanoseconds(event.time), cause.stored_ns, stored.stored_ns, ended)
+            legs = (later - earlier for earlier, later in pairwise(times))
+            took.append((ended - started, *legs, await _round_trip_ns(bus)))
+    return {leg: statistics.median(ns) / 1e6 for leg, ns in zip(_LEGS, zip(*took, strict=True), strict=True)}
+
+
+async def _round_trip_ns(bus: Bus) -> int:
+    """The least that one pass through the broker costs when both sides have been idle."""
+    await asyncio.sleep(0.02)
+    started = time.time_ns()
+    await call(bus, "INFO")
+    return time.time_ns() - started
 
 
 async def _to_clients(url: str, port: int) -> float:
