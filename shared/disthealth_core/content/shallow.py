@@ -69,7 +69,7 @@ class _Slice:
         )
         # The ending fell inside the last document, not after it.
         self._is_open = False
-        self._unpacked, self._deadline, room = 0, 0.0, SLICE_BYTES
+        self._unpacked, self._is_judging, self._deadline, room = 0, False, 0.0, SLICE_BYTES
         try:
             for document in self._judgement.documents(ending_in(raw, None if is_whole else CutError())):
                 self.documents.append((document, text := bytearray()))
@@ -85,7 +85,7 @@ class _Slice:
             self.ending = CutError()
 
     def judged(self) -> Parsed:
-        self._unpacked, self._deadline = 0, time.process_time() + _CPU_S
+        self._unpacked, self._is_judging = 0, True
         try:
             return self._judgement.of(self._replayed())
         except NotJudgedError as error:
@@ -105,5 +105,11 @@ class _Slice:
     def _advance(self, size: int) -> None:
         self._unpacked += size
         # The clock has no say in which bytes are in the slice, since their digest must not vary.
-        if self._unpacked > _UNPACKED_BYTES or 0 < self._deadline < time.process_time():
+        if self._unpacked > _UNPACKED_BYTES or (self._is_judging and self._is_out_of_time()):
             raise CutError
+
+    def _is_out_of_time(self) -> bool:
+        """Counted from the first unpacking. Reading this clock is a system call, which most files can do without."""
+        now = time.process_time()
+        self._deadline = self._deadline or now + _CPU_S
+        return now > self._deadline
