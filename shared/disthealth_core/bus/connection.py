@@ -73,7 +73,9 @@ class Address:
         }
 
 
-def _cancellable(method: Callable[P, Awaitable[T]]) -> Callable[P, Coroutine[Any, Any, T]]:
+def _mended(method: Callable[P, Awaitable[T]]) -> Callable[P, Coroutine[Any, Any, T]]:
+    """A call of nats-py that honours a cancellation, and that reports a closed socket as a lost connection."""
+
     async def guarded(*arguments: P.args, **keywords: P.kwargs) -> T:
         task = asyncio.current_task()
         assert task is not None
@@ -82,6 +84,8 @@ def _cancellable(method: Callable[P, Awaitable[T]]) -> Callable[P, Coroutine[Any
             return await method(*arguments, **keywords)
         except RuntimeError as error:
             # uvloop's answer to a write on a socket that has closed before nats-py noticed.
+            if "the handler is closed" not in str(error):
+                raise
             raise ConnectionResetError("the connection was lost") from error
         finally:
             if task.cancelling() > requests:
@@ -96,12 +100,12 @@ class _Client(Client):
     A service would then ignore its stop signal, and a scheduler the loss of its lease.
     """
 
-    request = _cancellable(Client.request)
-    publish = _cancellable(Client.publish)
+    request = _mended(Client.request)
+    publish = _mended(Client.publish)
 
     async def subscribe(self, *arguments: Any, **keywords: Any) -> Subscription:
-        subscription = await _cancellable(super().subscribe)(*arguments, **keywords)
-        subscription.unsubscribe = _cancellable(subscription.unsubscribe)  # type: ignore[method-assign]
+        subscription = await _mended(super().subscribe)(*arguments, **keywords)
+        subscription.unsubscribe = _mended(subscription.unsubscribe)  # type: ignore[method-assign]
         return subscription
 
 
