@@ -5,6 +5,8 @@ from hypothesis import settings
 
 from disthealth_core.bus import streams
 from disthealth_core.bus.connection import Address, connected
+from disthealth_core.http.samples import sampling
+from disthealth_core.http.web import WebSettings
 from tests.support.broker import Broker
 from tests.support.site import Site
 
@@ -33,6 +35,12 @@ async def bus(broker):
 @pytest.fixture
 def site():
     with Site() as started:
+        yield started
+
+
+@pytest.fixture
+async def sampler():
+    async with sampling(WebSettings(allow_private=True, timeout_s=20)) as started:
         yield started
 
 

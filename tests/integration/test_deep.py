@@ -7,8 +7,6 @@ import pytest
 
 from disthealth.errors import SourceError
 from disthealth_cli.check.targets import declared_url
-from disthealth_core.http.samples import sampling
-from disthealth_core.http.web import WebSettings
 from disthealth_importer.importing import Import
 from disthealth_importer.limits import ImportLimits
 from disthealth_probe.probe import probe
@@ -38,12 +36,6 @@ from tests.support.site import Page
 
 # Enough to be split over processes.
 HUGE = LARGE * 10
-
-
-@pytest.fixture
-async def sampler():
-    async with sampling(WebSettings(allow_private=True, timeout_s=20)) as started:
-        yield started
 
 
 @pytest.fixture

@@ -8,8 +8,6 @@ from msgspec.structs import replace
 
 from disthealth_cli.check.targets import declared_url
 from disthealth_core.formats import CSV, PNG, WMS, WORKBOOK
-from disthealth_core.http.samples import sampling
-from disthealth_core.http.web import WebSettings
 from disthealth_core.messages.jobs import Known
 from disthealth_importer.importing import Import
 from disthealth_importer.limits import ImportLimits
@@ -22,12 +20,6 @@ from tests.support.site import FEBRUARY, JANUARY, Page
 # Each is well past the slice.
 TABLE, PICTURE = table(30_000), picture("PNG", 700)
 CONTEXT = '</context>; rel="http://www.w3.org/ns/json-ld#context"'
-
-
-@pytest.fixture
-async def sampler():
-    async with sampling(WebSettings(allow_private=True, timeout_s=20)) as started:
-        yield started
 
 
 @pytest.fixture
