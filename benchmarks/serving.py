@@ -203,7 +203,9 @@ async def _to_subscriber(url: str) -> dict[str, float]:
             change, ended = (await heard).data, time.time_ns()
             cause = await entry_at(bus, names.EVENTS, change.caused_by)
             stored = await entry_at(bus, names.CHANGES, change.sequence)
-            assert cause and stored and isinstance(event := decode_event(cause.payload), Imported)
+            event = decode_event(cause.payload) if cause else None
+            if not (cause and stored and isinstance(event, Imported)):
+                raise RuntimeError(f"Change {change.sequence} does not come from the outcome.")
             times = (started, nanoseconds(event.time), cause.stored_ns, stored.stored_ns, ended)
             legs = (later - earlier for earlier, later in pairwise(times))
             took.append((ended - started, *legs, await _round_trip_ns(bus)))
