@@ -15,12 +15,15 @@ from disthealth_catalog.distributions import Distribution, distributions_in
 from disthealth_catalog.graph import Graph
 from disthealth_catalog.iris import is_web_url, masked
 from disthealth_catalog.limits import SourceLimits
-from disthealth_catalog.vocabulary import is_blank, text_of
+from disthealth_catalog.vocabulary import Node, is_blank, text_of
 from disthealth_core.sandbox import child
 
 # All that a catalogue says of a dataset that it only links to.
-_LINK_ONLY = frozenset({vocabulary.TYPE, vocabulary.IDENTIFIER, vocabulary.PLAIN_URL, *vocabulary.TITLE})
+_LINK_ONLY = frozenset(
+    {vocabulary.TYPE, vocabulary.IS_CATALOGUE, vocabulary.IDENTIFIER, vocabulary.PLAIN_URL, *vocabulary.TITLE}
+)
 _BATCH = 200
+_SUBCATALOGUES_NAMED = 10
 
 
 class Survey(NamedTuple):
@@ -28,6 +31,8 @@ class Survey(NamedTuple):
     items: int
     # How many of the datasets that the source only names are to be found at each URL. "" counts those without one.
     links: Counter[str]
+    # The URLs of the first catalogues that it names as its parts, without their datasets.
+    subcatalogues: list[str]
 
 
 class Outcome(NamedTuple):
@@ -42,13 +47,19 @@ def survey(path: Path, limits: SourceLimits, counts_items: bool) -> Survey:
         graph = Graph(database)
         for subject, node in graph.members_without_distributions():
             child.still_working()
-            places = [subject, *map(text_of, node.get(vocabulary.PLAIN_URL, ()))]
-            if node.keys() <= _LINK_ONLY and not all(map(is_blank, places)):
-                link = next(filter(is_web_url, places), "").partition("#")[0]
+            if node.keys() <= _LINK_ONLY and (vocabulary.PLAIN_URL in node or not is_blank(subject)):
+                link = _url_of(subject, node)
                 if link or not node or vocabulary.PLAIN_URL in node:
                     # A few more than the limit are enough to refuse the source.
                     links[link if len(links) <= limits.max_pages + 1 else ""] += 1
-        return Survey(graph.count_items() if counts_items else 0, links)
+        parts = (_url_of(part, graph.node(part)) for part in graph.catalogues_without_datasets())
+        subcatalogues = sorted(set(islice(filter(None, parts), _SUBCATALOGUES_NAMED)))
+        return Survey(graph.count_items() if counts_items else 0, links, subcatalogues)
+
+
+def _url_of(subject: str, node: Node) -> str:
+    places = [subject, *map(text_of, node.get(vocabulary.PLAIN_URL, ()))]
+    return next(filter(is_web_url, places), "").partition("#")[0]
 
 
 def conclude(

@@ -67,6 +67,18 @@ class Graph:
             if vocabulary.HAS_DISTRIBUTIONS not in (node := self._node(subject)):
                 yield subject, node
 
+    def catalogues_without_datasets(self) -> Iterator[str]:
+        """The parts of catalogues that lead to no data and have no parts of their own."""
+        for whole, part in self._query(
+            """SELECT subject, target FROM edges WHERE kind = :part
+            AND target NOT IN (SELECT subject FROM edges WHERE kind = :part)
+            AND NOT EXISTS (SELECT 1 FROM nodes WHERE subject = target AND (has_url OR is_dataset))
+            AND target NOT IN (SELECT target FROM edges WHERE kind = :member)""",
+            {"part": Edge.PART.value, "member": Edge.MEMBER.value},
+        ):
+            if vocabulary.IS_CATALOGUE in self.node(whole) and vocabulary.HAS_MEMBERS not in self.node(part):
+                yield part
+
     def has_dataset(self) -> bool:
         query = "SELECT EXISTS (SELECT 1 FROM nodes WHERE is_dataset) OR EXISTS (SELECT 1 FROM edges WHERE kind = ?)"
         return bool(self._query(query, (Edge.MEMBER.value,)).fetchone()[0])

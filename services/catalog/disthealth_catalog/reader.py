@@ -84,6 +84,7 @@ class _SourceReader:
         self._shown = "standard input" if location == STANDARD_INPUT else tidy(location)
         self._new_loader = partial(PageLoader, web, sandbox, folder, self._source, limits, on_page)
         self._loader = self._new_loader()
+        self._unread_parts = ""
 
     async def read(self, with_mentions: bool) -> None:
         try:
@@ -96,7 +97,10 @@ class _SourceReader:
             place = f", at its page {at}" if (at := self._loader.at) and at != self._source.location else ""
             raise SourceError(self._safe(f"Cannot read {self._shown}{place}: {self._cause(error)}")) from None
         if not outcome.is_catalogue:
-            raise SourceError(f"Cannot use {self._shown}: it declares no dataset in DCAT, schema.org or VoID.")
+            lack = f"it declares no dataset in DCAT, schema.org or VoID. {self._unread_parts}"
+            raise SourceError(self._safe(f"Cannot use {self._shown}: {lack}".strip()))
+        if self._unread_parts:
+            self._warn("linked-catalogues", self._unread_parts)
         for warning in loader.warnings:
             self._warn(warning.code, warning.message)
         if loader.records_without_rdf:
@@ -131,6 +135,8 @@ class _SourceReader:
         paged = await read_pages(loader, first)
         found = await self._sandbox.call(survey, loader.spool, self._limits, bool(paged.promised), cpu_s=STUCK_CPU_S)
         self._require_whole(paged, found.items)
+        if parts := ", ".join(without_secrets(url) for url in found.subcatalogues if url not in paged.pages):
+            self._unread_parts = f"Catalogues that it only links to are not read. Give each as a source: {parts}"
         links = [link for link in found.links if link and link not in paged.pages] if source.is_url else []
         if unfollowed := found.links.total() - sum(found.links[link] for link in links):
             why = "" if source.is_url else " Such links are only followed when the catalogue is read from a URL."

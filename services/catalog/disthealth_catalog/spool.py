@@ -26,6 +26,8 @@ class Edge(IntEnum):
     ITEM = 4
     # A record of a harvesting protocol, which may hold any number of datasets.
     RECORD = 5
+    # A part of anything, which matters only when the whole is a catalogue.
+    PART = 6
 
 
 # A subject has one row in `nodes` for each batch that spoke of it. Indexes are made at the end, which is quicker.

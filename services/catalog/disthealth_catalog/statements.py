@@ -26,7 +26,14 @@ _EDGES = {
     **dict.fromkeys(vocabulary.DISTRIBUTION, Edge.DISTRIBUTION.value),
     **dict.fromkeys(vocabulary.MEMBER, Edge.MEMBER.value),
     **dict.fromkeys(vocabulary.ITEM, Edge.ITEM.value),
+    **dict.fromkeys(vocabulary.SUBCATALOGUE, Edge.PART.value),
     vocabulary.SERVICE: Edge.SERVICE.value,
+}
+# What each of these properties tells of its subject.
+_NOTES = {
+    **dict.fromkeys(vocabulary.DISTRIBUTION, vocabulary.HAS_DISTRIBUTIONS),
+    **dict.fromkeys(vocabulary.MEMBER, vocabulary.HAS_MEMBERS),
+    "dcat:catalog": vocabulary.IS_CATALOGUE,
 }
 _LISTINGS = frozenset({*vocabulary.MEMBER, *vocabulary.ITEM})
 _URL_KEYS = {name.partition(":")[2].lower(): name for name in vocabulary.URLS}
@@ -158,6 +165,8 @@ class Statements:
     def _type(self, subject: str, name: str, value: Term, predicate: str) -> _Kept:
         if value not in CLASSES:
             return None
+        if value in vocabulary.CATALOGUE_CLASSES:
+            return vocabulary.IS_CATALOGUE, ""
         self._note_content("" if subject.startswith("_:") else subject)
         return name, ""
 
@@ -185,18 +194,16 @@ class Statements:
         kind, target = _EDGES[name], text_of(value)
         if not target.strip():
             return None
-        if name in _LISTINGS:
-            subject = ""
-            if not target.startswith("_:"):
-                self._note_content(target := joined(self.base, target))
-        self._edges.append((kind, subject, target))
+        if name in _LISTINGS and not target.startswith("_:"):
+            self._note_content(target := joined(self.base, target))
+        self._edges.append((kind, "" if name in _LISTINGS else subject, target))
         if len(self._edges) > _STATEMENTS_PER_BATCH:
             self.flush()
         if name in vocabulary.DISTRIBUTION:
             self.summary.distributions += 1
             self.summary.has_content = True
-            is_noted = vocabulary.HAS_DISTRIBUTIONS in self._nodes.get(subject, ())
-            return None if is_noted else (vocabulary.HAS_DISTRIBUTIONS, "")
+        if note := _NOTES.get(name):
+            return None if note in self._nodes.get(subject, ()) else (note, "")
         return (name, target) if name == vocabulary.SERVICE else None
 
     def _paging(self, subject: str, name: str, value: Term, predicate: str) -> _Kept:

@@ -37,6 +37,8 @@ NAME = ("foaf:name", "schema:name", "skos:prefLabel", "rdfs:label", "vcard:fn", 
 VALUE = ("rdf:value", "rdfs:label", "skos:prefLabel", "skos:notation", "dct:identifier", "schema:name")
 SERVES, SERVICE, IDENTIFIER = "dcat:servesDataset", "dcat:accessService", "dct:identifier"
 MEMBER = ("dcat:dataset", "schema:dataset")
+# A catalogue's other catalogues. The last two also name parts of other things.
+SUBCATALOGUE = ("dcat:catalog", "dct:hasPart", "schema:hasPart")
 # What else a paged catalogue may count among its items.
 ITEM = ("hydra:member", "dcat:service")
 NEXT_PAGE = ("hydra:next", "hydra:nextPage")
@@ -51,9 +53,10 @@ CHECKSUM, CHECKSUM_VALUE, ALGORITHM, SHA256 = "spdx:checksum", "spdx:checksumVal
 CONTACT = ("dcat:contactPoint", "schema:contactPoint")
 EMAIL = ("vcard:hasEmail", "vcard:email", "schema:email", "foaf:mbox")
 EMAIL_VALUE = ("vcard:hasValue", "rdf:value")
-# Not terms, but the parser's notes on a node: that it has distributions, a URL's property that was given with no
-# value, and a property that looks like a misspelling of one.
-HAS_DISTRIBUTIONS, EMPTY_URL, MISSPELT_URL = "has-distributions", "empty-url", "misspelt-url"
+# Not terms, but the parser's notes on a node: that it has distributions, that it lists datasets, that it is a
+# catalogue, a URL's property that was given with no value, and a property that looks like a misspelling of one.
+HAS_DISTRIBUTIONS, HAS_MEMBERS, IS_CATALOGUE = "has-distributions", "has-members", "is-catalogue"
+EMPTY_URL, MISSPELT_URL = "empty-url", "misspelt-url"
 # Stands for an IRI that was written as "", which a parser would resolve to the page's own address.
 EMPTY_IRI = "urn:x-disthealth:empty"
 DATASET_CLASSES = ("dcat:Dataset", "dcat:DatasetSeries", "schema:Dataset", "void:Dataset", "void:Linkset")
@@ -65,11 +68,13 @@ def iris(*names: str) -> dict[str, str]:
     return {namespace + local: f"{prefix}:{local}" for prefix, local in parts for namespace in _NAMESPACES[prefix]}
 
 
-CLASSES = iris(*DATASET_CLASSES)
+CATALOGUE_CLASSES = iris("dcat:Catalog", "schema:DataCatalog")
+CLASSES = iris(*DATASET_CLASSES) | CATALOGUE_CLASSES
 PROPERTIES = iris(
     *(TYPE, *DISTRIBUTION, *URLS, *MEDIA_TYPE, *COMPRESSION, *PROTOCOL, *MODIFIED, *SIZE, *TITLE, *PUBLISHER),
     *(*NAME, *VALUE, SERVES, SERVICE, *MEMBER, *ITEM, *NEXT_PAGE, *PREVIOUS_PAGE, TOTAL, PLAIN_URL, *CONTAINED_IN),
     *(ENDPOINT_DESCRIPTION, ACCESS_RIGHTS, CHECKSUM, CHECKSUM_VALUE, ALGORITHM, SHA256, *CONTACT, *EMAIL, *EMAIL_VALUE),
+    *SUBCATALOGUE,
 )
 
 

@@ -220,6 +220,31 @@ async def test_links_in_a_local_file_are_only_counted(site, saved):
     assert ("4 datasets" in warnings[0].message, site.asked) == (True, [])
 
 
+@pytest.mark.parametrize(
+    ("statements", "unread"),
+    [
+        ("<> dcat:catalog <north>, <south#it> .", ["north", "south"]),
+        ("<> a dcat:Catalog; dct:hasPart <north> . <north> a dcat:Catalog; dct:title 'North' .", ["north"]),
+        ("<> a s:DataCatalog; s:hasPart [ s:url 'north' ] .", ["north"]),
+        ("<> dcat:catalog <north> . <north> dcat:catalog <town> .", ["town"]),
+        ("<> dcat:catalog <north> . <north> dcat:dataset <set> .", []),
+        ("<> a dcat:Catalog; dct:hasPart <set> .", []),
+        ("<set> dct:hasPart <chapter> .", []),
+    ],
+)
+async def test_a_catalogue_that_is_only_linked_is_named_and_not_requested(site, statements, unread):
+    site.pages = {"/c": Page(f"{PREFIXES} {statements} <set> void:dataDump <{AT}a> .".encode())}
+    found, warnings = await read_whole(f"{site.url}/c")
+    named = [(warning.code, warning.message.partition("as a source: ")[2]) for warning in warnings]
+    assert named == [("linked-catalogues", ", ".join(f"{site.url}/{one}" for one in unread))] * bool(unread)
+    assert (len(found), [asked.path for asked in site.asked]) == (1, ["/c"])
+
+
+async def test_a_catalogue_of_nothing_but_catalogues_is_refused_with_their_names(saved):
+    with pytest.raises(SourceError, match=f"declares no dataset.* Give each as a source: {AT}north$"):
+        await read(saved(f"{PREFIXES} <> dcat:catalog <{AT}north> ."))
+
+
 async def test_a_key_goes_to_the_pages_of_its_origin_and_is_never_shown(site):
     first = f"{PREFIXES} <?api_key=hunter2#set> void:dataDump <{AT}a> . <> hydra:next <2?page=2> .".encode()
     site.pages = {"/1": Page(first), "/2": Page(b"")}

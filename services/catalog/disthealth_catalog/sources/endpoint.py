@@ -34,7 +34,10 @@ _LINKS = (
 )
 _ROOT_PROPERTIES = (*vocabulary.DISTRIBUTION, "void:dataDump", "void:sparqlEndpoint", "dcat:endpointURL")
 # Paging, and a catalogue's list of its datasets, mean nothing here.
-_UNWANTED = (*vocabulary.MEMBER, *vocabulary.ITEM, *vocabulary.NEXT_PAGE, *vocabulary.PREVIOUS_PAGE, vocabulary.TOTAL)
+_UNWANTED = (
+    *(*vocabulary.MEMBER, *vocabulary.SUBCATALOGUE, *vocabulary.ITEM),
+    *(*vocabulary.NEXT_PAGE, *vocabulary.PREVIOUS_PAGE, vocabulary.TOTAL),
+)
 
 T = TypeVar("T")
 
