@@ -69,6 +69,19 @@ def excerpt_of(line: str, column: int = 0) -> str:
     return ("…" if start else "") + tidy(line[start:], _EXCERPT_CHARS)
 
 
+class Tail:
+    """Chunks as they pass, with the last `size` bytes of those that have."""
+
+    def __init__(self, chunks: Chunks, size: int) -> None:
+        self._chunks, self._size = chunks, size
+        self.end, self.length = b"", 0
+
+    def __iter__(self) -> Chunks:
+        for chunk in self._chunks:
+            self.end, self.length = (self.end + chunk[-self._size :])[-self._size :], self.length + len(chunk)
+            yield chunk
+
+
 class Window:
     """A file for a parser. It remembers its last two chunks, so that an error can quote its line."""
 

@@ -1,7 +1,7 @@
 """Whether a file is cut short, from its start, its size and its last bytes alone."""
 
 from disthealth_core.content import tars
-from disthealth_core.content.chunks import Chunks
+from disthealth_core.content.chunks import Chunks, Tail
 from disthealth_core.content.findings import InvalidError
 from disthealth_core.content.reader import Reader
 from disthealth_core.content.registry import TAR, ZIP, reader_for
@@ -27,8 +27,5 @@ def check_ends(reader: Reader, start: bytes, size: int | None, end: bytes | None
 
 
 def checked_at_end(chunks: Chunks, reader: Reader, start: bytes) -> Chunks:
-    size, end = 0, b""
-    for chunk in chunks:
-        size, end = size + len(chunk), (end + chunk[-END_BYTES:])[-END_BYTES:]
-        yield chunk
-    check_ends(reader, start, size, end)
+    yield from (tail := Tail(chunks, END_BYTES))
+    check_ends(reader, start, tail.length, tail.end)

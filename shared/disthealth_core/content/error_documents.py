@@ -15,6 +15,11 @@ _QUOTED_CHARS = 300
 # The start of a page without its frame, as a script writes it when it fails.
 _FRAGMENT = re.compile(rb"(?i)<(?:br|hr|b|p|h[1-3]|div|span|pre|font|center|table|title|meta|script|style)[\s/>]")
 _TITLE = re.compile(rb"(?i)<(?:title|h1)\b[^<>]*+>([^<]++)")
+# A last line that closes a page, or in which PHP gives up. With anything before it on that line, it would be a cell.
+_APPENDED = re.compile(
+    rb"(?i)[\r\n][ \t]*+(?:(?:</\w++>[ \t]*+)*</html>|(?:<b>|PHP )?Fatal error(?:</b>)?: [^\r\n]++"
+    rb"|thrown in [^\r\n]+ on line [^\r\n]++)\s*+\Z"
+)
 _FAILING_ROOT = re.compile(
     rb"(?:<\?[^>]*+>\s*+|<!--.*?-->\s*+|<!DOCTYPE[^>\[]*+>\s*+){0,4}+"
     rb"<(?:[\w.-]++:)?(?i:(?P<report>(?:Service)?ExceptionReport)|error|fault|exception|Envelope)[\s/>]",
@@ -59,6 +64,12 @@ def refuse_error_message(start: bytes) -> None:
         raise InvalidError(f"this is an error in JSON, in place of the data. It says: {_quoted(words)}")
     if words := _xml_error(text):
         raise InvalidError(f"this is an error in XML, in place of the data. It says: {_quoted(words)}")
+
+
+def appended_error(end: bytes) -> str | None:
+    """The last line of what a server wrote when it failed after it had begun to send the file."""
+    found = _APPENDED.search(end)
+    return found and _quoted(found[0].decode(errors="replace"))
 
 
 def _xml_error(text: bytes) -> str | None:

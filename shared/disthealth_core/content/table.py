@@ -9,7 +9,8 @@ from itertools import islice
 from disthealth_core import formats
 from disthealth_core.content import json, xml
 from disthealth_core.content.archives import Document
-from disthealth_core.content.chunks import excerpt_of, peek
+from disthealth_core.content.chunks import Tail, excerpt_of, peek
+from disthealth_core.content.error_documents import appended_error
 from disthealth_core.content.findings import EmptyError, InvalidError, NotJudgedError
 from disthealth_core.content.rdf.reader import is_plainly_rdf
 from disthealth_core.content.reader import FileReading, Reader, text_of
@@ -18,6 +19,7 @@ from disthealth_core.content.table_rows import MAX_CELL_CHARS, Row, RowCounter, 
 
 _DELIMITERS = ",;\t|"
 _SAMPLED_ROWS = 100
+_LAST_LINE_BYTES = 1024
 _NAMED_DELIMITER = re.compile(r'"?sep=([^"\r\n])"?[,;\t]*(?:\r\n|\r|\n)')
 # Other formats that are text, and would read as a table of one column.
 _DOCUMENT = (b"%PDF-", b"{\\rtf")
@@ -32,7 +34,8 @@ def read(document: Document, reading: FileReading) -> None:
     if len(start) >= START_BYTES:
         # The limit is one for the whole process, and small files are read in the caller's own.
         csv.field_size_limit(MAX_CELL_CHARS)
-    table, skipped = RowCounter(text_of(document._replace(chunks=chunks), reading), delimiter), 1 if named else 0
+    tail = Tail(chunks, _LAST_LINE_BYTES)
+    table, skipped = RowCounter(text_of(document._replace(chunks=iter(tail)), reading), delimiter), 1 if named else 0
     try:
         table.read(skipped=skipped, titles=_titles(_rows(sample, delimiter)[skipped:]))
     except csv.Error:
@@ -45,6 +48,10 @@ def read(document: Document, reading: FileReading) -> None:
                 f"Some rows have more or fewer cells than the header's {table.width}, first on line {table.ragged}."
             )
             reading.warn("ragged-rows", message, document)
+    # Only a warning: some frameworks add their page to an export that is complete.
+    if line := appended_error(tail.end):
+        message = f"A web page or a script's error follows the table, so rows may be missing. It ends: {line}"
+        reading.warn("appended-error", message, document)
     if table.open_cell is not None:
         cell = StringIO(f'"{table.open_cell}', newline="").readlines()
         reason = "the file ends inside a quoted cell, so it is cut short or a quote is not closed"
