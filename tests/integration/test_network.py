@@ -1,19 +1,21 @@
-"""What plain loopback does not reach: names, HTTPS behind a proxy, and remote JSON-LD contexts.
+"""What plain loopback does not reach: names, certificates, proxies, and remote JSON-LD contexts.
 
 No name is really looked up: a stub answers for the resolver, and every connection is to a server of the test.
 """
 
 import asyncio
 import json
+import re
 import socket
 import ssl
 import threading
 from contextlib import asynccontextmanager, closing, suppress
+from datetime import UTC, datetime
 
 import pytest
 import trustme
 
-from disthealth.errors import SourceError
+from disthealth.errors import DisthealthError, SourceError
 from tests.support.samples import JSONLD, NT, SMALL, checked, description, gist
 from tests.support.site import Page, Site, redirect
 
@@ -87,6 +89,63 @@ async def test_names_that_fail_or_hang_cost_only_their_own_distributions(site, t
 async def test_a_source_whose_name_does_not_resolve_is_refused_with_the_reason():
     with pytest.raises(SourceError, match=r"DNS failure: the name gone\.invalid"):
         await checked("https://gone.invalid/catalogue.ttl")
+
+
+async def test_a_refused_connection_is_named():
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        (status,) = await checked(url=f"http://127.0.0.1:{deaf.getsockname()[1]}/a.nt")
+    assert (status.problem, status.message) == ("network-error", "Connection refused by 127.0.0.1.")
+
+
+@pytest.mark.parametrize(
+    ("name", "more", "trusted", "says"),
+    [
+        ("127.0.0.1", {}, True, None),
+        ("127.0.0.1", {}, False, "TLS failure: .*issuer"),
+        ("other.invalid", {}, True, "TLS failure: .*mismatch"),
+        ("127.0.0.1", {"not_after": datetime(2020, 1, 1, tzinfo=UTC)}, True, "TLS failure: .*expired"),
+    ],
+)
+async def test_a_certificate_must_be_trusted_current_and_for_the_host(tmp_path, name, more, trusted, says):
+    authority, tls = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert(name, **more).configure_cert(tls)
+    (authority if trusted else trustme.CA()).cert_pem.write_to_path(tmp_path / "ca.pem")
+    with Site({"/a.nt": GOOD}, tls) as site:
+        (status,) = await checked(url=f"{site.url}/a.nt", ca_bundle=tmp_path / "ca.pem")
+    assert gist(status) == ("network-error" if says else "usable")
+    assert re.match(says or "$", status.message or "")
+
+
+async def test_a_ca_bundle_without_certificates_is_refused(site, tmp_path):
+    (tmp_path / "ca.pem").write_text("nothing")
+    with pytest.raises(DisthealthError, match="as a CA bundle"):
+        await checked(url=site.url, ca_bundle=tmp_path / "ca.pem")
+
+
+@pytest.mark.parametrize(("page", "wanted"), [(GOOD, "usable"), (Page(status=407), "unchecked not-checked")])
+async def test_requests_go_through_the_proxy_with_its_login(site, monkeypatch, page, wanted):
+    site.pages["http://ships.invalid/a.nt"] = page
+    monkeypatch.setenv("HTTP_PROXY", site.url.replace("//", "//me:secret@"))
+    (status,) = await checked(url="http://ships.invalid/a.nt", allow_private=False)
+    assert (gist(status), site.asked[0].headers["Proxy-Authorization"]) == (wanted, "Basic bWU6c2VjcmV0")
+
+
+async def test_a_certificate_is_checked_inside_the_proxys_tunnel(secure, monkeypatch):
+    async with proxy_to(secure, monkeypatch) as heads:
+        (status,) = await checked(url=f"{secure.url}/a.nt")
+    assert [head.split()[:2] for head in heads] == [["CONNECT", f"data.test:{secure.server_port}"]]
+    assert status.message.startswith("TLS failure")
+
+
+async def test_a_proxy_that_is_down_accuses_nobody_and_no_proxy_goes_round_it(site, monkeypatch):
+    site.pages["/a.nt"] = GOOD
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("http_proxy", f"127.0.0.1:{deaf.getsockname()[1]}")
+        assert gist(*await checked(url=f"{site.url}/a.nt")) == "unchecked not-checked"
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        assert gist(*await checked(url=f"{site.url}/a.nt")) == "usable"
 
 
 async def test_a_login_does_not_follow_a_redirect_from_https_down_to_http(site, secure):

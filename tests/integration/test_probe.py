@@ -2,22 +2,17 @@
 
 import asyncio
 import json
-import re
-import socket
-import ssl
 import time
 from base64 import b64encode
-from contextlib import closing, suppress
+from contextlib import closing
 from datetime import UTC, datetime
 from email.utils import formatdate
 from itertools import chain, repeat
 
 import pytest
-import trustme
 from msgspec.structs import replace
 
 from disthealth.documents import Notice
-from disthealth.errors import DisthealthError
 from disthealth_cli.check.targets import declared_url
 from disthealth_core.http.samples import sampling
 from disthealth_core.http.web import WebSettings
@@ -371,94 +366,3 @@ async def test_a_body_after_head_does_not_condemn():
     async with await asyncio.start_server(serve, "127.0.0.1") as server:
         seen = await probed(f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}/a", CSV)
     assert seen.observation.outcome == "ok"
-
-
-async def test_a_refused_connection_is_named():
-    with socket.socket() as deaf:
-        deaf.bind(("127.0.0.1", 0))
-        (status,) = await checked(url=f"http://127.0.0.1:{deaf.getsockname()[1]}/a.nt")
-    assert (status.problem, status.message) == ("network-error", "Connection refused by 127.0.0.1.")
-
-
-@pytest.fixture
-def no_dns(monkeypatch):
-    real = socket.getaddrinfo
-
-    def resolve(host, *rest, **more):
-        if host != "127.0.0.1":
-            raise socket.gaierror(socket.EAI_NONAME, "Name or service not known")
-        return real(host, *rest, **more)
-
-    monkeypatch.setattr(socket, "getaddrinfo", resolve)
-
-
-async def test_a_dns_failure_is_named(no_dns):
-    (status,) = await checked(url="http://ships.invalid/a.nt")
-    assert status.message == "DNS failure: the name ships.invalid does not resolve."
-
-
-@pytest.mark.parametrize(
-    ("name", "more", "trusted", "says"),
-    [
-        ("127.0.0.1", {}, True, None),
-        ("127.0.0.1", {}, False, "TLS failure: .*issuer"),
-        ("other.invalid", {}, True, "TLS failure: .*mismatch"),
-        ("127.0.0.1", {"not_after": datetime(2020, 1, 1, tzinfo=UTC)}, True, "TLS failure: .*expired"),
-    ],
-)
-async def test_a_certificate_must_be_trusted_current_and_for_the_host(tmp_path, name, more, trusted, says):
-    authority, tls = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    authority.issue_cert(name, **more).configure_cert(tls)
-    (authority if trusted else trustme.CA()).cert_pem.write_to_path(tmp_path / "ca.pem")
-    with Site({"/a.nt": Page(SMALL, NT)}, tls) as site:
-        (status,) = await checked(url=f"{site.url}/a.nt", ca_bundle=tmp_path / "ca.pem")
-    assert gist(status) == ("network-error" if says else "usable")
-    assert re.match(says or "$", status.message or "")
-
-
-async def test_a_ca_bundle_without_certificates_is_refused(site, tmp_path):
-    (tmp_path / "ca.pem").write_text("nothing")
-    with pytest.raises(DisthealthError, match="as a CA bundle"):
-        await checked(url=site.url, ca_bundle=tmp_path / "ca.pem")
-
-
-@pytest.mark.parametrize(("page", "wanted"), [(Page(SMALL, NT), "usable"), (Page(status=407), "unchecked not-checked")])
-async def test_requests_go_through_the_proxy_with_its_login(site, monkeypatch, no_dns, page, wanted):
-    site.pages["http://ships.invalid/a.nt"] = page
-    monkeypatch.setenv("HTTP_PROXY", site.url.replace("//", "//me:secret@"))
-    (status,) = await checked(url="http://ships.invalid/a.nt", allow_private=False)
-    assert (gist(status), site.asked[0].headers["Proxy-Authorization"]) == (wanted, "Basic bWU6c2VjcmV0")
-
-
-async def test_https_is_tunnelled_through_the_proxy_and_its_certificate_is_checked(tmp_path, monkeypatch):
-    async def pipe(reader, writer):
-        with closing(writer), suppress(OSError):
-            while data := await reader.read(65_536):
-                writer.write(data)
-
-    async def tunnel(reader, writer):
-        asked.append((await reader.readuntil(b"\r\n\r\n")).split()[:2])
-        far_reader, far_writer = await asyncio.open_connection("127.0.0.1", site.server_port)
-        writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
-        await asyncio.gather(pipe(reader, far_writer), pipe(far_reader, writer))
-
-    asked, authority, tls = [], trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    authority.issue_cert("127.0.0.1").configure_cert(tls)
-    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
-    with Site({"/a.nt": Page(SMALL, NT)}, tls) as site:
-        async with await asyncio.start_server(tunnel, "127.0.0.1", 0) as proxy:
-            monkeypatch.setenv("HTTPS_PROXY", f"http://127.0.0.1:{proxy.sockets[0].getsockname()[1]}")
-            (trusted,) = await checked(url=f"{site.url}/a.nt", ca_bundle=tmp_path / "ca.pem")
-            (unknown,) = await checked(url=f"{site.url}/a.nt")
-    assert asked == [[b"CONNECT", f"127.0.0.1:{site.server_port}".encode()]] * 2
-    assert (gist(trusted), unknown.message[:11]) == ("usable", "TLS failure")
-
-
-async def test_a_proxy_that_is_down_accuses_nobody_and_no_proxy_goes_round_it(site, monkeypatch):
-    site.pages["/a.nt"] = Page(SMALL, NT)
-    with socket.socket() as deaf:
-        deaf.bind(("127.0.0.1", 0))
-        monkeypatch.setenv("http_proxy", f"127.0.0.1:{deaf.getsockname()[1]}")
-        assert gist(*await checked(url=f"{site.url}/a.nt")) == "unchecked not-checked"
-        monkeypatch.setenv("no_proxy", "127.0.0.1")
-        assert gist(*await checked(url=f"{site.url}/a.nt")) == "usable"

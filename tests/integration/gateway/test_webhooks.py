@@ -143,22 +143,10 @@ async def soon_warned(client):
     return await deliveries(client, "warning")
 
 
-async def test_a_410_disables_a_webhook_for_good(bus, client, site):
-    site.pages |= {"/gone": Page(status=410), "/fine": Page()}
-    for path in site.pages:
-        await register(client, site.url + path)
-    for start in (0, 2):
-        async with posting(bus):
-            await flap(bus, 2, start=start)
-            await soon(lambda: deliveries(client, "position"), [0, start + 2])
-            await soon(lambda: deliveries(client, "failures"), [1, None])
-    assert [bool(time) for time in await deliveries(client, "disabledAt")] == [True, False]
-    assert received(site, "/gone") == [1]
-
-
-@pytest.mark.parametrize("status", [429, 503])
-async def test_retry_after_is_obeyed_also_across_a_restart(bus, client, site, status):
-    site.pages |= {"/busy": Page(status=status, headers={"Retry-After": "3600"}), "/fine": Page()}
+@pytest.mark.parametrize("status", [410, 429, 503])
+async def test_a_410_disables_a_webhook_and_retry_after_pauses_it_also_across_a_restart(bus, client, site, status):
+    pause = {} if status == 410 else {"Retry-After": "3600"}
+    site.pages |= {"/refusing": Page(status=status, headers=pause), "/fine": Page()}
     for path in site.pages:
         await register(client, site.url + path)
     for start in (0, 5):
@@ -167,7 +155,8 @@ async def test_retry_after_is_obeyed_also_across_a_restart(bus, client, site, st
             await soon(lambda: deliveries(client, "position"), [0, start + 5])
             await soon(lambda: deliveries(client, "failures"), [1, None])
             await asyncio.sleep(0.15)
-    assert received(site, "/busy") == [1]
+    assert [bool(time) for time in await deliveries(client, "disabledAt")] == [status == 410, False]
+    assert received(site, "/refusing") == [1]
 
 
 async def test_a_webhook_stored_by_release_1_0_0_keeps_its_secret_and_place(bus, rollup, site):
