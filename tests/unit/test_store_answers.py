@@ -8,8 +8,10 @@ from msgspec.structs import replace
 from disthealth.documents import Dataset, Status, Summary, Tally
 from disthealth_core.bus.log import stamp
 from disthealth_core.messages import queries
+from disthealth_core.messages.declarations import Declaration
 from disthealth_core.messages.events import WHOLE_LOG, Interruption, Outage, Resumed, WentOffline
 from disthealth_core.messages.queries import BadQueryError, ListNews, MeasurePeriod, News, PeriodFigures, Search
+from disthealth_rollup.store import reading
 from disthealth_rollup.store.answers import selection
 from tests.support.events import DAY_S, START, declaration, imported, probed, registered, withdrawn
 from tests.support.stored import stored
@@ -250,3 +252,15 @@ def test_every_answer_fits_in_a_message(store):
 def test_a_cursor_that_no_page_gave_is_refused(store, kind, cursor):
     with pytest.raises(BadQueryError, match="cursor"):
         store.json(kind(cursor=cursor))
+
+
+def test_a_long_list_is_not_counted_for_every_page_and_its_rows_are_never_stale(store, monkeypatch):
+    monkeypatch.setattr(reading, "_COSTLY_S", -1.0)
+    monkeypatch.setattr(reading, "_REUSED_FOR", 1e9)
+    declared = [declaration(f"http://host{number:03}/", source="ab"[number % 2]) for number in range(200)]
+    store.apply(*map(registered, declared))
+    assert store.all(queries.Declared(source="a", limit=1), Declaration) == declared[::2]
+    store.apply(withdrawn(declared[2]))
+    first = store.ask(queries.Declared(source="a", limit=1), queries.DeclarationPage)
+    second = store.ask(queries.Declared(source="a", limit=1, cursor=first.next), queries.DeclarationPage)
+    assert (first.total, second.total, second.items) == (99, 100, [declared[4]])

@@ -1,6 +1,7 @@
 """Lists of distributions, and the description of one."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 from msgspec import Raw
@@ -71,15 +72,15 @@ def _page(reader: ReadConnection, query: PagedQuery, order: str, item: Callable[
     selection, (key, index) = SqlFilter.of(reader, query), _ORDERS[order.removeprefix("-")]
     columns = [*filter(None, [key]), "d.url", "d.id"]
     direction, beyond = _direction(order)
-    where, values = selection.where, dict(selection.values)
+    total, tables = _plan(reader, selection, index, query)
+    where, values = selection.where_in(tables), dict(selection.values)
     if query.cursor is not None:
         place = place_in(query.cursor, tuple[str, Integer | str, str, str])
         cursor_order, values["at_key"], values["at_url"], values["at_id"] = place
         if cursor_order != order:
             raise BadQueryError("The cursor belongs to a list in another order.")
         where += f" AND ({', '.join(columns)}) {beyond} ({':at_key, ' * bool(key)}:at_url, :at_id)"
-    total, tables = _plan(reader, selection, index, query.limit)
-    if total == 0:
+    if total == 0 and query.cursor is None:
         return Page(items=[], total=0)
     if key and not index and not (selection.lookups or selection.scans):
         values["last_key"] = reader.value(_last_key(selection, key, order, query), values)
@@ -118,15 +119,16 @@ def _direction(order: str) -> tuple[str, str]:
     return ("DESC", "<") if order.startswith("-") else ("ASC", ">")
 
 
-def _plan(reader: ReadConnection, selection: SqlFilter, index: str | None, limit: int) -> tuple[int | None, str]:
+def _plan(reader: ReadConnection, selection: SqlFilter, index: str | None, query: PagedQuery) -> tuple[int | None, str]:
     """The total, if the plan needs it, and the tables in the order that reads the least."""
     if selection.lookups:
         return None, BY_ROW
     counted, values = selection.counted(reader)
-    ((total, cohorts, members),) = reader.rows(
-        tuple[int, int, int], f"SELECT ifnull(sum(fitting), 0), count(*), ifnull(sum(size), 0) FROM {counted}", values
-    )
-    rows = row_count(reader)
+    select = f"SELECT ifnull(sum(fitting), 0), count(*), ifnull(sum(size), 0) FROM {counted}"
+    count = partial(reader.rows, tuple[int, int, int], select, values)
+    # Counting again for each page would make a pass through a long list quadratic.
+    ((total, cohorts, members),) = reader.reusing((select, *values.values()), count) if query.cursor else count()
+    rows, limit = row_count(reader), query.limit
     # A cohort's members are in URL order, so in that order a page reads little more than the first of each.
     gathering = cohorts + limit * min(cohorts, 10) if index == "by_url" and not selection.scans else members
     # Those that fit may all stand at the far end of the index, so walking it must promise to be much shorter.

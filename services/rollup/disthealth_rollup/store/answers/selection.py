@@ -16,6 +16,7 @@ _OWNERS = {
     "publisher": "c.number IN (SELECT cohort FROM cohort_publishers WHERE key = :publisher OR name = :publisher)",
     "source": "c.number IN (SELECT cohort FROM cohort_sources WHERE source = :source)",
 }
+_HAS_SOURCE = "EXISTS (SELECT 1 FROM cohort_sources WHERE source = :source AND cohort = c.number)"
 _IN_DATASET = "SELECT distribution FROM memberships JOIN datasets ON number = dataset WHERE key = :dataset"
 _AT_URLS = """
     SELECT number FROM json_each(:{0}) CROSS JOIN distributions ON url = value
@@ -74,6 +75,10 @@ class SqlFilter:
     @property
     def where(self) -> str:
         return " AND ".join([*self.lookups, *self.scans, self.of_cohorts])
+
+    def where_in(self, tables: str) -> str:
+        """Where rows come first, each is tested by itself: listing a large source's cohorts would take longer."""
+        return self.where if tables == BY_COHORT else self.where.replace(_OWNERS["source"], _HAS_SOURCE)
 
     @property
     def names_distributions(self) -> bool:
