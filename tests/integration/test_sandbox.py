@@ -8,6 +8,8 @@ import psutil
 import pytest
 
 from disthealth_core.content.findings import NotJudgedError
+from disthealth_core.content.reader import Expected
+from disthealth_core.content.shallow import parse_start
 from disthealth_core.sandbox.pool import Sandbox
 
 
@@ -47,3 +49,13 @@ async def test_a_second_process_takes_calls_while_the_first_is_held_up():
         assert await sandbox.call(os.getpid, cpu_s=5) != first
         slow.cancel()
         await asyncio.wait([slow])
+
+
+async def test_the_parser_keeps_nothing_of_the_files_that_it_has_read():
+    start, expected = b"ship,tons\n" + b"Aurora,412\n" * 30_000, Expected(media_type="text/csv", url="urn:table")
+    async with Sandbox(1) as sandbox:
+        parser, sizes = psutil.Process(await sandbox.call(os.getpid, cpu_s=5)), []
+        for _ in range(100):
+            await sandbox.call(parse_start, start, False, expected, {}, cpu_s=5)
+            sizes.append(parser.memory_info().rss)
+    assert max(sizes) - sizes[0] < 8_000_000

@@ -1,6 +1,7 @@
 """A large document gives the same count, or the same first error, however it is read."""
 
 import random
+import weakref
 
 import pytest
 
@@ -8,6 +9,7 @@ from disthealth_core.content.archives import Document
 from disthealth_core.content.findings import InvalidError, NotJudgedError
 from disthealth_core.content.rdf import split
 from disthealth_core.content.rdf.reading import ParseOptions, TripleCounter
+from disthealth_core.content.rdf.xml_input import XmlInput
 from tests.support.samples import NT, TTL, XML
 
 ROOT = (
@@ -81,3 +83,11 @@ def test_an_rdf_xml_error_is_given_its_own_line_at_any_depth(outer, each, before
     text = ROOT + outer.format(sound * before + wrong + sound * 300) + "</rdf:RDF>\n"
     error, _ = read(text, XML, lenient=lenient)
     assert (error.line, error.excerpt) == (text[: text.index("<u:n>")].count("\n") + 1, "<u:n>2</u:n>")
+
+
+def test_a_parsed_block_of_rdf_xml_leaves_no_buffer_for_the_garbage_collector():
+    xml = XmlInput("urn:base")
+    assert b"Mill 1" in b"".join(xml.prepared(iter([f"{ROOT}{NODE.format(1)}</rdf:RDF>".encode()])))
+    left = weakref.ref(xml)
+    del xml
+    assert left() is None

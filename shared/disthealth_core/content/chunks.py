@@ -1,7 +1,7 @@
 """Bytes as they flow: an iterator of chunks, which may end in an exception instead of running out."""
 
 from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from io import BytesIO
@@ -37,6 +37,10 @@ def peek(chunks: Chunks, size: int) -> tuple[bytes, Chunks]:
     except Exception as ending:  # whoever reads on meets it at the same place
         return start, ending_in(start, ending)
     return start, ending_in(start, None)
+
+
+def rechunked(blocks: Iterable[bytes]) -> Chunks:
+    return (block[start : start + CHUNK_BYTES] for block in blocks for start in range(0, len(block), CHUNK_BYTES))
 
 
 def drain(chunks: Chunks) -> None:

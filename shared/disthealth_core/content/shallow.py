@@ -64,12 +64,11 @@ class _Slice:
         self.documents: list[tuple[Document, bytearray]] = []
         self.ending: Exception | None = None
         self._is_rdf = expected.media_type in RDF
-        self._judgement = Judgement(
-            FileReading(expected, contexts, advance=self._advance, is_shallow=True), spool=spool
-        )
+        self._allowance = _Allowance()
+        reading = FileReading(expected, contexts, advance=self._allowance.spend, is_shallow=True)
+        self._judgement = Judgement(reading, spool=spool)
         # The ending fell inside the last document, not after it.
-        self._is_open = False
-        self._unpacked, self._is_judging, self._deadline, room = 0, False, 0.0, SLICE_BYTES
+        self._is_open, room = False, SLICE_BYTES
         try:
             for document in self._judgement.documents(ending_in(raw, None if is_whole else CutError())):
                 self.documents.append((document, text := bytearray()))
@@ -85,7 +84,7 @@ class _Slice:
             self.ending = CutError()
 
     def judged(self) -> Parsed:
-        self._unpacked, self._is_judging = 0, True
+        self._allowance.start_judging()
         try:
             return self._judgement.of(self._replayed())
         except NotJudgedError as error:
@@ -102,7 +101,17 @@ class _Slice:
         if self.ending:
             raise self.ending
 
-    def _advance(self, size: int) -> None:
+
+class _Allowance:
+    """How much may be unpacked beside the slice. It holds no bytes, so they are freed as soon as the parse ends."""
+
+    def __init__(self) -> None:
+        self._unpacked, self._is_judging, self._deadline = 0, False, 0.0
+
+    def start_judging(self) -> None:
+        self._unpacked, self._is_judging = 0, True
+
+    def spend(self, size: int) -> None:
         self._unpacked += size
         # The clock has no say in which bytes are in the slice, since their digest must not vary.
         if self._unpacked > _UNPACKED_BYTES or (self._is_judging and self._is_out_of_time()):

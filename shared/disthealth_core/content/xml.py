@@ -91,6 +91,9 @@ class Outline:
             elif not reason.startswith("not well-formed"):
                 reason = f"not well-formed ({reason})"
             raise InvalidError(reason, error.lineno, window.excerpt(error.lineno, error.offset)) from None
+        finally:
+            # Its handlers refer to us, so its buffer would wait for the garbage collector.
+            del self._parser
 
     def _on_declaration(self, version: str | None, *_: object) -> None:
         self._is_xml_1_1 = version == "1.1"

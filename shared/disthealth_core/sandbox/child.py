@@ -1,5 +1,6 @@
 """The parser's process. It takes pickled calls on standard input, under limits that the kernel enforces."""
 
+import gc
 import pickle
 import resource
 import signal
@@ -53,6 +54,10 @@ def _serve(memory_bytes: int) -> None:
         except Exception as error:
             place = traceback.extract_tb(error.__traceback__)[-1]
             _send("error", NotJudgedError(f"The parser met a bug in {place.name}: {error!r}."))
+        # Tracebacks tie a file's bytes into cycles of a few objects, and the collector counts objects. Left to it,
+        # they would use up the memory limit. What survives is frozen, so that this takes microseconds.
+        gc.collect()
+        gc.freeze()
 
 
 def _receive() -> bytes:

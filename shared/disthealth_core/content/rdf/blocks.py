@@ -14,6 +14,7 @@ import pyoxigraph
 from msgspec.structs import replace
 
 from disthealth_core import formats
+from disthealth_core.content.chunks import rechunked
 from disthealth_core.content.rdf import rdfxml, turtle
 from disthealth_core.content.rdf.reading import ParseOptions, TripleCounter
 from disthealth_core.content.rdf.xml_input import TAG, encoding_of
@@ -76,7 +77,7 @@ def _count_nodes(head: bytes, block: bytes, reading: ParseOptions) -> Counted | 
     if opening is None or b":ID" in block or encoding_of(text, reading.charset).lower() != "utf-8":
         return None
     counter = TripleCounter()
-    rdfxml.parse(iter([text, b"</%b>" % opening[1]]), replace(reading, take=counter.take))
+    rdfxml.parse(rechunked([text, b"</%b>" % opening[1]]), replace(reading, take=counter.take))
     return Counted(counter.total, opening[0])
 
 

@@ -18,7 +18,7 @@ from msgspec.structs import replace
 
 from disthealth_core import formats
 from disthealth_core.content.archives import Document
-from disthealth_core.content.chunks import CHUNK_BYTES, Chunks, count_lines, ending_in, peek
+from disthealth_core.content.chunks import Chunks, count_lines, ending_in, peek, rechunked
 from disthealth_core.content.rdf import rdfxml, turtle
 from disthealth_core.content.rdf.blocks import BLOCKS, Counted
 from disthealth_core.content.rdf.parse import parse
@@ -36,7 +36,7 @@ def parse_split(document: Document, reading: ParseOptions, counter: TripleCounte
     """As `parse`, for any RDF document. `reading.take` must be that of `counter`."""
     start, chunks = peek(document.chunks, _WORTH_SPLITTING_BYTES if processes > 1 else 0)
     if len(start) < _WORTH_SPLITTING_BYTES or processes == 1 or document.syntax not in BLOCKS:
-        parse(document._replace(chunks=_rechunked(chunks)), reading)
+        parse(document._replace(chunks=rechunked(chunks)), reading)
         return
     if start.startswith(BYTE_ORDER_MARK):
         chunks, reading = chain([next(chunks).removeprefix(BYTE_ORDER_MARK)], chunks), replace(reading, charset=None)
@@ -44,7 +44,7 @@ def parse_split(document: Document, reading: ParseOptions, counter: TripleCounte
     with _helpers(document.syntax, reading, processes) as helpers:
         counting = _Counting(counter)
         counting.share(iter(cutter), helpers)
-    rest = _rechunked(chain([counting.head], (one.block for one in counting.given), cutter.rest()))
+    rest = rechunked(chain([counting.head], (one.block for one in counting.given), cutter.rest()))
     reading = replace(reading, first_line=1 + counting.lines - count_lines(counting.head))
     if not counting.lines:
         parse(document._replace(chunks=rest), reading)
@@ -128,10 +128,6 @@ class _Cutter:
     def rest(self) -> Chunks:
         yield bytes(self._held)
         yield from self._chunks
-
-
-def _rechunked(blocks: Chunks) -> Chunks:
-    return (block[start : start + CHUNK_BYTES] for block in blocks for start in range(0, len(block), CHUNK_BYTES))
 
 
 @contextmanager

@@ -45,11 +45,8 @@ class XmlInput:
         self._entities: dict[str, str] = {}
         self._root: tuple[str, int] | None = None
         self._expat = expat.ParserCreate("utf-8")
-        self._expat.XmlDeclHandler = self._on_declaration
-        self._expat.StartDoctypeDeclHandler = self._on_doctype
-        self._expat.EntityDeclHandler = self._on_entity
-        self._expat.AttlistDeclHandler = self._on_attribute_list
-        self._expat.StartElementHandler = self._on_root
+        for name, handler in self._handlers().items():
+            setattr(self._expat, name, handler)
 
     def prepared(self, chunks: Chunks) -> Chunks:
         held, in_prolog, joiner = b"", True, TextJoiner()
@@ -78,7 +75,7 @@ class XmlInput:
         """Each new spelling gives the same number of statements, and is as valid."""
         if b"xml:lang" in text:
             text = _NO_LANGUAGE.sub(rb'\1"und"', text)
-        if b'Literal"' in text or b"Literal'" in text:
+        if b"parseType" in text and (b'Literal"' in text or b"Literal'" in text):
             text = _EMPTY_LITERAL.sub(self._as_empty_node, text)
         if b"xml:base" in text:
             text = _RELATIVE_BASE.sub(self._as_absolute_base, text)
@@ -146,6 +143,15 @@ class XmlInput:
             known[name] = re.sub(r"\s", " ", value).replace('"', "&quot;").replace(">", "&gt;")
         return known[name]
 
+    def _handlers(self) -> dict[str, object]:
+        return {
+            "XmlDeclHandler": self._on_declaration,
+            "StartDoctypeDeclHandler": self._on_doctype,
+            "EntityDeclHandler": self._on_entity,
+            "AttlistDeclHandler": self._on_attribute_list,
+            "StartElementHandler": self._on_root,
+        }
+
     def _on_declaration(self, version: str | None, *_: object) -> None:
         if version == "1.1":
             self.beyond_us = "XML 1.1"
@@ -165,7 +171,9 @@ class XmlInput:
 
     def _on_root(self, name: str, _: object) -> None:
         self._root = name, self._expat.CurrentByteIndex
-        self._expat.StartElementHandler = None
+        # A handler that stayed would tie us and the parser's buffer together until the garbage collector came by.
+        for handler in self._handlers():
+            setattr(self._expat, handler, None)
 
 
 def encoding_of(start: bytes, charset: str | None) -> str:
