@@ -72,16 +72,18 @@ def _page(reader: ReadConnection, query: PagedQuery, order: str, item: Callable[
     selection, (key, index) = SqlFilter.of(reader, query), _ORDERS[order.removeprefix("-")]
     columns = [*filter(None, [key]), "d.url", "d.id"]
     direction, beyond = _direction(order)
-    total, tables = _plan(reader, selection, index, query)
-    where, values = selection.where_in(tables), dict(selection.values)
+    past_cursor, values = "", dict(selection.values)
     if query.cursor is not None:
         place = place_in(query.cursor, tuple[str, Integer | str, str, str])
         cursor_order, values["at_key"], values["at_url"], values["at_id"] = place
         if cursor_order != order:
             raise BadQueryError("The cursor belongs to a list in another order.")
-        where += f" AND ({', '.join(columns)}) {beyond} ({':at_key, ' * bool(key)}:at_url, :at_id)"
+        past_cursor = f" AND ({', '.join(columns)}) {beyond} ({':at_key, ' * bool(key)}:at_url, :at_id)"
+    total, tables = _plan(reader, selection, index, query)
+    # A later page's total may be an old one, so it cannot show that no row fits.
     if total == 0 and query.cursor is None:
         return Page(items=[], total=0)
+    where = selection.where_in(tables) + past_cursor
     if key and not index and not (selection.lookups or selection.scans):
         values["last_key"] = reader.value(_last_key(selection, key, order, query), values)
         where += f" AND {key} {beyond}= :at_key" * bool(query.cursor)
