@@ -86,6 +86,11 @@ async def test_names_that_fail_or_hang_cost_only_their_own_distributions(site, t
     assert hops == [(f"{site.url}/away", 302), ("http://gone.invalid/b", None)]
 
 
+async def test_a_dns_failure_is_named():
+    (status,) = await checked(url="http://ships.invalid/a.nt")
+    assert status.message == "DNS failure: the name ships.invalid does not resolve."
+
+
 async def test_a_source_whose_name_does_not_resolve_is_refused_with_the_reason():
     with pytest.raises(SourceError, match=r"DNS failure: the name gone\.invalid"):
         await checked("https://gone.invalid/catalogue.ttl")
