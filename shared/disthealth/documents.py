@@ -10,6 +10,7 @@ from disthealth.rule import Usability, ValidityVerdict, Value
 __all__ = [
     "Change",
     "ChangeData",
+    "Column",
     "Dataset",
     "Evidence",
     "Hop",
@@ -40,6 +41,7 @@ Outcome = Literal[
 ]
 # A usability in one word for people: "unknown" would alarm the owner of a healthy CSV file.
 Label = Literal["usable", "reachable", "invalid", "unreachable", "changed", "unchecked"]
+ColumnType = Literal["integer", "number", "boolean", "date", "datetime", "string"]
 Time = Annotated[datetime, Meta(tz=True)]
 
 
@@ -50,6 +52,14 @@ class Dataset(Value, frozen=True, kw_only=True):
     title: str | None = None
     publisher: str | None = None
     publisher_iri: str | None = None
+
+
+class Column(Value, frozen=True, kw_only=True):
+    """A column of a table. `table` names its sheet, layer or member when the file has several."""
+
+    name: str
+    type: ColumnType
+    table: str | None = None
 
 
 class Notice(Value, frozen=True, kw_only=True):
