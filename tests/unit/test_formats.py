@@ -57,7 +57,7 @@ def judged(name, raw, *, whole=True, **more):
 
 
 def gist(parsed):
-    found = {"triples": "valid", "syntax-error": "invalid"}.get(parsed.finding, parsed.finding)
+    found = {"data": "valid", "syntax-error": "invalid"}.get(parsed.finding, parsed.finding)
     return " ".join(map(str, filter(None, (found, parsed.records, *(warning.code for warning in parsed.warnings)))))
 
 
@@ -279,7 +279,7 @@ def test_our_own_cut_is_never_an_error_and_theirs_nearly_always_is(name):
     assert gist(judged(name, raw)).startswith("valid")
     # A table may end after any row, and a tar after the first of its padding.
     ends = random.Random(name).sample(range(1, 1500 if name == "tar" else len(raw) - 8), 25)
-    assert {judged(name, raw[:end], whole=False).finding for end in ends} <= {"triples", "not-judged"}
+    assert {judged(name, raw[:end], whole=False).finding for end in ends} <= {"data", "not-judged"}
     assert name == "csv" or {judged(name, raw[:end]).finding for end in ends} == {"syntax-error"}
 
 
@@ -291,7 +291,7 @@ def test_damage_ends_in_a_finding_with_a_reason(name):
         for _ in range(3):
             raw[chance.randrange(min(len(raw), 1200))] = chance.randrange(256)
         parsed = judged(name, bytes(raw))
-        assert parsed.finding == "triples" or parsed.message
+        assert parsed.finding == "data" or parsed.message
 
 
 @pytest.mark.parametrize("name", sorted(SOUND))

@@ -88,7 +88,7 @@ def counted(raw, syntax):
 @pytest.mark.parametrize("compression", [None, *ARCHIVES])
 @pytest.mark.parametrize("syntax", EXTENSIONS)
 def test_every_type_is_read_in_every_archive(syntax, compression):
-    assert counted(packed(document(syntax, 5), compression, syntax), syntax) == ("triples", None, 5)
+    assert counted(packed(document(syntax, 5), compression, syntax), syntax) == ("data", None, 5)
 
 
 @pytest.mark.parametrize("compression", [None, *ARCHIVES])
@@ -96,9 +96,9 @@ def test_every_type_is_read_in_every_archive(syntax, compression):
 def test_no_cut_of_an_intricate_document_is_invalid_or_empty(name, compression):
     syntax, text = INTRICATE[name]
     raw = packed(text, compression, syntax)
-    assert parsed(raw, syntax).finding == "triples"
+    assert parsed(raw, syntax).finding == "data"
     cuts = {cut: parsed(raw[:cut], syntax, whole=False) for cut in range(len(raw) + 1)}
-    assert {cut: one.message for cut, one in cuts.items() if one.finding not in ("triples", "not-judged")} == {}
+    assert {cut: one.message for cut, one in cuts.items() if one.finding not in ("data", "not-judged")} == {}
 
 
 @settings(max_examples=120)
@@ -113,7 +113,7 @@ def test_no_cut_of_any_valid_document_is_invalid_or_empty(syntax, layers, count,
     raw = b" " * indent + document(syntax, count)
     for compression in layers:
         raw = packed(raw, compression, syntax)
-    assert parsed(raw[: round(share * len(raw))], syntax, whole=False).finding in ("triples", "not-judged")
+    assert parsed(raw[: round(share * len(raw))], syntax, whole=False).finding in ("data", "not-judged")
 
 
 @pytest.mark.parametrize(
@@ -146,7 +146,7 @@ def test_no_cut_of_any_valid_document_is_invalid_or_empty(syntax, layers, count,
     ],
 )
 def test_unusual_valid_files_are_valid(syntax, text, triples):
-    assert counted(text, syntax) == ("triples", None, triples)
+    assert counted(text, syntax) == ("data", None, triples)
 
 
 @pytest.mark.parametrize("size", [1, 2, 3, 7])
@@ -275,7 +275,7 @@ def test_each_rdf_member_of_a_zip_is_read_by_its_extension(method, piped):
         "dump/b.rdf": document(XML, 2),
         "dump/c.ttl.gz": packed(SMALL, "gzip"),
     }
-    assert counted(zipped(members, method, piped=piped), TTL) == ("triples", None, 8)
+    assert counted(zipped(members, method, piped=piped), TTL) == ("data", None, 8)
 
 
 @pytest.mark.parametrize("compression", [None, *ARCHIVES])
@@ -283,9 +283,9 @@ def test_the_slice_is_counted_after_decompression(compression):
     before = LARGE[: LARGE.rindex(b"\n", 0, SLICE_BYTES - 100) + 1]
     assert parsed(packed(before + BAD_LINE + LARGE, compression), NT).finding == "syntax-error"
     past = parsed(packed(LARGE + BAD_LINE, compression), NT)
-    assert (past.finding, past.conclusive, past.digest) == ("triples", False, parsed(LARGE, NT).digest)
+    assert (past.finding, past.conclusive, past.digest) == ("data", False, parsed(LARGE, NT).digest)
 
 
 def test_one_json_ld_node_longer_than_the_slice_is_valid_so_far():
     text = json.dumps({"@id": "urn:s", "urn:t:crew": {"@set": [{"urn:t:n": n} for n in range(30_000)]}})
-    assert parsed(text, JSONLD).finding == "triples"
+    assert parsed(text, JSONLD).finding == "data"

@@ -48,7 +48,7 @@ class StrictSettings:
 
 class StrictCheck:
     def __init__(self, sampler: Sampler, settings: StrictSettings) -> None:
-        self._sampler, self._settings = sampler, settings
+        self._sampler, self._settings = sampler.describing() if settings.deep else sampler, settings
         self._patience = Patience(sampler.web.settings.timeout_s)
         # The deep parses that are running, by URL.
         self.importing: dict[str, ImportProgress] = {}

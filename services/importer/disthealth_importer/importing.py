@@ -44,7 +44,7 @@ class Import:
     """`syntax` is what the probe read the file as. It counts only if the download's own headers say nothing."""
 
     def __init__(self, sampler: Sampler, limits: ImportLimits, declared: Declaration, syntax: str) -> None:
-        self._sampler, self._limits, self._declared, self._syntax = sampler, limits, declared, syntax
+        self._sampler, self._limits, self._declared, self._syntax = sampler.describing(), limits, declared, syntax
         self._contexts: dict[str, bytes | str] = {}
         self._spool = self._got_web_page = False
         self._downloaded_bytes = 0

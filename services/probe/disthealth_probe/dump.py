@@ -88,7 +88,7 @@ async def probe_dump(sampler: Sampler, visit: Visit, declared: Declaration, know
 
 
 def shallow_verdict(parsed: Parsed, fingerprint: str | None) -> ValidityVerdict | None:
-    record = ShallowParse(finding=parsed.finding, message=parsed.message)
+    record = ShallowParse(finding="triples" if parsed.finding == "data" else parsed.finding, message=parsed.message)
     verdict = probe_result_to_verdict(DataDumpProbeResult(url="", status_code=200, parse=record), fingerprint)
     # A format other than RDF says in its own words what it lacks.
     return replace(verdict, message=parsed.message) if verdict and parsed.finding == "empty" else verdict

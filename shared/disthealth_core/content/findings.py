@@ -1,11 +1,11 @@
 """How a parse ends. Only InvalidError and EmptyError blame the file."""
 
 import errno
+from typing import Literal
 
 from msgspec import Struct
 
-from disthealth.documents import Notice
-from disthealth.verdicts import Finding
+from disthealth.documents import Column, Notice
 
 
 class InvalidError(Exception):
@@ -55,8 +55,7 @@ def reraise_ours(error: BaseException) -> None:
 
 
 class Parsed(Struct, frozen=True):
-    # "triples" stands for data of any kind.
-    finding: Finding
+    finding: Literal["data", "empty", "syntax-error", "not-judged"]
     message: str | None = None
     triples: int = 0
     # Reading on could not change the finding.
@@ -68,3 +67,7 @@ class Parsed(Struct, frozen=True):
     syntax: str | None = None
     records: int | None = None
     warnings: tuple[Notice, ...] = ()
+    # These two describe a file that was read whole and holds data, for a caller that asked for them.
+    columns: tuple[Column, ...] = ()
+    # Of all the file's data, whatever it is packed in and whenever it was written. At most 32 characters.
+    data_digest: str | None = None

@@ -202,7 +202,7 @@ class Judgement:
     def _sound(self, *, conclusive: bool) -> Parsed:
         reading = self._reading
         return Parsed(
-            "triples",
+            "data",
             triples=reading.triples.total,
             records=reading.records,
             conclusive=conclusive,

@@ -23,8 +23,8 @@ _UNPACKED_BYTES = 16_000_000
 _CPU_S = 1.0
 
 
-def parse_start(raw: bytes, is_whole: bool, expected: Expected, contexts: Contexts) -> Parsed:
-    """Raises only MissingContextError."""
+def parse_start(raw: bytes, is_whole: bool, expected: Expected, contexts: Contexts, describe: bool = False) -> Parsed:
+    """With `describe`, a file that is read whole gets its columns and data digest. Raises only MissingContextError."""
     piece = _Slice(raw, is_whole, expected, contexts, spool=False)
     if isinstance(piece.ending, NeedsWholeFileError) and is_whole:
         piece = _Slice(raw, is_whole, expected, contexts, spool=True)

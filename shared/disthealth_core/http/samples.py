@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
+from copy import copy
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -57,10 +58,17 @@ class Sampler:
     def __init__(self, web: Web, sandbox: Sandbox, judged: Judged = "all") -> None:
         self.judged: Judged = judged
         self.web, self.sandbox, self.contexts = web, sandbox, ContextLoader(web)
+        self._describes = False
+
+    def describing(self) -> "Sampler":
+        """For a caller that takes the parse of a small file as its deep parse, and so wants its columns and digest."""
+        other = copy(self)
+        other._describes = True
+        return other
 
     async def parse(self, sample: Sample, expected: Expected, contexts: Contexts) -> Parsed:
         """Raises MissingContextError, and RequestFailedError when the trouble is with our own machine."""
-        arguments = (sample.raw, sample.is_whole, expected, contexts)
+        arguments = (sample.raw, sample.is_whole, expected, contexts, self._describes)
         try:
             # A process that is running anyway has another core, and leaves this one to the requests.
             if not self.sandbox.has_time and is_harmless(sample.raw, expected):
