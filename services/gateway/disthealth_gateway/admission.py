@@ -41,4 +41,5 @@ class Admission:
 
 
 def _later(reason: str, wait_s: float) -> ProblemError:
-    return ProblemError(429, f"{reason} Try again in {ceil(wait_s)} s.", {"Retry-After": str(ceil(wait_s))})
+    advice = f"Try again in {ceil(wait_s)} s, or use the access token, which lifts this limit."
+    return ProblemError(429, f"{reason} {advice}", {"Retry-After": str(ceil(wait_s))})

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 from contextlib import ExitStack
 
 from msgspec.structs import replace
@@ -105,6 +106,26 @@ async def test_a_slow_check_shows_that_it_is_alive_when_asked_to(bus, monkeypatc
     assert [kind for kind in seen if kind != "waiting"] == ["started", "result", "result", "finished"]
 
 
+async def test_a_slow_description_keeps_the_connection_alive_and_its_error_keeps_its_line(bus, monkeypatch):
+    monkeypatch.setattr(route, "HEARTBEAT_S", 0.02)
+    has_arrived, seen = asyncio.Event(), []
+
+    async def check(subject, deep):
+        await has_arrived.wait()
+        raise SourceError("The description has a syntax error on line 7.")
+        yield
+
+    async with (
+        serving(bus, check=check) as client,
+        client.stream("POST", "/api/check?heartbeat=true", content=b"x", headers=BEARER) as answer,
+    ):
+        async for line in answer.aiter_lines():
+            seen.append(json.loads(line))
+            has_arrived.set()
+    assert seen[0] == {"type": "waiting"}
+    assert (seen[-1]["type"], seen[-1]["problem"]["status"], seen[-1]["line"]) == ("stopped", 422, 7)
+
+
 async def test_the_work_stops_when_the_client_leaves(bus):
     checker = Checker()
     async with serving(bus, check=checker) as client:
@@ -118,17 +139,20 @@ async def test_a_check_that_takes_too_long_says_so_in_its_last_line(bus, monkeyp
     async with serving(bus, check=Checker(), public_check=True) as client:
         lines = (await client.post("/api/check", content=b"x")).text.splitlines()
     assert [json.loads(line)["type"] for line in lines] == ["started", "result", "stopped"]
+    assert "The access token lifts this limit to 3,600 s." in lines[-1]
 
 
 async def test_the_public_is_limited_in_size_and_rate_and_the_token_is_not(bus):
     checker, large = Checker(total=101), b"x" * 1_000_001
     checker.go_on.set()
     async with serving(bus, check=checker, public_check=True) as client:
-        assert refusal(await client.post("/api/check", content=large)) == 413
-        answers = [await client.post("/api/check", content=b"x") for _ in range(PER_CLIENT + 1)]
-        assert [refusal(answer) for answer in answers] == [413] * PER_CLIENT + [429]
+        answers = [await client.post("/api/check", content=body) for body in [large] + [b"x"] * (PER_CLIENT + 1)]
+        assert [refusal(answer) for answer in answers] == [413] * (1 + PER_CLIENT) + [429]
+        assert [answer.text for answer in answers if not re.search("token.* lifts this limit", answer.text)] == []
         assert 0 < int(answers[-1].headers["retry-after"]) <= 60
         assert (await client.post("/api/check", content=large, headers=BEARER)).status_code == 200
+        over_every_limit = await client.post("/api/check", content=large * 10, headers=BEARER)
+        assert (refusal(over_every_limit), "token" in over_every_limit.text) == (413, False)
 
 
 def admitted(admission, client, now):

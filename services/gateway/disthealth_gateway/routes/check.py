@@ -18,6 +18,7 @@ from disthealth.rule import Value
 from disthealth_core.exports.summary import Counts, Traits
 from disthealth_core.messages.events import DECODING_ERRORS, encode
 from disthealth_core.messages.sources import Source
+from disthealth_core.text import in_bytes
 from disthealth_gateway.context import Gateway
 from disthealth_gateway.inputs import GatewayRequest, QueryString, visitable
 from disthealth_gateway.problems import Problem, ProblemError
@@ -25,8 +26,6 @@ from disthealth_gateway.responses import streamed
 from disthealth_gateway.routes.commands import UrlBody
 
 JSON_LINES = "application/x-ndjson"
-
-
 HEARTBEAT_S = 5.0
 
 
@@ -63,7 +62,7 @@ class CheckParameters(Value, frozen=True, kw_only=True, forbid_unknown_fields=Tr
 
 
 class CheckStarted(Value, frozen=True, kw_only=True, tag="started"):
-    """The first line: how many distributions the description declares."""
+    """The description has been read: how many distributions it declares."""
 
     total: int
     deep: bool = False
@@ -91,6 +90,7 @@ class CheckStopped(Value, frozen=True, kw_only=True, tag="stopped"):
     """The last line of one that did not."""
 
     problem: Problem
+    line: Annotated[int | None, Meta(description="Where the description cannot be read, if that is known.")] = None
 
 
 CheckLine = CheckStarted | CheckResult | CheckWaiting | CheckFinished | CheckStopped
@@ -111,7 +111,7 @@ async def check_description(request: GatewayRequest, query_string: QueryString[C
     gateway, allowance, deep = request.gateway, allowance_of(request), query_string.deep
     if request.token == "wrong" or (deep and not allowance.deep) or not gateway.settings.public_check:
         await request.require_token()
-    subject = _subject_of(await request.body_within(allowance.body_bytes), gateway)
+    subject = _subject_of(await _body_of(request, allowance), gateway)
 
     async def check(tell: Callable[[CheckLine], None]) -> None:
         with nullcontext() if request.token == "valid" else gateway.admission.of(request.address, time.monotonic()):
@@ -123,6 +123,21 @@ async def check_description(request: GatewayRequest, query_string: QueryString[C
 
 def allowance_of(request: GatewayRequest) -> Allowance:
     return WITH_TOKEN if request.token == "valid" else PUBLIC
+
+
+async def _body_of(request: GatewayRequest, allowance: Allowance) -> bytes:
+    try:
+        return await request.body_within(allowance.body_bytes)
+    except ProblemError as error:
+        if error.problem.status != 413:
+            raise
+        way_out = _way_out(allowance, in_bytes(WITH_TOKEN.body_bytes))
+        raise ProblemError(413, f"{error.problem.detail} {way_out}") from None
+
+
+def _way_out(allowance: Allowance, limit_with_token: str) -> str:
+    lift = f"The access token lifts this limit to {limit_with_token}. " if allowance is PUBLIC else ""
+    return f"{lift}The command `disthealth check` has no such limit."
 
 
 def _subject_of(body: bytes, gateway: Gateway) -> Source | bytes:
@@ -140,17 +155,25 @@ async def _lines(
     lines: asyncio.Queue[CheckLine | None] = asyncio.Queue()
     task = asyncio.create_task(check(lines.put_nowait))
     task.add_done_callback(lambda _: lines.put_nowait(None))
+
+    async def next_line() -> CheckLine | None:
+        try:
+            async with asyncio.timeout(heartbeat_s):
+                return await lines.get()
+        except TimeoutError:
+            return CheckWaiting()
+
+    has_begun = False
     try:
-        # No heartbeat comes before the first line, since an unreadable description must still get its status.
-        line = await lines.get()
-        while line is not None:
+        while (line := await next_line()) is not None:
+            has_begun = True
             yield encode(line) + b"\n"
-            try:
-                async with asyncio.timeout(heartbeat_s):
-                    line = await lines.get()
-            except TimeoutError:
-                line = CheckWaiting()
         await task
+    except ProblemError as error:
+        # Until the first line is sent, a problem can still have its own status.
+        if not has_begun:
+            raise
+        yield encode(CheckStopped(problem=error.problem, line=error.members.get("line"))) + b"\n"
     finally:
         task.cancel()
 
@@ -168,7 +191,8 @@ async def _report(
             async with asyncio.timeout_at(deadline):
                 return await anext(results, None)
         except TimeoutError:
-            raise ProblemError(422, f"The check was stopped at its limit of {allowance.seconds:g} s.") from None
+            way_out = _way_out(allowance, f"{WITH_TOKEN.seconds:,g} s")
+            raise ProblemError(422, f"The check reached its limit of {allowance.seconds:,g} s. {way_out}") from None
         except DisthealthError as error:
             line = re.search(r"\bline (\d{1,9})\b", str(error), re.IGNORECASE)
             raise ProblemError(422, str(error), members=line and {"line": int(line[1])}) from None
@@ -176,19 +200,15 @@ async def _report(
     total = await next_result()
     assert isinstance(total, int)
     if total > allowance.distributions:
-        limit = f"the limit here is {allowance.distributions:,}. `disthealth check` has none"
-        raise ProblemError(413, f"The description declares {total:,} distributions, and {limit}.")
+        excess = f"The description declares {total:,} distributions, and the limit is {allowance.distributions:,}."
+        raise ProblemError(413, f"{excess} {_way_out(allowance, f'{WITH_TOKEN.distributions:,}')}")
     tell(CheckStarted(total=total, deep=deep))
     found: list[Status | Notice] = []
-    try:
-        while isinstance(result := await next_result(), Status | Notice):
-            found.append(result)
-            if isinstance(result, Status):
-                tell(CheckResult(status=result))
-    except ProblemError as error:
-        tell(CheckStopped(problem=error.problem))
-    else:
-        tell(_finished(found))
+    while isinstance(result := await next_result(), Status | Notice):
+        found.append(result)
+        if isinstance(result, Status):
+            tell(CheckResult(status=result))
+    tell(_finished(found))
 
 
 def _finished(found: list[Status | Notice]) -> CheckFinished:
