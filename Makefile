@@ -1,4 +1,4 @@
-# Every target sets up what it needs inside this folder: .tools (uv) and .venv (the project, nats-server).
+# Every target sets up what it needs inside this folder: .tools (uv, Deno) and .venv (the project, nats-server).
 # Only the tests' browser and libfaketime come from the system.
 PYTHON ?= python3
 UV := $(or $(shell command -v uv),.tools/bin/uv)
@@ -7,8 +7,14 @@ BIN := $(CURDIR)/.venv/bin
 BROKER_BIN := $(CURDIR)/.tools/brokers/$(BROKER)
 WITH_ENV := PATH="$(if $(BROKER),$(BROKER_BIN):)$(BIN):$$PATH"
 BUS_TESTS := $(addprefix tests/integration/test_,bus.py log.py health.py own_broker.py listener.py rollup.py)
+# The page's linter and type checker come from npm. Deno runs them, since it is one file that uv can install.
+WEB := $(CURDIR)/.tools/web
+DENO_VERSION := 2.9.8
+DENO := $(WEB)/deno-$(DENO_VERSION)/bin/deno
+WITH_DENO := cd services/gateway && DENO_DIR=$(WEB)/cache DENO_NO_UPDATE_CHECK=1 DENO_TLS_CA_STORE=system,mozilla $(DENO)
+RUN_JS := $(WITH_DENO) run --quiet --allow-all
 
-.PHONY: setup lock run test test-oldest-broker lint format chaos soak bench
+.PHONY: setup lock lock-web run test test-oldest-broker lint format chaos soak bench
 
 setup: .venv/installed .venv/broker-fetched $(if $(BROKER),$(BROKER_BIN)/nats-server)
 	@$(BIN)/python -m compileall -q shared services cli
@@ -54,10 +60,33 @@ lint: .venv/installed
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+	@$(MAKE) --no-print-directory --silent $(WEB)/checked
 
-format: .venv/installed
+format: .venv/installed $(DENO)
 	$(BIN)/ruff format
 	$(BIN)/ruff check --fix
+	@$(RUN_JS) biome check --write
+
+$(DENO): | .venv/installed
+	$(UV) pip install --quiet --python .venv --target $(WEB)/deno-$(DENO_VERSION) deno==$(DENO_VERSION)
+
+lock-web: $(DENO)
+	$(WITH_DENO) install --quiet --frozen=false
+
+$(WEB)/printed.json: $(shell find shared services/gateway -name '*.py') .venv/installed | $(DENO)
+	$(BIN)/python scripts/print-openapi.py > $@.part && mv $@.part $@
+
+# It keeps its date while the API stays the same, so that most changes to Python check no JavaScript.
+$(WEB)/openapi.json: $(WEB)/printed.json
+	cmp -s $< $@ || cp $< $@
+
+$(WEB)/openapi.d.ts: $(WEB)/openapi.json services/gateway/deno.lock
+	$(RUN_JS) openapi-typescript $< --output $@ --default-non-nullable=false > /dev/null
+
+$(WEB)/checked: $(WEB)/openapi.d.ts $(shell find services/gateway/*/web) $(wildcard services/gateway/*.*)
+	$(RUN_JS) biome check --error-on-warnings
+	$(RUN_JS) typescript/tsc
+	@touch $@
 
 chaos: setup
 	@sh scripts/get-test-tools

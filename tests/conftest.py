@@ -42,12 +42,3 @@ def site():
 async def sampler():
     async with sampling(WebSettings(allow_private=True, timeout_s=20)) as started:
         yield started
-
-
-@pytest.fixture
-async def page():
-    # Only the tests that need a browser pay for loading its driver.
-    from tests.support.browser import browser_page
-
-    async with browser_page() as opened:
-        yield opened

@@ -1,8 +1,6 @@
 """What never changes while the gateway runs: the web page, the badge element and the AsyncAPI document."""
 
 import mimetypes
-import re
-from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any
@@ -20,8 +18,9 @@ from disthealth_gateway.responses import JSON, revalidated
 _FOLDER = Path(__file__).parents[1] / "web"
 # Python's own table, since the system's may be wrong. Before 3.12 it has an outdated type for scripts.
 _TYPES = mimetypes.MimeTypes().types_map[True] | {".js": "text/javascript", ".mjs": "text/javascript"}
-_BADGE_MODULES = ("changes", "monitor", "element")
-_LINKAGE = re.compile(rb"^(import .*\n|export )", re.MULTILINE)
+# Other sites embed or copy one file, as a classic script or as a module. So these are plain scripts, which need no
+# imports, and a function around them keeps their names out of a site's globals.
+_BADGE_SCRIPTS = ("/stream.js", "/badge/monitor.js", "/badge/element.js")
 _FIXED: dict[str, Any] = {"include_in_schema": False, "needs_bus": False}
 
 
@@ -56,14 +55,9 @@ def _files() -> dict[str, tuple[bytes, str]]:
     """All are read at once, so that a request never names a path on the disk, and an upgrade never mixes versions."""
     found = (path for path in _FOLDER.rglob("*.*") if path.suffix in _TYPES and path.is_file())
     files = {f"/{path.relative_to(_FOLDER)}": path.read_bytes() for path in found}
-    files["/badge.js"] = _as_one_script(files[f"/badge/{name}.js"] for name in _BADGE_MODULES)
+    files["/badge.js"] = b'(() => {\n"use strict";\n%b})();\n' % b"\n".join(files[name] for name in _BADGE_SCRIPTS)
     files["/format-names.js"] = b"export default %b;\n" % encode(NAMES)
     return {name: (content, _TYPES[Path(name).suffix]) for name, content in files.items()}
-
-
-def _as_one_script(modules: Iterable[bytes]) -> bytes:
-    """Other sites embed one file, as a classic script or as a module, and it must add nothing to their globals."""
-    return b"(() => {\n%b})();\n" % _LINKAGE.sub(b"", b"\n".join(modules))
 
 
 ROUTES = (get_page, get_badge_script, get_file, get_asyncapi)

@@ -1,96 +1,111 @@
-// The page's one stream of changes, and keeping a view up to date with it.
+// Keeping the page current: its stream of changes, each view, and the word on whether the monitor is at work.
 
-import { h, refill } from "./dom.js";
-import { notice } from "./parts/pieces.js";
+import { get, Refusal, refusalWith } from "./api.js";
+import { byId, fill, h, refill } from "./dom.js";
+import { notice, withCode } from "./parts/pieces.js";
 import { restorePlace } from "./place.js";
+import { duration } from "./words.js";
 
-const RECONNECT_MS = 2000;
-// The gateway sends a heartbeat every five seconds.
-const SILENT_MS = 12_000;
 // A burst of changes redraws a view no more often than this.
 const CALM_MS = 1500;
-// Probes that change nothing, and new registrations, are not announced.
-const UNANNOUNCED_MS = 10_000;
+const HEALTH_MS = 5000;
+const CONNECTION = { live: "Live", paused: "Paused", offline: "Reconnecting" };
 
-const news = new EventTarget();
-// It stays in sight however far the page is scrolled.
-const trouble = document.querySelector("#trouble");
-let stream = null;
-let timer = null;
-let isPaused = false;
-let showState = () => {};
+/** Each hears of a change, or of null when anything may have changed. @type {Set<(change: Change | null) => void>} */
+const listeners = new Set();
+const connection = byId("connection");
+const stream = new ChangeStream(location.href, tell, (state) => {
+  connection.className = state;
+  connection.title = state === "paused" ? "Resume live updates" : "Pause live updates";
+  fill(connection, CONNECTION[state]);
+  if (state === "live") tell(null);
+});
 
-export function goLive(onState) {
-  showState = onState;
-  // A browser opens six connections to a host for all its tabs, so a hidden tab gives its own back.
-  document.addEventListener("visibilitychange", connect);
-  connect();
-}
-
-export function togglePause() {
-  isPaused = !isPaused;
-  connect();
+export function goLive() {
+  connection.addEventListener("click", () => {
+    stream.isWanted = !stream.isWanted;
+  });
+  stream.isWanted = true;
+  setInterval(() => stream.isWanted && !document.hidden && tell(null), ChangeStream.UNANNOUNCED_MS);
+  watchHealth();
 }
 
 /**
- * Runs a view's `draw(signal)` now, after each change that `matters`, and after a failure, until the view is left.
+ * Runs a view's `draw` now, after each change that `matters`, and after a failure, until the view is left.
  * Gives a function that draws again at once.
+ * @param {AbortSignal} signal
+ * @param {(signal: AbortSignal) => Promise<unknown>} draw
+ * @param {(change: Change) => boolean} matters
  */
 export function keepFresh(signal, draw, matters = () => true) {
-  let [drawing, next, isResting, isDue] = [null, null, false, false];
+  let drawing = new AbortController();
+  let [timer, isResting, isDue] = [0, false, false];
 
   async function redraw() {
-    drawing?.abort();
-    clearTimeout(next);
-    const own = AbortSignal.any([signal, (drawing = new AbortController()).signal]);
+    drawing.abort();
+    drawing = new AbortController();
+    clearTimeout(timer);
     [isResting, isDue] = [false, false];
-    const failure = await draw(own).then(() => null, (error) => error);
+    const own = AbortSignal.any([signal, drawing.signal]);
+    /** @type {Error | null} */
+    const failure = await draw(own)
+      .then(() => null)
+      .catch((error) => error);
     if (own.aborted) return;
     // Asking again cannot mend a filter that was mistyped in the address.
-    const mayPass = failure && failure.status !== 400;
-    const outlook = mayPass ? "What is shown may be out of date. The page keeps trying." : "Check the filters in this page's address.";
-    refill(trouble, failure && notice("bad", "This could not be loaded", h("p", `${failure.message} ${outlook}`)));
+    const isMistyped = failure instanceof Refusal && failure.status === 400;
+    refill(byId("trouble"), failure && trouble(failure, isMistyped));
     if (!failure) restorePlace();
-    next = setTimeout(() => (mayPass || isDue ? redraw() : (isResting = true)), CALM_MS);
+    timer = setTimeout(() => {
+      isResting = true;
+      if (isDue || (failure && !isMistyped)) redraw();
+    }, CALM_MS);
   }
 
-  const soon = () => (isResting ? redraw() : (isDue = true));
-  news.addEventListener("change", ({ detail }) => (!detail || matters(detail)) && soon(), { signal });
-  const polling = setInterval(() => isPaused || document.hidden || soon(), UNANNOUNCED_MS);
+  /** @param {Change | null} change */
+  function hear(change) {
+    isDue ||= !change || matters(change);
+    if (isDue && isResting) redraw();
+  }
+
+  listeners.add(hear);
   signal.addEventListener("abort", () => {
-    clearInterval(polling);
-    clearTimeout(next);
-    refill(trouble);
+    listeners.delete(hear);
+    clearTimeout(timer);
+    refill(byId("trouble"));
   });
   redraw();
   return redraw;
 }
 
-function connect() {
-  stream?.close();
-  clearTimeout(timer);
-  if (isPaused || document.hidden) return showState("paused");
-  stream = new EventSource("api/changes/stream?heartbeat=true");
-  const tell = (detail) => news.dispatchEvent(new CustomEvent("change", { detail }));
-  stream.addEventListener("open", () => {
-    showState("live");
-    tell(null); // anything may have changed meanwhile
-  });
-  stream.addEventListener("message", (event) => tell(JSON.parse(event.data)));
-  stream.addEventListener("heartbeat", expectMore);
-  // EventSource gives up for good on a 503, so reconnecting is done here.
-  stream.addEventListener("error", reconnect);
-  expectMore();
+/** @param {Change | null} change */
+function tell(change) {
+  for (const hear of listeners) hear(change);
 }
 
-function expectMore() {
-  clearTimeout(timer);
-  timer = setTimeout(reconnect, SILENT_MS);
+/** @param {Error} failure @param {boolean} isMistyped */
+function trouble(failure, isMistyped) {
+  const outlook = isMistyped
+    ? "Check the filters in this page's address."
+    : "What is shown may be out of date. The page keeps trying.";
+  return notice("bad", "This could not be loaded", h("p", withCode(failure.message), " ", outlook));
 }
 
-function reconnect() {
-  stream.close();
-  clearTimeout(timer);
-  showState("offline");
-  timer = setTimeout(connect, RECONNECT_MS);
+async function watchHealth() {
+  if (!document.hidden) {
+    // A gateway that does not answer at all is reported by the view that needs it.
+    const answer = await get("/healthz")
+      .catch(refusalWith(503))
+      .catch(() => null);
+    /** @type {Partial<Answer<"/healthz">> & { detail?: string }} */
+    const { detail, now, currentAt, warnings = [] } = answer instanceof Refusal ? answer.problem : (answer ?? {});
+    const age = now && currentAt && duration(Date.parse(now) - Date.parse(currentAt));
+    const staleness = age && ` What you see was last known to be current ${age} ago.`;
+    refill(
+      byId("health"),
+      detail && notice("warn", "Monitoring is disrupted", h("p", withCode(detail), staleness)),
+      warnings.map((warning) => notice("warn", "Warning", h("p", withCode(warning)))),
+    );
+  }
+  setTimeout(watchHealth, HEALTH_MS);
 }

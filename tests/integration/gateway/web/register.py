@@ -1,15 +1,20 @@
-"""A small register for the page to show."""
+"""A small register for the page to show, and what else the browser tests have in common."""
 
 from datetime import UTC, datetime
+
+import pytest
 
 from disthealth.documents import Dataset
 from disthealth_core.bus import names
 from disthealth_core.bus.log import store
+from disthealth_core.bus.sources import READINGS, add_source
 from disthealth_core.messages.events import encode
 from disthealth_core.messages.incidents import Incident, IncidentEvent
+from disthealth_core.messages.sources import Reading, Source
 from tests.integration.gateway.harness import happen
 from tests.support.events import declaration, probed, registered
 
+SHARED_LOOP = pytest.mark.asyncio(loop_scope="session")
 NOW = datetime.now(UTC)
 PHONE = {"width": 360, "height": 740}
 
@@ -27,6 +32,16 @@ async def announce(bus, **fields):
     incident = Incident(**{"id": "1", "kind": "host", "message": "Down.", "opened_at": NOW, **fields})
     event = IncidentEvent(id="1", subject="1", time=NOW, type="disthealth.incident.opened.v1", data=incident)
     await store(bus, f"{names.INCIDENT}.opened.1", encode(event))
+
+
+async def unreadable_catalogue(bus):
+    source = Source(location="/catalog.ttl")
+    await add_source(bus, source)
+    await READINGS.put(bus, source.key, Reading(location=source.location, read_at=NOW, error="Cannot read it."))
+
+
+def section(page, title):
+    return page.locator("section").filter(has=page.get_by_role("heading", name=title))
 
 
 def focused(page):

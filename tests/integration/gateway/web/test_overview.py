@@ -6,17 +6,23 @@ from playwright.async_api import expect
 
 from disthealth.documents import Dataset
 from disthealth_core.bus.heartbeat import send_heartbeat
-from disthealth_core.bus.sources import READINGS, add_source
 from disthealth_core.messages.jobs import Heartbeat
-from disthealth_core.messages.sources import Reading, Source
 from tests.integration.gateway.harness import happen, serving
-from tests.integration.gateway.web.register import NOW, PHONE, announce, dump, focused, usable
+from tests.integration.gateway.web.register import (
+    NOW,
+    PHONE,
+    SHARED_LOOP,
+    announce,
+    dump,
+    focused,
+    section,
+    unreadable_catalogue,
+    usable,
+)
 from tests.support.browser import MARKUP
 from tests.support.events import declaration, imported, probed, registered
 
-
-def section(page, title):
-    return page.locator("section").filter(has=page.get_by_role("heading", name=title))
+pytestmark = SHARED_LOOP
 
 
 async def test_a_host_that_fails_within_grace_is_named_with_its_count_and_a_link(bus, client, page):
@@ -76,9 +82,7 @@ async def test_a_live_update_leaves_the_focus_on_its_link_and_the_trend_keeps_a_
 async def test_a_catalogue_that_fails_at_first_start_gives_one_story(bus, client, page):
     await page.goto(str(client.base_url))
     await expect(page.locator("main")).to_contain_text("Nothing is monitored yet")
-    source = Source(location="/catalog.ttl")
-    await add_source(bus, source)
-    await READINGS.put(bus, source.key, Reading(location=source.location, read_at=NOW, error="Cannot read it."))
+    await unreadable_catalogue(bus)
     await page.reload()
     await expect(page.locator(".lead")).to_have_text("No distribution is known until a catalogue can be read.")
     await expect(page.locator("main")).not_to_contain_text("still monitored")
@@ -96,8 +100,8 @@ async def test_a_silent_gateway_is_not_live(client, page):
     await page.clock.install()
     await page.goto(str(client.base_url))
     await expect(page.locator("#connection")).to_have_text("Live")
-    # A frozen gateway takes requests and answers none.
-    await page.route("**/api/**", lambda route: None)
+    # The stream that is open stays so, and no other can take its place.
+    await page.route("**/api/**", lambda route: route.abort())
     await page.clock.fast_forward(13_000)
     await expect(page.locator("#connection")).to_have_text("Reconnecting")
 
@@ -145,9 +149,54 @@ async def test_every_view_fits_a_phone_and_strangers_text_stays_text(bus, client
     await announce(bus, kind="source", message=long, closed_at=NOW + timedelta(hours=2))
     await page.set_viewport_size(PHONE)
     views = ["", "distributions", f"distributions/{hostile.id}", "publishers", "publishers/javascript%3Aalert(2)"]
-    views += ["datasets/javascript%3Aalert(1)", "incidents"]
-    for view, sign in {**dict.fromkeys(views, MARKUP), "hosts": "www.test", "validator": "Access token"}.items():
+    views += ["datasets", "datasets/javascript%3Aalert(1)", "incidents"]
+    others = {"hosts": "www.test", "formats": "N-Triples", "validator": "Access token"}
+    for view, sign in (dict.fromkeys(views, MARKUP) | others).items():
         await page.goto(f"{client.base_url}/#/{view}")
         await expect(page.locator("main")).to_contain_text(sign)
         assert await page.locator("main :is(b, img[onerror], a[href^=javascript])").count() == 0
         assert (view, await page.evaluate("document.documentElement.scrollWidth")) == (view, PHONE["width"])
+
+
+async def test_small_formats_that_are_wholly_dead_are_among_the_worst_and_all_formats_can_be_seen(bus, client, page):
+    large = [dump(10 * kind + n, kind="other", media_type=f"text/x-{kind}") for kind in range(8) for n in range(10)]
+    dead = [dump(n, kind="other", media_type="application/pdf") for n in (98, 99)]
+    await happen(bus, *map(registered, large + dead), *(probed(one, "not-found") for one in large[::2] + dead))
+    await page.goto(str(client.base_url))
+    figures = section(page, "Formats that fail most").locator(".figure")
+    await expect(figures).to_have_text(["5 unusable of 10"] * 5 + ["2 unusable of 2"])
+    await page.get_by_role("link", name="Show all formats").press("Enter")
+    await expect(page.locator("tbody tr")).to_have_count(9)
+    await page.get_by_role("link", name="PDF").click()
+    await expect(page.locator("main").get_by_role("status")).to_have_text("2 distributions")
+
+
+async def test_a_host_is_found_by_a_pasted_url(bus, client, page):
+    hosts = ("data.test", "data.test:8443", "other.test")
+    await usable(bus, *(dump(n, host) for n, host in enumerate(hosts)))
+    await page.goto(f"{client.base_url}/#/hosts")
+    for pasted, found in (
+        ("https://me@DATA.test:443/a/b.csv?page=2", hosts[:2]),
+        ("other.test/dump.nt", hosts[2:]),
+        ("https://data.test:8443", hosts[1:2]),
+    ):
+        await page.get_by_label("Search").fill(pasted)
+        await expect(page.locator("tbody a")).to_have_text(list(found))
+
+
+async def test_every_dataset_is_listed_and_leads_somewhere_and_its_counts_add_up(bus, client, page):
+    maps, blank = (Dataset(iri="urn:maps", title="Maps"),), (Dataset(title='The "old" mills', publisher="Museum"),)
+    gone, unjudged = (declaration(f"http://127.0.0.1/{name}", datasets=maps) for name in ("caf%C3%A9.nt", "export"))
+    mill = declaration("http://127.0.0.1/mill", datasets=blank)
+    await happen(bus, *map(registered, (gone, unjudged, mill)), probed(gone, "not-found"), probed(unjudged))
+    await page.goto(str(client.base_url))
+    links = page.locator("tbody a")
+    await page.get_by_role("link", name="Datasets").click()
+    await expect(links).to_have_text(["Maps", 'The "old" mills'])
+    await links.last.click()
+    await expect(page.locator("tbody .url")).to_have_text([mill.url])
+    await page.go_back()
+    await page.get_by_role("link", name="Maps").click()
+    sentence = "Of its 2 distributions, 1 cannot be used and 1 has not been validated."
+    await expect(section(page, "Health")).to_contain_text(sentence)
+    await expect(links).to_have_text(["café.nt", "N-Triples"])

@@ -1,10 +1,10 @@
 // <disthealth-badge url="…"> or dataset="…": a live badge for any site.
 
-import { Monitor, loosely } from "./monitor.js";
+/** @typedef {Pick<Badge, "text" | "colour" | "icon" | "explanation"> & Partial<Pick<Badge, "state" | "checkedAt">> & { label: string }} Look */
 
 // A module has no currentScript.
 const script = document.currentScript ?? document.querySelector('script[src*="/badge.js"]');
-const HOME = new URL(".", script?.src || location.href).href;
+const HOME = new URL(".", (script instanceof HTMLScriptElement && script.src) || location.href).href;
 const URL_CHARS = 8192;
 const GREY = { label: "none", colour: "#5c6670", icon: "M2.5 6h7" };
 const LOADING = { ...GREY, text: "checking…", explanation: "Asking the monitor." };
@@ -29,20 +29,24 @@ sheet.replaceSync(`
     border-radius: 6px; background: #1d252d; color: #fff; font: 400 13px/1.45 system-ui, sans-serif;
     text-align: left; white-space: pre-line; overflow-wrap: anywhere; }`);
 
-class Badge extends HTMLElement {
+class BadgeElement extends HTMLElement {
   static observedAttributes = ["url", "dataset", "gateway"];
-  // What to ask about, as a parameter's name and value; and the last answer.
+  // What to ask about, as a parameter's name and value.
   subject = ["url", ""];
+  /** The last answer. @type {Badge | null} */
   known = null;
-  looseUrl = null;
-  retryTimer = null;
+  looseUrl = "";
+  retryTimer = 0;
+  /** @type {Monitor | null} */
   #monitor = null;
   #attached = false;
   #face = Object.assign(document.createElement("span"), { className: "badge", part: "badge", tabIndex: 0 });
   #tip = Object.assign(document.createElement("span"), { className: "tip", part: "tip", id: "tip", hidden: true });
   #text = document.createTextNode("");
   #icon = document.createElementNS("http://www.w3.org/2000/svg", "path");
-  #whileExplaining = (event) => (event.type === "scroll" ? this.#place() : event.key === "Escape" && this.#explain(false));
+  /** @param {Event} event */
+  #whileExplaining = (event) =>
+    event instanceof KeyboardEvent ? event.key === "Escape" && this.#explain(false) : this.#place();
 
   constructor() {
     super();
@@ -56,8 +60,9 @@ class Badge extends HTMLElement {
     this.#tip.setAttribute("role", "tooltip");
     // In the top layer, no ancestor can clip it.
     this.#tip.popover = "manual";
-    this.attachShadow({ mode: "open" }).append(this.#face, this.#tip);
-    this.shadowRoot.adoptedStyleSheets = [sheet];
+    const root = this.attachShadow({ mode: "open" });
+    root.append(this.#face, this.#tip);
+    root.adoptedStyleSheets = [sheet];
     for (const type of ["mouseenter", "focusin"]) this.addEventListener(type, () => this.#explain(true));
     for (const type of ["mouseleave", "focusout"]) this.addEventListener(type, () => this.#explain(false));
   }
@@ -81,6 +86,7 @@ class Badge extends HTMLElement {
     this.#subscribe();
   }
 
+  /** @param {string} _ @param {string | null} before @param {string | null} after */
   attributeChangedCallback(_, before, after) {
     if (before === after) return;
     // The property `dataset` is taken: every element has it, for its data- attributes.
@@ -91,6 +97,7 @@ class Badge extends HTMLElement {
     if (this.#attached) this.#subscribe();
   }
 
+  /** @param {Badge} badge */
   show(badge) {
     const isNews = badge.text !== this.known?.text;
     this.known = badge;
@@ -118,6 +125,7 @@ class Badge extends HTMLElement {
     this.#monitor.add(this);
   }
 
+  /** @param {Look} badge @param {string | null} [caveat] */
   #draw(badge, caveat) {
     const checked = badge.checkedAt && `Last checked ${new Date(badge.checkedAt).toLocaleString()}.`;
     this.#text.data = badge.text;
@@ -130,6 +138,7 @@ class Badge extends HTMLElement {
     this.#place();
   }
 
+  /** @param {boolean} shown */
   #explain(shown) {
     if (shown === !this.#tip.hidden) return;
     this.#tip.hidden = !shown;
@@ -153,4 +162,4 @@ class Badge extends HTMLElement {
 }
 
 // A page may include the script twice.
-if (!customElements.get("disthealth-badge")) customElements.define("disthealth-badge", Badge);
+if (!customElements.get("disthealth-badge")) customElements.define("disthealth-badge", BadgeElement);

@@ -1,7 +1,5 @@
 // The badges of one gateway. They share one stream, and ask for their states in batches.
 
-import { Changes, SILENCE_MS, pauseAfter } from "./changes.js";
-
 const BATCH_BADGES = 100;
 const BATCH_CHARS = 6000; // proxies commonly refuse a request line over 8 kB
 const REFUSED_PAUSE_MS = 60_000;
@@ -9,11 +7,16 @@ const DATASETS_PAUSE_MS = 1000;
 // These are about what was asked. Any other refusal, such as a proxy's 429, may pass.
 const REFUSALS = [400, 413, 414, 422, 431];
 
+/** @param {BadgeElement} badge */
 const queryOf = (badge) => `${new URLSearchParams([badge.subject])}&`;
+/** @param {BadgeElement} badge */
 const isLong = (badge) => queryOf(badge).length > BATCH_CHARS;
 
-// Equal for two spellings of one URL, such as café.ttl and caf%C3%A9.ttl. A false match only costs a request.
-export function loosely(url) {
+/**
+ * Equal for two spellings of one URL, such as café.ttl and caf%C3%A9.ttl. A false match only costs a request.
+ * @param {string} url
+ */
+function loosely(url) {
   try {
     const { protocol, host, pathname, search } = new URL(url);
     return unescape(protocol + host + pathname + search);
@@ -22,59 +25,76 @@ export function loosely(url) {
   }
 }
 
-export class Monitor {
+// biome-ignore lint/correctness/noUnusedVariables: element.js uses it
+class Monitor {
+  /** @type {Map<string, Monitor>} */
   static #all = new Map();
+  /** @type {Set<BadgeElement>} */
   #badges = new Set();
+  /** @type {Set<BadgeElement>} */
   #wanted = new Set();
+  #route;
   #changes;
-  #asking = false;
-  #datasetsTimer = null;
+  #isAsking = false;
+  #datasetsTimer = 0;
 
-  static at(address) {
-    if (!Monitor.#all.has(address)) Monitor.#all.set(address, new Monitor(address));
-    return Monitor.#all.get(address);
+  /** @param {string} gateway */
+  static at(gateway) {
+    const monitor = Monitor.#all.get(gateway) ?? new Monitor(gateway);
+    Monitor.#all.set(gateway, monitor);
+    return monitor;
   }
 
-  constructor(address) {
-    this.address = address;
-    this.#changes = new Changes(address, (change) => this.#hear(change), () => this.refresh(this.#badges));
-    document.addEventListener("visibilitychange", () => this.#listen());
+  /** @param {string} gateway */
+  constructor(gateway) {
+    this.#route = new URL("api/badges", gateway);
+    this.#changes = new ChangeStream(
+      gateway,
+      (change) => this.#hear(change),
+      // While there is no stream, each try to open one polls the badges.
+      (state) => state !== "paused" && this.refresh(this.#badges),
+    );
+    // A dataset can gain or lose a URL that another dataset has too. No distribution changes then.
+    setInterval(() => document.hidden || this.#refreshDatasets(), ChangeStream.UNANNOUNCED_MS);
   }
 
+  /** @param {BadgeElement} badge */
   add(badge) {
     this.#badges.add(badge);
-    this.#listen();
+    this.#changes.isWanted = true;
     if (!this.#changes.isOpening) this.refresh([badge]);
   }
 
+  /** @param {BadgeElement} badge */
   remove(badge) {
     this.#badges.delete(badge);
     this.#wanted.delete(badge);
     // A page that redraws takes its badges out and puts them back.
-    queueMicrotask(() => this.#listen());
+    queueMicrotask(() => {
+      this.#changes.isWanted = this.#badges.size > 0;
+    });
   }
 
+  /** @param {Iterable<BadgeElement>} badges */
   refresh(badges) {
     for (const badge of badges) if (this.#badges.has(badge)) this.#wanted.add(badge);
-    if (this.#asking || !this.#wanted.size) return;
-    this.#asking = true;
+    if (this.#isAsking || !this.#wanted.size) return;
+    this.#isAsking = true;
     queueMicrotask(() => this.#askAll());
   }
 
-  // A browser opens six connections to a host for all its tabs, so a hidden tab gives its own back.
-  #listen() {
-    if (this.#badges.size && !document.hidden) this.#changes.open();
-    else this.#changes.close();
-  }
-
+  /** @param {Change} change */
   #hear(change) {
-    const url = loosely(change.url);
+    const url = loosely(change.data.url);
     this.refresh([...this.#badges].filter((badge) => badge.looseUrl === url));
     // A change does not name its datasets, so any change may be theirs.
-    this.#datasetsTimer ??= setTimeout(() => {
-      this.#datasetsTimer = null;
-      this.refresh([...this.#badges].filter((badge) => badge.subject[0] === "dataset"));
-    }, DATASETS_PAUSE_MS);
+    this.#datasetsTimer ||= setTimeout(() => this.#refreshDatasets(), DATASETS_PAUSE_MS);
+  }
+
+  #refreshDatasets() {
+    clearTimeout(this.#datasetsTimer);
+    this.#datasetsTimer = 0;
+    this.refresh([...this.#badges].filter((badge) => badge.subject[0] === "dataset"));
   }
 
   // One request at a time, so that an older answer never overwrites a newer one.
@@ -86,29 +106,31 @@ export class Monitor {
         await this.#ask(batch);
         failures = 0;
       } catch (error) {
+        const refusal = error instanceof Error && error.cause instanceof Response ? error.cause : null;
         // What fails for one long URL alone must not hold the others up.
-        if (isLong(batch[0]) && !error.status) {
+        if (isLong(batch[0]) && !refusal) {
           this.#giveUp(batch[0]);
           continue;
         }
         this.refresh(batch);
         for (const badge of this.#wanted) badge.showOffline();
-        const pause = Math.max(pauseAfter(failures++), Math.min(error.retryAfterMs || 0, REFUSED_PAUSE_MS));
-        await new Promise((resume) => setTimeout(resume, pause));
+        const retryAfterMs = Math.min(1000 * Number(refusal?.headers.get("Retry-After")) || 0, REFUSED_PAUSE_MS);
+        await new Promise((resume) => setTimeout(resume, Math.max(ChangeStream.pauseAfter(failures++), retryAfterMs)));
       }
     }
-    this.#asking = false;
+    this.#isAsking = false;
   }
 
+  /** @param {BadgeElement[]} badges */
   async #ask(badges) {
     const subjects = badges.map((badge) => badge.subject);
     const response = await this.#request(badges);
     if (response.ok) {
+      /** @type {Answer<"/api/badges">} */
       const { items } = await response.json();
-      badges.forEach((badge, n) => badge.subject === subjects[n] && badge.show(items[n]));
+      for (const [n, badge] of badges.entries()) if (badge.subject === subjects[n]) badge.show(items[n]);
     } else if (!REFUSALS.includes(response.status)) {
-      const retryAfterMs = 1000 * response.headers.get("Retry-After");
-      throw Object.assign(new Error(response.statusText), { status: response.status, retryAfterMs });
+      throw new Error(response.statusText, { cause: response });
     } else if (badges.length === 1) {
       this.#giveUp(badges[0]);
     } else {
@@ -119,14 +141,15 @@ export class Monitor {
     }
   }
 
+  /** @param {BadgeElement[]} badges */
   #request(badges) {
-    const signal = AbortSignal.timeout(SILENCE_MS);
-    const route = new URL("api/badges", this.address);
-    if (!isLong(badges[0])) return fetch(`${route}?${badges.map(queryOf).join("")}`, { signal });
+    const signal = AbortSignal.timeout(ChangeStream.SILENCE_MS);
+    if (!isLong(badges[0])) return fetch(`${this.#route}?${badges.map(queryOf).join("")}`, { signal });
     const [name, value] = badges[0].subject;
-    return fetch(route, { signal, method: "POST", body: JSON.stringify({ [name]: [value] }) });
+    return fetch(this.#route, { signal, method: "POST", body: JSON.stringify({ [name]: [value] }) });
   }
 
+  /** @param {BadgeElement} badge */
   #giveUp(badge) {
     badge.showRefused();
     clearTimeout(badge.retryTimer);
@@ -136,7 +159,7 @@ export class Monitor {
   // Of URLs or of datasets, not both. A long one goes alone, and last.
   #nextBatch() {
     const short = [...this.#wanted].filter((badge) => !isLong(badge));
-    const batch = short.length ? [] : [this.#wanted.values().next().value];
+    const batch = short.length ? [] : [...this.#wanted].slice(0, 1);
     let chars = 0;
     for (const badge of short.filter((one) => one.subject[0] === short[0].subject[0])) {
       chars += queryOf(badge).length;

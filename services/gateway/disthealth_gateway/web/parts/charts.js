@@ -1,113 +1,157 @@
 // Charts of plain elements, so that they fit any width and their text stays readable.
 
 import { h } from "../dom.js";
-import { LABELS, MARKS, counted, day, moment, number, percent } from "../words.js";
+import { counted, day, LABELS, MARKS, moment, number, percent } from "../words.js";
+
+/** @typedef {Record<string, number>} Counts */
 
 const HOUR_MS = 3_600_000;
 const DAY_MS = 24 * HOUR_MS;
 const TREND_COLUMNS = 30;
-const TROUBLES = ["unreachable", "invalid", "failing"];
+const TROUBLES = /** @type {const} */ (["unreachable", "invalid", "failing"]);
+const HEALTHS = /** @type {const} */ (["unusable", "failing", "usable", "unknown"]);
 
-export function shares(labels) {
-  const present = Object.keys(LABELS).filter((label) => labels[label]);
-  const parts = present.map((label) => h(`span.${label}`, { style: { flexGrow: labels[label] } }));
+/** One bar, divided among the marks that `counts` has. @param {Counts} counts @param {readonly string[]} marks */
+export function shares(counts, marks = Object.keys(LABELS)) {
+  const parts = marks.map((mark) => counts[mark] > 0 && h(`span.${mark}`, { style: { flexGrow: counts[mark] } }));
   return h("div.shares", { "aria-hidden": "true" }, parts);
 }
 
-/** Each row has a `name`, `href`, `value` and `label`. */
-export function bars(rows) {
-  const most = Math.max(...rows.map((row) => row.value));
-  const bar = ({ name, href, value, label }) =>
-    h(
-      "li",
-      { "data-key": href },
-      h("a", { href, title: name }, name),
-      h("span.figure", number(value)),
-      h("span.track", h(`span.${label}`, { style: { width: `${(100 * value) / most}%` } })),
-    );
-  return h("ol.bars", rows.map(bar));
-}
-
-/** A tally's distributions by their health. Those that fail within grace are mostly among the usable, and are taken from them. */
+/** Those that fail within grace are mostly among the usable, and are taken from them. @param {Tally} tally */
 export function shareBar({ total, unusable, usable = 0, failing: inGrace = 0 }) {
   const failing = Math.min(inGrace, total - unusable);
   const sound = Math.min(usable, total - unusable - failing);
-  const parts = { unusable, failing, usable: sound, unknown: total - unusable - failing - sound };
-  const shown = Object.entries(parts).filter(([, count]) => count > 0);
-  return h("div.shares", { "aria-hidden": "true" }, shown.map(([mark, count]) => h(`span.${mark}`, { style: { flexGrow: count } })));
+  return shares({ unusable, failing, usable: sound, unknown: total - unusable - failing - sound }, HEALTHS);
 }
 
-/** Each row has a `tally`, an `href` and a `figure`, and may have a `name` other than its tally's. */
+/** @param {{ name: string, href: string, value: number, label: string }[]} rows */
+export function bars(rows) {
+  const most = Math.max(...rows.map((row) => row.value));
+  const items = rows.map(({ name, href, value, label }) =>
+    bar(name, href, number(value), h(`span.${label}`, { style: { width: `${(100 * value) / most}%` } })),
+  );
+  return h("ol.bars", items);
+}
+
+/** @param {{ name: string, href: string, tally: Tally }[]} rows */
 export function shareBars(rows) {
-  const bar = ({ tally, href, figure, name = tally.name }) =>
-    h(
-      "li",
-      { "data-key": href },
-      h("a", { href, title: tally.name }, name),
-      h("span.figure", figure, h("span.quiet", ` of ${number(tally.total)}`)),
-      h("span.track", shareBar(tally)),
+  const items = rows.map(({ name, href, tally }) => {
+    const { total, unusable, failing = 0 } = tally;
+    // An invalid file can be failing too, so the two are never added up.
+    const counts = [unusable > 0 && `${number(unusable)} unusable`, failing > 0 && `${number(failing)} failing`];
+    return bar(
+      name,
+      href,
+      [counts.filter(Boolean).join(", "), h("span.quiet", ` of ${number(total)}`)],
+      shareBar(tally),
     );
-  const legend = ["unusable", "failing", "usable", "unknown"].map((mark) => key(mark, MARKS[mark].name));
-  return [h("ol.bars", rows.map(bar)), axis("", legend, "")];
+  });
+  return [
+    h("ol.bars", items),
+    axis(
+      "",
+      HEALTHS.map((mark) => key(mark, MARKS[mark].name)),
+      "",
+    ),
+  ];
 }
 
+/** @param {TrendPoint[]} points @param {number} now */
 export function trendChart(points, now) {
-  const isDaily = now - new Date(points[0].time) > TREND_COLUMNS * HOUR_MS;
+  const isDaily = now - Date.parse(points[0].time) > TREND_COLUMNS * HOUR_MS;
   const samples = sample(points, now, isDaily ? DAY_MS : HOUR_MS);
-  const name = (start) => (isDaily ? day(start, "UTC") : moment(start));
-  const count = (labels, label) => labels?.[label] ?? 0;
-  const top = roundUp(Math.max(...samples.map(({ labels }) => troubledIn(labels))));
-  const column = ({ start, labels }) => {
-    if (!labels) return h("li", { "aria-hidden": "true" });
-    const text = `${name(start)}, at worst: ${TROUBLES.map((label) => `${number(count(labels, label))} ${label}`).join(", ")}`;
-    const part = (label) => h(`span.${label}`, { style: { height: `${(100 * count(labels, label)) / top}%` } });
-    return h("li", { title: text }, h("span.unseen", text), TROUBLES.map(part));
-  };
+  const name = (/** @type {number} */ start) => (isDaily ? day(start, "UTC") : moment(start));
+  const top = roundUp(Math.max(...samples.map(({ counts }) => troubledIn(counts ?? {}))));
+  const columns = samples.map(({ start, counts }) => {
+    if (!counts) return h("li", { "aria-hidden": "true" });
+    const text = `${name(start)}, at worst: ${TROUBLES.map((label) => `${number(counts[label] ?? 0)} ${label}`).join(", ")}`;
+    return h(
+      "li",
+      { title: text },
+      h("span.unseen", text),
+      TROUBLES.map((label) => column(label, (counts[label] ?? 0) / top)),
+    );
+  });
+  const scale = [top, top / 2, 0].map((value) => h("span", number(value)));
+  const legend = TROUBLES.map((label) => key(label, MARKS[label].name));
   return h(
     "div.trend",
-    h("div.scale", { "aria-hidden": "true" }, [top, top / 2, 0].map((value) => h("span", number(value)))),
-    h("ol.columns", samples.map(column)),
-    axis(name(samples[0].start), TROUBLES.map((label) => key(label, MARKS[label].name)), "Now"),
+    h("div.scale", { "aria-hidden": "true" }, scale),
+    h("ol.columns", columns),
+    axis(name(samples[0].start), legend, "Now"),
   );
 }
 
-export function availabilityChart(days) {
-  const cell = ({ date, share, probes, failures }) => {
-    const found = share === null ? "not monitored" : `${percent(share)}, ${failures} of ${counted(probes, "check")} failed`;
-    const text = `${day(date, "UTC")}: ${found}`;
-    const down = share !== null && share < 1 && h("span.unreachable", { style: { height: `${100 * (1 - share)}%` } });
-    return h(share === null ? "li" : "li.usable", { title: text }, h("span.unseen", text), down);
-  };
-  const legend = [key("usable", "Answered"), key("unreachable", "Failed")];
-  return [h("ol.days", days.map(cell)), axis(day(days[0].date, "UTC"), legend, "Today")];
+/**
+ * An answer has the colour of "reachable", since green would say that the data could be used.
+ * @param {Availability["days"]} days
+ * @param {(from: number, until: number) => boolean} wasInvalid
+ */
+export function availabilityChart(days, wasInvalid) {
+  const marks = days.map(({ date }) =>
+    wasInvalid(Date.parse(date), Date.parse(date) + DAY_MS) ? "invalid" : "reachable",
+  );
+  const cells = days.map(({ date, share, probes, failures }, index) => {
+    const found =
+      share === null ? "not monitored" : `${percent(share)}, ${failures} of ${counted(probes, "check")} failed`;
+    const text = `${day(date, "UTC")}: ${found}${share && marks[index] === "invalid" ? ", and the file was invalid" : ""}`;
+    const down = share !== null && share < 1 && column("unreachable", 1 - share);
+    return h(share === null ? "li" : `li.${marks[index]}`, { title: text }, h("span.unseen", text), down);
+  });
+  const legend = [
+    key("reachable", "Answered"),
+    marks.includes("invalid") && key("invalid", "Answered, but invalid"),
+    key("unreachable", "Failed"),
+  ];
+  return [h("ol.days", cells), axis(day(days[0].date, "UTC"), legend, "Today")];
 }
 
-/** The counts at the worst moment of each of the last steps. A point's `labels` hold until the next one. */
+/**
+ * The counts at the worst moment of each of the last steps. A point's `labels` hold until the next one.
+ * @param {TrendPoint[]} points
+ * @param {number} now
+ * @param {number} step
+ */
 function sample(points, now, step) {
   const last = Math.floor(now / step) * step;
   return Array.from({ length: TREND_COLUMNS }, (_, column) => {
     const start = last - (TREND_COLUMNS - 1 - column) * step;
-    const within = points.filter(({ time }) => new Date(time) >= start && new Date(time) < start + step);
-    const before = points.findLast(({ time }) => new Date(time) < start);
-    const moments = [before && { ...before.labels, failing: before.failing }, ...within.map(({ peak }) => peak)];
-    return { start, labels: moments.filter(Boolean).sort((a, b) => troubledIn(b) - troubledIn(a))[0] };
+    const within = points.filter(({ time }) => Date.parse(time) >= start && Date.parse(time) < start + step);
+    const before = points.findLast(({ time }) => Date.parse(time) < start);
+    const moments = within.map(({ peak = {} }) => peak);
+    if (before) moments.unshift({ ...before.labels, failing: before.failing ?? 0 });
+    return { start, counts: moments.sort((a, b) => troubledIn(b) - troubledIn(a)).at(0) };
   });
 }
 
-function troubledIn(labels) {
-  return TROUBLES.reduce((sum, label) => sum + (labels?.[label] ?? 0), 0);
+/** @param {Counts} counts */
+function troubledIn(counts) {
+  return TROUBLES.reduce((sum, label) => sum + (counts[label] ?? 0), 0);
 }
 
-/** To a number whose half is round too. */
+/** To a number whose half is round too. @param {number} value */
 function roundUp(value) {
   const unit = 2 * 10 ** Math.max(Math.floor(Math.log10(value / 4 || 1)), 0);
   return Math.max(Math.ceil(value / unit), 1) * unit;
 }
 
+/** @param {string} name @param {string} href @param {Child} figure @param {Child} track */
+function bar(name, href, figure, track) {
+  const link = h("a", { href, title: name }, name);
+  return h("li", { "data-key": href }, link, h("span.figure", figure), h("span.track", track));
+}
+
+/** @param {string} label @param {number} share */
+function column(label, share) {
+  return h(`span.${label}`, { style: { height: `${100 * share}%` } });
+}
+
+/** @param {string} label @param {string} name */
 function key(label, name) {
   return h("span.key", h(`span.swatch.${label}`), name);
 }
 
+/** @param {string} from @param {Child} legend @param {string} to */
 function axis(from, legend, to) {
   return h("div.axis", { "aria-hidden": "true" }, h("span", from), h("span.legend", legend), h("span", to));
 }

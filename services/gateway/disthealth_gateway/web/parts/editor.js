@@ -2,6 +2,11 @@
 
 import { fill, h } from "../dom.js";
 
+/**
+ * @param {string} label
+ * @param {Attributes} attributes
+ * @param {{ onEdit: () => void, onFile: (file: File) => void }} listeners
+ */
 export function editor(label, attributes, { onEdit, onFile }) {
   const area = h("textarea", { ...attributes, id: "editor", wrap: "off", spellcheck: "false" });
   const gutter = h("pre.gutter", { "aria-hidden": "true" });
@@ -10,14 +15,16 @@ export function editor(label, attributes, { onEdit, onFile }) {
   function number() {
     const count = area.value.split("\n").length;
     fill(gutter, Array.from({ length: count }, (_, index) => index + 1).join("\n"));
-    frame.style.setProperty("--digits", Math.max(String(count).length, 2));
+    frame.style.setProperty("--digits", String(Math.max(String(count).length, 2)));
   }
 
+  /** @param {string} text */
   function setText(text) {
     area.value = text;
     number();
   }
 
+  /** @param {number} line */
   function showLine(line) {
     const lines = area.value.split("\n");
     const start = lines.slice(0, line - 1).reduce((sum, text) => sum + text.length + 1, 0);
@@ -30,10 +37,10 @@ export function editor(label, attributes, { onEdit, onFile }) {
     number();
     onEdit();
   });
-  area.addEventListener("scroll", () => (gutter.style.translate = `0 ${-area.scrollTop}px`));
-  frame.addEventListener("dragover", (event) => event.dataTransfer.types.includes("Files") && event.preventDefault());
+  area.addEventListener("scroll", () => gutter.style.setProperty("translate", `0 ${-area.scrollTop}px`));
+  frame.addEventListener("dragover", (event) => event.dataTransfer?.types.includes("Files") && event.preventDefault());
   frame.addEventListener("drop", (event) => {
-    if (!event.dataTransfer.files.length) return;
+    if (!event.dataTransfer?.files.length) return;
     event.preventDefault();
     onFile(event.dataTransfer.files[0]);
   });

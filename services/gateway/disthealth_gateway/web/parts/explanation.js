@@ -1,27 +1,36 @@
 // Why a distribution has its state, and what to do about it. The validator shows the same.
 
 import { h } from "../dom.js";
-import { PROBLEMS, counted, duration, formatOf, moment } from "../words.js";
-import { notice } from "./pieces.js";
+import { counted, duration, formatOf, hasUrl, moment, problemName, urlInWords } from "../words.js";
+import { notice, withCode } from "./pieces.js";
 
+/** @param {Status} status */
 export function explanation(status) {
+  const { label, message, note, remedy, reachability: probe, warnings = [] } = status;
+  const fault = faultOf(status);
+  // The remedy is that of the state, which for an invalid file says nothing of a failure within grace.
+  const first = label === "invalid" && probe?.failingSince && "First make the URL give the file again. ";
   return [
     h("p", reason(status)),
-    status.message && h("p.message", status.message),
-    grace(status.reachability),
-    status.note && notice("info", "The operator's note", h("p", status.note)),
-    status.remedy && notice("info", "What to do", h("p", status.remedy)),
-    status.warnings.map((warning) => notice("warn", "Warning", h("p", warning.message))),
-    evidence(status.reachability?.evidence),
+    label !== "invalid" && message && hasUrl(status.url) && h("p.message", message),
+    grace(probe),
+    fault && finding(fault, status),
+    note && notice("info", "The operator's note", h("p", note)),
+    remedy && notice("info", "What to do", h("p", first, withCode(remedy))),
+    warnings.map((warning) => warning.message !== message && notice("warn", "Warning", h("p", warning.message))),
+    probe?.evidence && evidence("What the check saw", exchange(probe.evidence)),
   ];
 }
 
+/** @param {Status} status */
 function reason(status) {
   const { label, kind, problem, usability, tripleCount, recordCount, reachability } = status;
   const isFailing = Boolean(reachability?.failingSince);
   const answers = isFailing ? "It answered until recently" : "It answers";
   const format = status.format || status.mediaType ? formatOf({ ...status, compression: null }) : "data";
   const size = (tripleCount && counted(tripleCount, "triple")) || (recordCount && counted(recordCount, "record"));
+  const isEmpty = faultOf(status)?.reason === "empty";
+  const earlier = `When it last could, it ${isEmpty ? "held no data" : `was not valid ${format}`}.`;
   switch (label) {
     case "usable":
       if (usability.shallow) return `${answers}, and a quick look found valid ${format}.`;
@@ -30,10 +39,15 @@ function reason(status) {
       if (kind === "sparql") return `${answers} to a test query. The contents of an endpoint are not validated.`;
       return `${answers}. Its contents have not been validated.`;
     case "invalid":
-      if (isFailing) return `It cannot be fetched now. When it last could, it ${problem === "empty" ? "held no data" : `was not valid ${format}`}.`;
-      return `The file can be fetched, but ${problem === "empty" ? "holds no data" : `is not valid ${format}`}.`;
+      if (isFailing) return `It cannot be fetched now. ${earlier}`;
+      return `The file can be fetched, but ${isEmpty ? "holds no data" : `is not valid ${format}`}.`;
     case "unreachable":
-      return [h("strong", `${PROBLEMS[problem] ?? problem}. `), "A program that follows this URL does not get the data."];
+      if (!hasUrl(status.url)) return status.message;
+      return [
+        h("strong", `${problemName(problem)}. `),
+        "A program that follows this URL does not get the data.",
+        faultOf(status) && ` ${earlier}`,
+      ];
     case "changed":
       return "The file changed after it was last validated, so the earlier verdict no longer counts.";
     default:
@@ -41,17 +55,39 @@ function reason(status) {
   }
 }
 
-function evidence(seen) {
-  if (!seen) return null;
-  const hops = (seen.hops ?? []).map(({ method, url, statusCode }) => `${method} ${url} → ${statusCode ?? "no answer"}`);
-  const headers = (seen.headers ?? []).map(([name, value]) => `${name}: ${value}`);
-  const text = [hops.join("\n"), headers.join("\n"), seen.body].filter(Boolean).join("\n\n");
-  return text && h("div.evidence", h("h3", "What the check saw"), h("pre.message", text));
+/** The verdict against the version that was last fetched, also when it can be fetched no more. @param {Status} status */
+function faultOf({ usability, reachability, verdicts = [] }) {
+  const verdict = verdicts.find(({ validatedFingerprint }) => validatedFingerprint === reachability?.fingerprint);
+  return usability.state === "unusable" && verdict && !verdict.valid ? verdict : null;
 }
 
+/** @param {Verdict} fault @param {Status} status */
+function finding({ depth, message }, status) {
+  const title = depth === "deep" ? "What the parse of the whole file found" : "What a quick look at the file found";
+  return evidence(
+    title,
+    message ?? (status.label === "invalid" ? status.message : null) ?? "The parser gave no reason.",
+  );
+}
+
+/** @param {Evidence} seen */
+function exchange({ hops = [], headers = [], body }) {
+  const requests = hops.map(
+    ({ method, url, statusCode }) => `${method} ${urlInWords(url)} → ${statusCode ?? "no answer"}`,
+  );
+  const fields = headers.map(([name, value]) => `${name}: ${value}`);
+  return [requests.join("\n"), fields.join("\n"), body].filter(Boolean).join("\n\n");
+}
+
+/** @param {string} title @param {string} text */
+function evidence(title, text) {
+  return text && h("div.evidence", { "data-key": title }, h("h3", title), h("pre.message", text));
+}
+
+/** @param {LastProbe | null | undefined} probe */
 function grace(probe) {
-  if (!probe?.graceEndsAt) return null;
-  const [start, end] = [new Date(probe.failingSince), new Date(probe.graceEndsAt)];
+  if (!probe?.graceEndsAt || !probe.failingSince) return null;
+  const [start, end] = [Date.parse(probe.failingSince), Date.parse(probe.graceEndsAt)];
   const left = Math.max(end - Date.now(), 0);
   const outlook = left ? `If it still fails after ${moment(end)}` : "If the next check fails too";
   return notice(

@@ -1,49 +1,100 @@
 // A check of the validator as it stands: its headline, and a card for each distribution.
 
-import { h, outsideLink } from "../dom.js";
-import { counted, formatOf, number, titleOf } from "../words.js";
+/** @import { Headline, Run } from "../validation.js" */
+
+import { h } from "../dom.js";
+import { counted, formatOf, hasUrl, number, titleOf } from "../words.js";
 import { explanation } from "./explanation.js";
-import { notice, pill } from "./pieces.js";
+import { notice, outsideLink, pill, withCode } from "./pieces.js";
 
-/** `run` has the `statuses` so far, their `total`, and once it is over, its `ending` or `isFinished`. */
+const ONLY_THE_START =
+  "Only the start of a large file was read, so an error further on would be missed. Parse whole files to be sure.";
+
+/** @param {Run} run @param {(line: number) => void} showLine */
 export function outcomeOf(run, showLine) {
-  if (!run) return null;
   if (!run.isFinished && !run.ending) {
-    if (run.total === undefined) return [h("p", "Reading the description…"), h("progress", { "aria-label": "Reading" })];
-    return [h("p", `Checking ${counted(run.total, "distribution")}…`), h("progress", { "aria-label": "Checked", max: run.total, value: run.statuses.length })];
+    if (run.total === undefined)
+      return [h("p", "Reading the description…"), h("progress", { "aria-label": "Reading" })];
+    const progress = h("progress", { "aria-label": "Checked", max: run.total, value: run.statuses.length });
+    return [h("p", `Checking ${counted(run.total, "distribution")}…`), progress];
   }
-  const { kind, title, text, line } = run.ending ?? conclusion(run);
-  const jump = line && h("p", h("button.small", { type: "button", "data-key": line, onclick: () => showLine(line) }, `Go to line ${line}`));
-  if (run.isOutdated) return notice("unchecked", "Edited since the last check", h("p", `Check again. The earlier text gave: ${title}. ${text}`), jump);
-  return notice(kind, title, h("p", text), jump);
+  const { kind, title, text, line } = run.ending ? interruption(run, run.ending) : conclusion(run);
+  const jump = line
+    ? h(
+        "p",
+        h("button.small", { type: "button", "data-key": line, onclick: () => showLine(line) }, `Go to line ${line}`),
+      )
+    : null;
+  if (!run.isOutdated) return notice(kind, title, h("p", withCode(text)), jump);
+  const earlier = withCode(`Check again. The earlier text gave: ${title}. ${text}`);
+  return notice("unchecked", "Edited since the last check", h("p", earlier), jump);
 }
 
-/** What needs attention comes first, whenever it arrived. */
-export function resultsOf(run) {
-  const rank = (status) => (status.problem ? 0 : status.label === "unchecked" ? 2 : status.warnings.length ? 1 : 3);
-  return run?.statuses.toSorted((a, b) => rank(a) - rank(b)).map(result);
+/** What needs attention comes first, whenever it arrived. @param {Status[]} statuses @param {number} most */
+export function resultsOf(statuses, most) {
+  const rank = (/** @type {Status} */ one) =>
+    one.problem ? 0 : one.label === "unchecked" ? 2 : one.warnings?.length ? 1 : 3;
+  return statuses
+    .toSorted((a, b) => rank(a) - rank(b))
+    .slice(0, most)
+    .map(result);
 }
 
+/** @param {Run} run @param {Headline} ending */
+function interruption({ total, statuses }, ending) {
+  if (total === undefined) {
+    const left = ending.kind === "warn" && "The description was still being read, so nothing was checked.";
+    return { ...ending, text: sentences(ending.text, left) };
+  }
+  const [done, left] = [statuses.length, total - statuses.length];
+  const unusable = statuses.filter(({ problem }) => problem).length;
+  const text = sentences(
+    ending.text,
+    `Of ${counted(total, "distribution")}, ${number(done)} ${done === 1 ? "was" : "were"} checked`,
+    `and ${number(left)} ${left === 1 ? "was" : "were"} not.`,
+    unusable > 0 && `Of those that were, ${number(unusable)} cannot be used.`,
+  );
+  return { ...ending, text };
+}
+
+/** @param {Run} run @returns {Headline} */
 function conclusion({ statuses, notices = [] }) {
-  const remarks = notices.map(({ message }) => message).join(" ");
+  const remarks = sentences(...notices.map(({ message }) => message));
+  if (!statuses.length) {
+    return { kind: "warn", title: "Nothing to check", text: remarks || "The description declares no distribution." };
+  }
   const total = counted(statuses.length, "distribution");
-  const count = (holds) => statuses.filter(holds).length;
-  const [unusable, skipped] = [count(({ problem }) => problem), count(({ label }) => label === "unchecked")];
-  const warned = count(({ problem, label, warnings }) => !problem && label !== "unchecked" && warnings.length);
-  const [skips, warnings] = [skipped && `${number(skipped)} of ${total} could not be checked`, warned && `${number(warned)} of ${total} ${warned === 1 ? "has" : "have"} warnings`];
-  const [title, ...rest] = [unusable && `${number(unusable)} of ${total} cannot be used`, skips, warnings].filter(Boolean);
-  if (!statuses.length) return { kind: "warn", title: "Nothing to check", text: remarks || "The description declares no distribution." };
-  if (!title && remarks) return { kind: "warn", title: "The description has warnings", text: remarks };
-  if (!title) return { kind: "good", title: "No errors found", text: `The description declares ${total}.` };
-  return { kind: unusable ? "bad" : "warn", title, text: [...rest, `See below for why. ${remarks}`].join(". ") };
+  const unusable = statuses.filter(({ problem }) => problem).length;
+  const skipped = statuses.filter(({ label }) => label === "unchecked").length;
+  const warned = statuses.filter((one) => !one.problem && one.label !== "unchecked" && one.warnings?.length).length;
+  const caveat = statuses.some(({ label, usability }) => label === "usable" && usability.shallow) && ONLY_THE_START;
+  const [title, ...rest] = [
+    unusable > 0 && `${number(unusable)} of ${total} cannot be used`,
+    skipped > 0 && `${number(skipped)} of ${total} could not be checked`,
+    warned > 0 && `${number(warned)} of ${total} ${warned === 1 ? "has" : "have"} warnings`,
+  ].filter((finding) => finding !== false);
+  if (title) {
+    const text = sentences(...rest.map((finding) => `${finding}.`), "See below for why.", remarks, caveat);
+    return { kind: unusable ? "bad" : "warn", title, text };
+  }
+  if (remarks) return { kind: "warn", title: "The description has warnings", text: sentences(remarks, caveat) };
+  const text = sentences(`The description declares ${total}.`, caveat);
+  return { kind: "good", title: caveat ? "No errors found at the start of each file" : "No errors found", text };
 }
 
+/** @param {(string | false)[]} parts */
+function sentences(...parts) {
+  return parts.filter(Boolean).join(" ");
+}
+
+/** @param {Status} status */
 function result(status) {
+  const about = [h("strong", titleOf(status)), h("span.quiet", formatOf(status))];
   return h(
     "li.card",
     { "data-key": status.id },
-    h("p.verdict", pill(status.label, status.usability.shallow), h("strong", titleOf(status)), h("span.quiet", formatOf(status))),
-    h("p.url", outsideLink(status.url)),
+    h("p.verdict", pill(status.label, status.usability.shallow), about),
+    hasUrl(status.url) && h("p.url", outsideLink(status.url)),
     explanation(status),
   );
 }

@@ -1,29 +1,134 @@
-// Distributions as the rows of a table.
+// What the tables list: where each kind of item comes from, and how it looks as a row.
 
+/** @import { Listing } from "./table.js" */
+
+import { get } from "../api.js";
 import { h } from "../dom.js";
-import { PROBLEMS, formatOf, publishersOf, titleOf } from "../words.js";
-import { pill, when } from "./pieces.js";
+import {
+  fileNameOf,
+  formatName,
+  formatOf,
+  hostIn,
+  MARKS,
+  number,
+  problemName,
+  publishersOf,
+  titleOf,
+  urlInWords,
+} from "../words.js";
+import { shareBar } from "./charts.js";
+import { incidentState, incidentStory, incidentTime } from "./incidents.js";
+import { datasetLink, listAddress, pill, publisherAddress, when } from "./pieces.js";
 
-const PUBLISHERS = 5;
+const NAMED_PUBLISHERS = 5;
 
-export const DISTRIBUTIONS = { path: "api/distributions", noun: "distribution", headings: ["State", "Distribution", "Problem", "Since"], row };
+/** @type {Listing<Status>} */
+export const DISTRIBUTIONS = {
+  noun: "distribution",
+  headings: ["State", "Distribution", "Problem", "Since"],
+  getPage: (query, signal) => get("/api/distributions", query, signal),
+  keyOf: ({ id }) => id,
+  cells(status, filters) {
+    const names = publishersOf(status.datasets).map(({ name }) => name);
+    const more = names.length > NAMED_PUBLISHERS ? [`${names.length - NAMED_PUBLISHERS} more`] : [];
+    const publishers = [...names.slice(0, NAMED_PUBLISHERS), ...more].join(", ");
+    // The rows of one dataset would all have its title.
+    const title = filters.dataset ? fileNameOf(status) : titleOf(status, filters);
+    const probe = status.reachability;
+    return [
+      h("td", pill(status.label, status.usability.shallow)),
+      h(
+        "td.subject",
+        h("a", { href: `#/distributions/${status.id}` }, title),
+        h("p.url.quiet", urlInWords(status.url)),
+        h("p.quiet", [publishers, formatOf(status)].filter(Boolean).join(" · ")),
+      ),
+      h(
+        "td",
+        problemName(status.problem),
+        probe?.graceEndsAt && h("p.quiet", `Failing, within grace: ${problemName(probe.outcome)}`),
+      ),
+      h("td.last", status.since && when(status.since)),
+    ];
+  },
+};
 
-function row(status, filters) {
-  const publishers = publishersOf(status.datasets).map(({ name }) => name);
-  const named = publishers.length > PUBLISHERS ? [...publishers.slice(0, PUBLISHERS), `${publishers.length - PUBLISHERS} more`] : publishers;
-  const probe = status.reachability;
-  const inGrace = probe?.graceEndsAt && h("p.quiet", `Failing, within grace: ${PROBLEMS[probe.outcome] ?? probe.outcome}`);
-  return h(
-    "tr",
-    { "data-key": status.id },
-    h("td", pill(status.label, status.usability.shallow)),
-    h(
-      "td.subject",
-      h("a", { href: `#/distributions/${status.id}` }, titleOf(status, filters)),
-      h("p.url.quiet", status.url),
-      h("p.quiet", [named.join(", "), formatOf(status)].filter(Boolean).join(" · ")),
-    ),
-    h("td", PROBLEMS[status.problem] ?? status.problem, inGrace),
-    h("td.last", status.since && when(status.since)),
-  );
+/** @type {Listing<DatasetHealth>} */
+export const DATASETS = {
+  noun: "dataset",
+  headings: ["Health", "Dataset", "Distributions", "Failing", "Unusable"],
+  getPage: (query, signal) => get("/api/datasets", query, signal),
+  keyOf: ({ iri, title, publisher, publisherIri }) => iri ?? `${title} ${publisherIri ?? publisher}`,
+  cells: (dataset, filters) => [
+    h("td", pill(dataset.health)),
+    h("td.subject", datasetLink(dataset), !filters.publisher && dataset.publisher && h("p.quiet", dataset.publisher)),
+    figures({ Distributions: dataset.total, Failing: dataset.failing, Unusable: dataset.unusable }),
+  ],
+};
+
+/** @type {import("./filters.js").Choice[]} */
+export const HEALTHS = [
+  ["", "Any"],
+  ["unusable", MARKS.unusable.name],
+  ["partly", MARKS.partly.name],
+  ["usable", MARKS.usable.name],
+  ["unknown", MARKS.unknown.name],
+];
+
+/** @type {Listing<Incident>} */
+export const INCIDENTS = {
+  noun: "incident",
+  headings: ["State", "What happened", "When"],
+  getPage: (query, signal) => get("/api/incidents", query, signal),
+  keyOf: ({ id }) => id,
+  cells: (one) => [h("td", incidentState(one)), h("td.subject", incidentStory(one)), h("td.last", incidentTime(one))],
+};
+
+export const PUBLISHERS = tallies("Publisher", {
+  getPage: (query, signal) => get("/api/publishers", query, signal),
+  linkTo: (tally) => ({ name: tally.name, href: publisherAddress(tally) }),
+});
+
+export const HOSTS = tallies("Host", {
+  getPage: (query, signal) => get("/api/hosts", { ...query, q: query.q && hostIn(String(query.q)) }, signal),
+  linkTo: ({ name }) => ({ name, href: listAddress({ host: name }) }),
+});
+
+export const FORMATS = tallies("Format", {
+  // They are few, and the summary has them all.
+  getPage: async (query, signal) => ({
+    items: (await get("/api/summary", { ...query, limit: null }, signal)).formats ?? [],
+  }),
+  linkTo: ({ name }, filters) => ({ name: formatName(name), href: listAddress({ ...filters, format: name }) }),
+});
+
+/**
+ * @param {string} title
+ * @param {object} kind
+ * @param {Listing<Tally>["getPage"]} kind.getPage
+ * @param {(tally: Tally, filters: Filters) => { name: string, href: string }} kind.linkTo
+ */
+function tallies(title, { getPage, linkTo }) {
+  /** @type {Listing<Tally>} */
+  const listing = {
+    noun: title.toLowerCase(),
+    headings: [title, "Health", "Distributions", "Usable", "Failing", "Unusable"],
+    getPage,
+    keyOf: ({ iri, name }) => iri ?? name,
+    cells(tally, filters) {
+      const { iri, total, usable = 0, failing = 0, unusable } = tally;
+      const { name, href } = linkTo(tally, filters);
+      return [
+        h("td.subject", h("a", { href }, name), iri && h("p.url.quiet", urlInWords(iri))),
+        h("td.share", shareBar(tally)),
+        figures({ Distributions: total, Usable: usable, Failing: failing, Unusable: unusable }),
+      ];
+    },
+  };
+  return { ...listing, title, linkTo };
+}
+
+/** A phone shows no headings, so each cell has its own. @param {Record<string, number>} counts */
+function figures(counts) {
+  return Object.entries(counts).map(([name, count]) => h("td.figure", { "data-name": name }, number(count)));
 }

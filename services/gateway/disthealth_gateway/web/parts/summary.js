@@ -1,66 +1,108 @@
 // A summary as cards, for the whole register or for what `filters` select.
 
+import { withQuery } from "../api.js";
 import { h, icon } from "../dom.js";
-import { LABELS, MARKS, PROBLEMS, counted, formatName, number, percent } from "../words.js";
+import { counted, LABELS, MARKS, number, percent, problemName, urlInWords } from "../words.js";
 import { bars, shareBars, shares, trendChart } from "./charts.js";
 import { card, listAddress, nothing, pill, when } from "./pieces.js";
 
 const ALWAYS_SHOWN = ["usable", "reachable", "invalid", "unreachable"];
-const FORMATS = 8;
-const NEWS = { broken: "Broke.", mended: "Mended.", failing: "Began to fail.", recovered: "Answers again.", withdrawn: "No catalogue declares it any more." };
+export const WORST = 6;
+const NEWS = {
+  broken: "Broke.",
+  mended: "Mended.",
+  failing: "Began to fail.",
+  recovered: "Answers again.",
+  withdrawn: "No catalogue declares it any more.",
+};
 
-export function headline({ total, failing, states: { unusable } }, filters) {
+/** @param {Summary} summary @param {Filters} [filters] */
+export function headline({ total, failing = 0, states: { unusable } }, filters) {
+  /** @param {Filters} more @param {string} text */
   const link = (more, text) => h("a", { href: listAddress({ ...filters, ...more }) }, text);
-  const parts = [
-    unusable > 0 && [link({ state: "unusable" }, `${number(unusable)} cannot be used`), ` (${percent(unusable / total)})`],
-    failing > 0 && [link({ failing: true }, `${number(failing)} ${failing === 1 ? "is" : "are"} failing`), ", still within grace"],
+  const [first, second] = [
+    unusable > 0 && [
+      link({ state: "unusable" }, `${number(unusable)} cannot be used`),
+      ` (${percent(unusable / total)})`,
+    ],
+    failing > 0 && [
+      link({ failing: "true" }, `${number(failing)} ${failing === 1 ? "is" : "are"} failing`),
+      ", still within grace",
+    ],
   ].filter(Boolean);
-  if (!parts.length) return `${counted(total, "distribution")} monitored, and none is known to be unusable.`;
-  return [`Of ${counted(total, "distribution")}, `, parts[0], parts[1] && [", and ", parts[1]], "."];
+  if (!first) return `${counted(total, "distribution")} monitored, and none is known to be unusable.`;
+  return [`Of ${counted(total, "distribution")}, `, first, second && [", and ", second], "."];
 }
 
+/** @param {Summary} summary @param {Filters} [filters] */
 export function countsCard({ labels, failing = 0 }, filters) {
-  function tile(mark, count, more) {
-    const { name, hint, icon: path } = MARKS[mark];
+  /** @param {string} mark @param {{ name: string, hint: string, icon: string }} look @param {number} count @param {Filters} more */
+  function tile(mark, { name, hint, icon: path }, count, more) {
     const content = [h(`span.name.${mark}`, icon(path), name), h("span.count", number(count)), h("span.quiet", hint)];
     return h("li", { "data-key": mark }, h("a", { href: listAddress({ ...filters, ...more }) }, content));
   }
 
-  const shown = Object.keys(LABELS).filter((label) => ALWAYS_SHOWN.includes(label) || labels[label]);
-  const tiles = [shown.map((label) => tile(label, labels[label], { label })), tile("failing", failing, { failing: true })];
+  const shown = Object.entries(LABELS).filter(([label]) => ALWAYS_SHOWN.includes(label) || labels[label]);
+  const tiles = [
+    shown.map(([label, look]) => tile(label, look, labels[label], { label })),
+    tile("failing", MARKS.failing, failing, { failing: "true" }),
+  ];
   return h("section.card", { "aria-label": "Counts", "data-key": "counts" }, shares(labels), h("ul.tiles", tiles));
 }
 
+/** @param {TrendPoint[]} points */
 export function trendCard(points) {
   return card("Failures over time", points.length ? trendChart(points, Date.now()) : nothing("No results yet."));
 }
 
+/** @param {Summary} summary @param {Filters} [filters] */
 export function causesCard({ problems, failing }, filters) {
   const rows = Object.entries(problems).map(([problem, value]) => ({
-    name: PROBLEMS[problem] ?? problem,
+    name: problemName(problem),
     href: listAddress({ ...filters, problem }),
     value,
     label: ["parse-error", "empty"].includes(problem) ? "invalid" : "unreachable",
   }));
-  if (failing) rows.push({ name: "Failing, within grace", href: listAddress({ ...filters, failing: true }), value: failing, label: "failing" });
+  if (failing) {
+    const href = listAddress({ ...filters, failing: "true" });
+    rows.push({ name: "Failing, within grace", href, value: failing, label: "failing" });
+  }
   return card("Why they fail", rows.length ? bars(rows.sort((a, b) => b.value - a.value)) : nothing("Nothing fails."));
 }
 
-export function formatsCard({ formats = [] }, filters) {
-  const largest = formats.toSorted((a, b) => b.total - a.total).slice(0, FORMATS);
-  // A web page is never validated, and "0% usable" would sound as if all were broken.
-  const figure = ({ total, usable, unusable }) => (usable ? `${percent(usable / total)} usable` : `${number(unusable)} unusable`);
-  const row = (tally) => ({ tally, name: formatName(tally.name), href: listAddress({ ...filters, format: tally.name }), figure: figure(tally) });
-  const rest = formats.length > FORMATS && nothing(`The list can be filtered by ${counted(formats.length - FORMATS, "more format")}.`);
-  return card("Usability by format", formats.length ? [shareBars(largest.map(row)), rest] : nothing("No format is known yet."));
+/**
+ * Half by number and half by share: a small host that is wholly down matters as much as a large one that limps.
+ * @param {typeof import("./rows.js").HOSTS} kind
+ * @param {Tally[]} tallies
+ * @param {Filters} filters
+ */
+export function worstCard(kind, tallies, filters = {}) {
+  // An invalid file can be failing too, so the sum may count it twice. It will do for the order, but not as a figure.
+  const troubled = (/** @type {Tally} */ { total, unusable, failing = 0 }) => Math.min(unusable + failing, total);
+  const distinct = [...new Map(tallies.map((tally) => [kind.keyOf(tally), tally])).values()];
+  const byNumber = distinct.filter(troubled).sort((a, b) => troubled(b) - troubled(a));
+  const byShare = byNumber.toSorted((a, b) => troubled(b) / b.total - troubled(a) / a.total);
+  const worst = [...new Set([...byNumber.slice(0, WORST / 2), ...byShare])].slice(0, WORST);
+  const rows = byNumber
+    .filter((tally) => worst.includes(tally))
+    .map((tally) => ({ tally, ...kind.linkTo(tally, filters) }));
+  const all = h("a", { href: withQuery(`#/${kind.noun}s`, filters) }, `Show all ${kind.noun}s`);
+  return card(`${kind.title}s that fail most`, rows.length ? shareBars(rows) : nothing("None."), all);
 }
 
+/** @param {News[]} news */
 export function newsCard(news) {
-  function item({ position, id, time, kind, url, label, previous, message }) {
+  const items = news.map(({ position, id, time, kind, url, label, previous, message }) => {
     const words = kind === "broken" && !previous ? "Broken at its first check." : NEWS[kind];
-    const story = h("div", h("a.url", { href: `#/distributions/${id}` }, url), h("p.quiet", words, " ", message));
-    return h("li", { "data-key": `${position} ${id}` }, pill(kind in MARKS ? kind : (label ?? "unchecked")), story, when(time));
-  }
-
-  return card("Latest changes", news.length ? h("ol.feed", news.map(item)) : nothing("Nothing has broken or been mended yet."));
+    const link = h("a.url", { href: `#/distributions/${id}` }, urlInWords(url));
+    const mark = pill(kind === "failing" || kind === "withdrawn" ? kind : (label ?? "unchecked"));
+    return h(
+      "li",
+      { "data-key": `${position} ${id}` },
+      mark,
+      h("div", link, h("p.quiet", words, " ", message)),
+      when(time),
+    );
+  });
+  return card("Latest changes", news.length ? h("ol.feed", items) : nothing("Nothing has broken or been mended yet."));
 }

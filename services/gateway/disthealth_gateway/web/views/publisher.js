@@ -1,63 +1,67 @@
 // One publisher: its figures, its report and feed, and its datasets.
 
-import { get, query } from "../api.js";
-import { h, outsideLink, refill, setTitle } from "../dom.js";
-import { choice, filterForm, filtering } from "../parts/filters.js";
-import { card, datasetLink, facts, listAddress, notice, pill } from "../parts/pieces.js";
-import { causesCard, countsCard, formatsCard, headline, trendCard } from "../parts/summary.js";
+import { get, pathTo } from "../api.js";
+import { h, refill, setTitle } from "../dom.js";
+import { filtering } from "../parts/filters.js";
+import { card, facts, listAddress, notice, outsideLink } from "../parts/pieces.js";
+import { DATASETS, FORMATS, HEALTHS } from "../parts/rows.js";
+import { causesCard, countsCard, headline, trendCard, worstCard } from "../parts/summary.js";
 import { liveTable } from "../parts/table.js";
-import { MARKS, number } from "../words.js";
+import { urlInWords } from "../words.js";
 
-const FIGURES = { total: "Distributions", failing: "Failing", unusable: "Unusable" };
-const HEALTHS = [["", "Any"], ...["unusable", "partly", "usable", "unknown"].map((health) => [health, MARKS[health].name])];
-const DATASETS = {
-  path: "api/datasets",
-  noun: "dataset",
-  headings: ["Health", "Dataset", ...Object.values(FIGURES)],
-  row: (dataset) =>
-    h(
-      "tr",
-      { "data-key": dataset.iri ?? dataset.title },
-      h("td", pill(dataset.health)),
-      h("td.subject", datasetLink(dataset)),
-      Object.entries(FIGURES).map(([key, name]) => h("td.figure", { "data-name": name }, number(dataset[key] ?? 0))),
-    ),
-};
-
-export function publisher(view) {
-  const { signal, id } = view;
+/** @param {Visit} visit */
+export function publisher(visit) {
+  const { signal, id } = visit;
   const filters = { publisher: id };
-  const [heading, lead, cards] = [h("h1", "Publisher"), h("p.lead"), h("div.stack")];
+  const [heading, lead, cards] = [h("h1", "Publisher"), h("p.lead", "Loading…"), h("div.stack")];
 
+  /** @param {AbortSignal} signal */
   async function draw(signal) {
-    const [summary, trend] = await Promise.all(["summary", "trend"].map((name) => get(`api/${name}?${query(filters)}`, signal)));
+    const [summary, trend] = await Promise.all([
+      get("/api/summary", filters, signal),
+      get("/api/trend", filters, signal),
+    ]);
     const [found, namesake] = summary.publishers.filter(({ iri, name }) => iri === id || name === id);
-    refill(heading, found?.name ?? id);
+    refill(heading, found?.name ?? urlInWords(id));
     setTitle(heading.textContent);
     refill(lead, summary.total > 0 && headline(summary, filters));
-    if (!summary.total) return refill(cards, notice("info", "Not monitored", h("p", "No monitored dataset has this publisher.")));
+    datasets.hidden = !summary.total;
+    if (!summary.total) {
+      const all = h("a", { href: "#/publishers" }, "Search all publishers");
+      return refill(cards, notice("info", "Not monitored", h("p", "No monitored dataset has this publisher. ", all)));
+    }
     refill(
       cards,
       countsCard(summary, filters),
       h("div.pair.wide-first", trendCard(trend.items), causesCard(summary, filters)),
-      h("div.pair", formatsCard(summary, filters), card("Report and feed", documents(filters, !namesake && found?.iri))),
-      h("h2", "Datasets"),
+      h(
+        "div.pair",
+        worstCard(FORMATS, summary.formats ?? [], filters),
+        documentsCard(filters, namesake ? null : found?.iri),
+      ),
     );
   }
 
   const all = h("a", { href: listAddress(filters) }, "Show all its distributions");
-  const { values, set, search } = filtering(view, ["q", "health"], () => table.redraw());
-  const form = filterForm(search("Part of a title"), choice("Health", HEALTHS, values.health, (health) => set({ health })));
+  const { values, search, choice, form } = filtering(visit, () => table.redraw());
+  const controls = form(search("Part of a title"), choice("Health", "health", HEALTHS));
   const table = liveTable(signal, DATASETS, values, { beside: draw, aside: all, within: filters });
-  return [h("header", heading, lead), cards, form, table.element];
+  const datasets = h("div.stack", { hidden: true }, h("h2", "Datasets"), controls, table.element);
+  return [h("header", heading, lead), cards, datasets];
 }
 
-function documents(filters, iri) {
-  const link = (path, more, text) => h("a", { href: `${path}?${query({ ...filters, ...more })}` }, text);
-  return facts({
-    "Last 30 days": [link("api/report", { format: "html" }, "Report, to read or print"), link("api/report", { format: "csv" }, "Report as CSV")],
-    Changes: [link("feed.atom", {}, "Atom feed, for any feed reader")],
-    "For a register": [link("api/quality.ttl", {}, "Quality measurements in DQV")],
+/** @param {Filters} filters @param {string | null} [iri] */
+function documentsCard(filters, iri) {
+  /** @param {Route} route @param {string} text @param {string} [format] */
+  const link = (route, text, format) => h("a", { href: pathTo(route, { ...filters, format }) }, text);
+  const documents = facts({
+    "Last 30 days": [
+      link("/api/report", "Report, to read or print", "html"),
+      link("/api/report", "Report as CSV", "csv"),
+    ],
+    Changes: [link("/feed.atom", "Atom feed, for any feed reader")],
+    "For a register": [link("/api/quality.ttl", "Quality measurements in DQV")],
     IRI: [iri && outsideLink(iri)],
   });
+  return card("Report and feed", documents);
 }

@@ -1,19 +1,23 @@
 """The live badge in real headless Chromium, on another origin."""
 
 import html
+import re
 from pathlib import Path
 
+import pytest
 from playwright.async_api import expect
 
 from disthealth.documents import Dataset
 from disthealth_gateway.capacity import Capacity
 from tests.integration.gateway.harness import DUMP, flap, happen, metric, serving
+from tests.integration.gateway.web.register import SHARED_LOOP
 from tests.support.browser import MARKUP
 from tests.support.events import declaration, imported, probed, registered
 from tests.support.site import Page
 from tests.support.waiting import free_port
 
-EXAMPLE = Path(__file__).parents[3] / "examples/badges.html"
+pytestmark = SHARED_LOOP
+EXAMPLE = Path(__file__).parents[4] / "examples/badges.html"
 
 
 async def show(page, site, gateway, *badges):
@@ -110,3 +114,36 @@ async def test_a_badge_catches_up_after_a_disconnect_even_when_no_stream_is_free
     monkeypatch.setattr(Capacity, "of_this_process", lambda: Capacity(100, 0, 1))
     async with serving(bus, port=port):
         await expect(badge).to_have_text("unusable: invalid (shallow)")
+
+
+async def test_a_datasets_badge_follows_a_url_that_it_gains_from_another_dataset(bus, client, site, page):
+    ours, theirs = Dataset(iri="urn:ours"), Dataset(iri="urn:theirs")
+    good, gone = declaration(datasets=(ours,)), declaration("http://127.0.0.1/gone", datasets=(theirs,))
+    await happen(bus, registered(good), registered(gone), probed(good, valid=True), probed(gone, "not-found"))
+    await page.clock.install()
+    badge = await show(page, site, client.base_url, {"dataset": ours.iri})
+    await expect(badge).to_have_text("usable")
+    await happen(bus, registered(declaration(gone.url, datasets=(ours, theirs))))
+    await page.clock.fast_forward(10_000)
+    await expect(badge).to_have_text("partly usable")
+
+
+@pytest.mark.parametrize(
+    "markup",
+    [
+        '<script src="{gateway}/badge.js" defer></script><disthealth-badge url="{url}">',
+        '<script src="{gateway}/badge.js" type="module"></script><disthealth-badge url="{url}">',
+        '<script src="/copy.js"></script><script src="/copy.js"></script><disthealth-badge {copied} url="{url}">',
+    ],
+    ids=["classic", "module", "copied, twice"],
+)
+async def test_the_script_works_however_it_is_included_and_adds_no_global(bus, client, site, page, markup):
+    await flap(bus, 1)
+    body = markup.format(gateway=client.base_url, url=DUMP.url, copied=f'gateway="{client.base_url}"')
+    script = (await client.get("/badge.js")).content
+    site.pages |= {"/": Page(body.encode(), "text/html"), "/copy.js": Page(script, "text/javascript; charset=utf-8")}
+    await page.goto(site.url)
+    await expect(page.get_by_role("img")).to_have_text("usable (shallow)")
+    names = re.findall(r"^(?:class|const|function) (\w+)", script.decode(), re.MULTILINE)
+    assert "ChangeStream" in names
+    assert await page.evaluate(f"[{', '.join(f'typeof {name}' for name in names)}]") == ["undefined"] * len(names)
