@@ -51,7 +51,7 @@ const UNITS = [
   ["second", 1],
 ];
 const LOCALE = "en-GB";
-const URL_CHARS = 200;
+const URL_CHARS = 160;
 // What stands in the place of the URL of a distribution that is declared without one.
 const NO_URL = "urn:disthealth:no-url:";
 
@@ -67,11 +67,13 @@ export function problemName(problem) {
  */
 export function titleOf({ datasets = [] }, { publisher } = {}) {
   const askedFor = datasets.filter((one) => publisher && [one.publisherIri, one.publisher].includes(publisher));
-  return [...askedFor, ...datasets].find(({ title }) => title)?.title ?? "Untitled dataset";
+  const all = [...askedFor, ...datasets];
+  return all.find(({ title }) => title)?.title ?? urlInWords(all.find(({ iri }) => iri)?.iri ?? "Untitled dataset");
 }
 
 /** The last part of its path, or its format if that part would tell a reader nothing. @param {Status} status */
 export function fileNameOf(status) {
+  if (!hasUrl(status.url)) return "Distribution without a URL";
   const name = status.url.match(/^[^/]*\/\/[^?#]*\/([^/?#]+\.\w+)(?:[?#]|$)/)?.[1];
   return name ? urlInWords(decoded(name)) : formatOf(status);
 }

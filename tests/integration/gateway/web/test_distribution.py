@@ -98,7 +98,7 @@ async def test_a_fault_of_the_deep_parse_is_its_evidence_and_stays_in_sight_when
 
 
 async def test_a_file_that_has_always_been_invalid_is_not_shown_as_wholly_fine(bus, client, page):
-    await happen(bus, registered(DUMP), probed(DUMP, valid=False))
+    await happen(bus, registered(DUMP), probed(DUMP, valid=True), imported(DUMP, valid=False))
     await page.goto(f"{client.base_url}/#/distributions/{DUMP.id}")
     card = section(page, "Availability")
     await expect(card).to_contain_text("It answered 100% of the time that it was monitored, but the file has never")

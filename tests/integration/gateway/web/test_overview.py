@@ -43,6 +43,8 @@ async def test_a_host_that_fails_within_grace_is_named_with_its_count_and_a_link
     await page.get_by_role("region", name="Counts").get_by_role("link", name="Failing 30").click()
     await expect(page.locator("tbody tr")).to_have_count(30)
     await expect(page.get_by_label("State")).to_have_value("failing")
+    await page.get_by_role("link", name="Datasets").click()
+    await expect(page.locator("tbody tr").first.locator(".pill")).to_have_text(["Usable", "Failing"])
 
 
 async def test_a_small_host_that_is_wholly_down_is_among_the_worst_and_all_can_be_sorted(bus, client, page):
@@ -156,6 +158,7 @@ async def test_every_view_fits_a_phone_and_strangers_text_stays_text(bus, client
         await expect(page.locator("main")).to_contain_text(sign)
         assert await page.locator("main :is(b, img[onerror], a[href^=javascript])").count() == 0
         assert (view, await page.evaluate("document.documentElement.scrollWidth")) == (view, PHONE["width"])
+    assert (await page.get_by_role("banner").bounding_box())["height"] < PHONE["height"] / 5
 
 
 async def test_small_formats_that_are_wholly_dead_are_among_the_worst_and_all_formats_can_be_seen(bus, client, page):

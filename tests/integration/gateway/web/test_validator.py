@@ -101,7 +101,7 @@ async def test_a_publisher_checks_a_description_in_every_way_and_loses_nothing(s
     await text.evaluate(DROP, about("good", "late"))
     await expect(text).to_have_value(about("good", "late"))
     await check(page, "No errors found at the start of each file")
-    await expect(headline(page)).to_contain_text("Only the start of a large file was read")
+    await expect(headline(page)).to_contain_text("Only the start of a large file is read")
 
     await page.get_by_label("Parse whole files").check()
     await check(page, "Enter this gateway's access token.")
@@ -111,7 +111,7 @@ async def test_a_publisher_checks_a_description_in_every_way_and_loses_nothing(s
     without_url = "@prefix dcat: <http://www.w3.org/ns/dcat#> . <urn:set> a dcat:Dataset; dcat:distribution [] ."
     await check(page, "1 of 1 distribution cannot be used", without_url)
     shown = await page.locator(".results li").inner_text()
-    assert ("urn:disthealth" in shown, shown.count("has no URL")) == (False, 1)
+    assert ("urn:disthealth" in shown, shown.count("dcat:downloadURL"), "urn:set" in shown) == (False, 1, True)
     await check(page, "1 of 2 distributions cannot be used", about("good", "late"))
     await expect(headline(page)).not_to_contain_text("Only the start")
 
@@ -158,6 +158,10 @@ async def test_a_file_over_the_public_limit_is_never_called_good_and_the_token_l
         await expect(refusal).to_contain_text("this one is wrong")
         await expect(headline(page)).to_have_count(0)
         await expect(page.get_by_label("Description, or its URL")).to_have_value("text")
+        await page.get_by_role("button", name="Discard this file").press("Enter")
+        await expect(page.locator("form")).not_to_contain_text("large.ttl")
+        await page.get_by_label("Or choose a file").set_input_files(file)
+        await expect(refusal).to_be_visible()
 
         await token.fill(TOKEN)
         await check(page, "No errors found")

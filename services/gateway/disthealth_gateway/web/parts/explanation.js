@@ -16,7 +16,8 @@ export function explanation(status) {
     grace(probe),
     fault && finding(fault, status),
     note && notice("info", "The operator's note", h("p", note)),
-    remedy && notice("info", "What to do", h("p", first, withCode(remedy))),
+    // Without a URL, the reason is all that there is to say.
+    remedy && hasUrl(status.url) && notice("info", "What to do", h("p", first, withCode(remedy))),
     warnings.map((warning) => warning.message !== message && notice("warn", "Warning", h("p", warning.message))),
     probe?.evidence && evidence("What the check saw", exchange(probe.evidence)),
   ];

@@ -8,7 +8,7 @@ import { explanation } from "./explanation.js";
 import { notice, outsideLink, pill, withCode } from "./pieces.js";
 
 const ONLY_THE_START =
-  "Only the start of a large file was read, so an error further on would be missed. Parse whole files to be sure.";
+  "Only the start of a large file is read, so an error further on would be missed. Parse whole files to be sure.";
 
 /** @param {Run} run @param {(line: number) => void} showLine */
 export function outcomeOf(run, showLine) {

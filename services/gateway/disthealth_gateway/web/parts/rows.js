@@ -60,7 +60,7 @@ export const DATASETS = {
   getPage: (query, signal) => get("/api/datasets", query, signal),
   keyOf: ({ iri, title, publisher, publisherIri }) => iri ?? `${title} ${publisherIri ?? publisher}`,
   cells: (dataset, filters) => [
-    h("td", pill(dataset.health)),
+    h("td", h("p.verdict", pill(dataset.health), dataset.failing > 0 && pill("failing"))),
     h("td.subject", datasetLink(dataset), !filters.publisher && dataset.publisher && h("p.quiet", dataset.publisher)),
     figures({ Distributions: dataset.total, Failing: dataset.failing, Unusable: dataset.unusable }),
   ],

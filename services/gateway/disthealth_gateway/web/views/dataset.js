@@ -30,7 +30,14 @@ export function dataset({ signal, id }) {
       Publisher: publishersOf([found]).map(publisherLink),
       Changes: [h("a", { href: pathTo("/feed.atom", { dataset: id }) }, "Atom feed")],
     });
-    refill(state, card("Health", [h("p.verdict", pill(found.health)), h("p", reason(found)), more]));
+    refill(
+      state,
+      card("Health", [
+        h("p.verdict", pill(found.health), found.failing > 0 && pill("failing")),
+        h("p", reason(found)),
+        more,
+      ]),
+    );
   }
 
   const table = liveTable(signal, DISTRIBUTIONS, { dataset: id }, { beside: draw, empty: "No distributions." });

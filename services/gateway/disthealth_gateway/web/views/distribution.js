@@ -43,7 +43,7 @@ const AFTER_RECHECK_MS = 2000;
 
 /** @param {Visit} visit */
 export function distribution({ signal, id }) {
-  const [heading, address] = [h("h1", "Distribution"), h("p.url.lead")];
+  const [heading, address] = [h("h1", "Distribution"), h("p.url.lead", "Loading…")];
   const [story, details, badge] = [h("div.stack"), h("div"), h("div")];
   let url = "";
   const recheck = recheckForm(
@@ -69,7 +69,10 @@ export function distribution({ signal, id }) {
     refill(
       story,
       found instanceof Refusal ? gone(found.problem) : state(found, incident),
-      !(past instanceof Refusal || availability instanceof Refusal) && [uptime(availability, past), timeline(past)],
+      !(past instanceof Refusal || availability instanceof Refusal) && [
+        url && uptime(availability, past),
+        timeline(past),
+      ],
     );
     refill(details, status && card("Details", detailsOf(status)));
     refill(badge, url && status && badgeOf(status));
@@ -123,7 +126,10 @@ function uptime({ share, days }, { items, earlier }) {
   });
   /** @param {number} from @param {number} until */
   const wasInvalid = (from, until) => invalidSpans.some((span) => span.from < until && span.until >= from);
-  const wasNeverValid = !earlier && !items.some(({ label }) => label === "usable");
+  // A quick look that the parse of the whole file overruled found no valid file.
+  const isOverruled = (/** @type {number} */ index) =>
+    items[index + 1]?.what === "verdict" && items[index + 1].label === "invalid";
+  const wasNeverValid = !earlier && !items.some(({ label }, index) => label === "usable" && !isOverruled(index));
   const caveat = wasNeverValid ? ", but the file has never been valid" : ", but the file was not always valid";
   const text =
     share === null

@@ -93,12 +93,18 @@ export function validator({ signal }) {
       onEdit(new File([bytes], file.name));
     } catch (error) {
       if (pending !== file || !(error instanceof Error)) return;
-      fill(fileNote, notice("bad", `${file.name} was not opened`, h("p", withCode(error.message))));
+      const discard = h("button.small", { type: "button", onclick: discardFile }, "Discard this file");
+      fill(fileNote, notice("bad", `${file.name} was not opened`, h("p", withCode(error.message)), h("p", discard)));
       // The results of the earlier text must not pass for this file's.
       stopCheck();
       draft.run = null;
       draw();
     }
+  }
+
+  function discardFile() {
+    chooser.focus();
+    onEdit(draft.file);
   }
 
   /** @param {Event} event */
