@@ -6,6 +6,7 @@ import random
 import sqlite3
 import struct
 import tarfile
+import zipfile
 from contextlib import closing
 
 import openpyxl
@@ -37,18 +38,44 @@ def gml(count):
     return f"{opening}{members}</gml:FeatureCollection>".encode()
 
 
-def xlsx(*rows):
+def xlsx(*rows, epoch=None, **more_sheets):
     workbook, file = openpyxl.Workbook(), io.BytesIO()
-    for row in rows:
-        workbook.active.append(row)
+    workbook.epoch = epoch or workbook.epoch
+    for name, its_rows in {None: rows, **more_sheets}.items():
+        sheet = workbook.create_sheet(name) if name else workbook.active
+        for row in its_rows:
+            sheet.append(row)
     workbook.save(file)
     return file.getvalue()
 
 
+def xlsx_parts(rows, strings=None, prefix=""):
+    """The members of a workbook whose one sheet has this XML for its rows."""
+    links = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
+    link = f'<Relationship Id="a" Type="{links}/worksheet" Target="/xl/worksheets/Ships.xml"/>'
+    cells = f"<{prefix}sheetData>{rows}</{prefix}sheetData>"
+    return {
+        "[Content_Types].xml": "<Types/>",
+        "xl/workbook.xml": '<workbook xmlns:r="urn:r"><sheets><sheet name="Ships" r:id="a"/></sheets></workbook>',
+        "xl/_rels/workbook.xml.rels": f"<Relationships>{link}</Relationships>",
+        **({"xl/sharedStrings.xml": f"<sst>{strings}</sst>"} if strings else {}),
+        "xl/worksheets/ships.xml": f"<{prefix}worksheet>{cells}</{prefix}worksheet>",
+    }
+
+
+def rezipped(raw, when, replaced=None, method=zipfile.ZIP_DEFLATED, **options):
+    """The same members under another date, after those that take the place of some."""
+    with zipfile.ZipFile(io.BytesIO(raw)) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    return zipped(members | (replaced or {}), method, when=when, **options)
+
+
 def ods(*rows):
+    """A row is a tuple of texts, or XML."""
     prefix = "urn:oasis:names:tc:opendocument:xmlns"
     cell = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'
-    body = "".join(f"<table:table-row>{''.join(map(cell.format, row))}</table:table-row>" for row in rows)
+    row_of = "<table:table-row>{}</table:table-row>".format
+    body = "".join(row if isinstance(row, str) else row_of("".join(map(cell.format, row))) for row in rows)
     spaces = " ".join(f'xmlns:{name}="{prefix}:{name}:1.0"' for name in ("office", "table", "text"))
     content = f'<office:document-content {spaces}><table:table table:name="A">{body}</table:table>'
     members = {
@@ -74,7 +101,7 @@ def parquet(rows):
     return file.getvalue()
 
 
-def geopackage(rows, *, contents="gpkg_contents"):
+def geopackage(rows, *, contents="gpkg_contents", then=""):
     with closing(sqlite3.connect(":memory:")) as database:
         database.executescript(f"""
             PRAGMA application_id = 0x47504B47;
@@ -82,19 +109,24 @@ def geopackage(rows, *, contents="gpkg_contents"):
             INSERT INTO {contents} VALUES ('old "ships"', 'features');
             CREATE TABLE "old ""ships""\" (name TEXT);""")
         database.executemany('INSERT INTO "old ""ships""" VALUES (?)', [(f"Ship {n}",) for n in range(rows)])
+        database.executescript(then)
         database.commit()
         return database.serialize()
 
 
-def shapefile(count):
+def shapefile(count, layer="a", day=5):
     """The members of its zip."""
 
     def with_header(records):
         return struct.pack(">I20xI", 9994, (100 + len(records)) // 2) + struct.pack("<II64x", 1000, 1) + records
 
     points = (struct.pack(">II", n + 1, 10) + struct.pack("<Idd", 1, n, n) for n in range(count))
-    attributes = struct.pack("<4BIHH20x", 3, 126, 1, 5, count, 33, 1) + b"\r" + b" " * count
-    return {"a.shp": with_header(b"".join(points)), "a.shx": with_header(bytes(8 * count)), "a.dbf": attributes}
+    fields = [(b"name", b"C", 4, 0), (b"tons", b"N", 4, 0), (b"depth", b"N", 4, 1), (b"built", b"D", 8, 0)]
+    header = struct.pack("<4BIHH20x", 3, 126, 1, day, count, 33 + 32 * len(fields), 21)
+    records = b"".join(b" Alba%4d 1.520260105" % (n * 7919 % 9973) for n in range(count))
+    attributes = header + b"".join(struct.pack("<11sc4xBB14x", *field) for field in fields) + b"\r" + records
+    index = with_header(bytes(8 * count))
+    return {f"{layer}.shp": with_header(b"".join(points)), f"{layer}.shx": index, f"{layer}.dbf": attributes}
 
 
 def picture(kind, side=24, **options):

@@ -62,12 +62,12 @@ class _Pipe(io.BytesIO):
         raise OSError
 
 
-def zipped(members, method=zipfile.ZIP_DEFLATED, *, piped=False):
+def zipped(members, method=zipfile.ZIP_DEFLATED, *, piped=False, when=(1980, 1, 1, 0, 0, 0)):
     """Written to a pipe, a zip gives each member's size only after its bytes."""
     buffer = _Pipe() if piped else io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         for name, content in members.items():
-            archive.writestr(zipfile.ZipInfo(name), content, method)
+            archive.writestr(zipfile.ZipInfo(name, when), content, method)
     return buffer.getvalue()
 
 

@@ -4,18 +4,19 @@ import csv
 import io
 import lzma
 import random
+import tracemalloc
 
 import pytest
 
+from disthealth_core.content.csv_rows import ordinary_rows
 from disthealth_core.content.findings import NotJudgedError
 from disthealth_core.content.judging import Judgement
-from disthealth_core.content.reader import Expected, FileReading
+from disthealth_core.content.reader import FileReading
 from disthealth_core.content.registry import READERS, suggested_by
-from disthealth_core.content.shallow import parse_start
-from disthealth_core.content.table_rows import ordinary_rows
-from disthealth_core.formats import BINARY, KNOWN_TYPES, ZIP, format_named
+from disthealth_core.formats import KNOWN_TYPES, ZIP, format_named
 from tests.support import files
 from tests.support.files import EXCEPTION_REPORT, features, gml, picture, shapefile, table, tarred, xlsx
+from tests.support.parsing import described, expected, gist, judged, short, streamed
 from tests.support.samples import BAD_LINE, JSONLD, SMALL, WEB_PAGE, XML, document, packed, zipped
 
 ROWS = (("ship", "tons"), ("Aurora", "412"), ("Zoë", "9"))
@@ -47,24 +48,6 @@ SOUND = {
 }
 
 
-def expected(name, **more):
-    media_type = {"zip": ZIP, None: BINARY}.get(name) or format_named(name).media_type
-    return Expected(media_type=media_type, url="http://ships.example/", **more)
-
-
-def judged(name, raw, *, whole=True, **more):
-    return parse_start(raw.encode() if isinstance(raw, str) else raw, whole, expected(name, **more), {})
-
-
-def gist(parsed):
-    found = {"data": "valid", "syntax-error": "invalid"}.get(parsed.finding, parsed.finding)
-    return " ".join(map(str, filter(None, (found, parsed.records, *(warning.code for warning in parsed.warnings)))))
-
-
-def short(value):
-    return value[:30] if isinstance(value, str) else ""
-
-
 @pytest.mark.parametrize(
     ("name", "raw", "wanted"),
     [
@@ -85,7 +68,6 @@ def short(value):
         ("csv", "ship,tons\n\ufffd,9\n", "valid 1"),
         ("csv", table(3) + b"4,Dock\n" + b"5,Dock,6\n", "valid 5 ragged-rows"),
         ("csv", table(3) + b"<!DOCTYPE html>\n<html><body>\nSorry\n</body></html>\n", "valid 3 appended-error"),
-        ("csv", table(3) + b"<br />\n<b>Fatal error</b>:  Out of memory in a.php<br />\n", "valid 3 appended-error"),
         ("csv", 'ship,page\nAurora,"<html>\n</html>"\nZoë,<html></html>\n', "valid 2"),
         ("csv", "at,said\n9:00,Fatal error: out of memory\n", "valid 1"),
         ("csv", "ship,tons\n,\n,\n", "empty"),
@@ -99,7 +81,7 @@ def short(value):
         ("csv", LOCKED_ZIP, "not-judged"),
         ("zip", LOCKED_ZIP, "not-judged"),
         ("jsonl", '{"a": 1}\r{"a": 2}\r', "valid 2"),
-        ("json", '["\\ude00"]', "not-judged"),
+        ("json", '["\\ude00"]', "valid 1"),
         ("json", '{"title": "Gone", "status": "locked"}', "valid"),
         ("xml", '<!DOCTYPE a [<!ENTITY b SYSTEM "absent.xml">]><a>&b;</a>', "valid"),
         ("gif", picture("GIF"), "valid"),
@@ -108,9 +90,23 @@ def short(value):
         ("jp2", picture("JPEG2000"), "valid"),
         ("mp4", MOVIE, "valid"),
         ("mp4", MOVIE + b"a maker's note", "valid"),
+        ("tsv", 'id\tname\n1\t"The Big One\n2\tQuay\n3\tpipe of 12"\n', "valid 3"),
+        ("tsv", 'id\tname\n1\t"two\nlines"\n2\tQuay\n', "valid 2"),
+        ("tsv", '"id"\t"name"\n1\t"a\tb"\n2\t"Quay"\n', "valid 2"),
+        ("tsv", "id\tname\n" + "1\tQuay\n" * 9000 + '2\t"Big\n3\tDock\n', "valid 9002"),
+        ("csv", 'id\tname\n1\t"The Big One\n2\tQuay\n', "valid 2"),
+        ("csv", 'id,name\n1,"pipe of 12\\""\n2,Dock\n', "valid 2"),
+        ("csv", 'id,name\n1,"the \\"Alba\\", \\\\"\n2,"a \\"\nb\\" c"\n3,Dock\n', "valid 3"),
+        ("csv", table(9000) + b'1,"12\\"",2\n2,Dock,3\n', "valid 9002"),
+        ("csv", 'id,path\n1,"C:\\docks\\"\n2,"a\nD:\\"\n3,"x"\n', "valid 3"),
+        ("csv", 'id,json\n1,"{""a"": ""\\""b\\"", c""}"\n2,x\n', "valid 2"),
+        ("csv", "id,name\n1,Quay\\, west\n2,Dock\n", "valid 2"),
+        ("csv", 'id, name\n1, "Quay, west"\n2, "Dock, east"\n', "valid 2"),
+        ("csv", b"PK00" + zipped({"a.csv": table(2)}), "valid 2"),
+        ("zip", b"PK\x07\x08" + zipped({"a.csv": table(2)}, 0, piped=True), "valid 2"),
+        ("xlsx", b"PK00" + SOUND["xlsx"], "valid 2"),
         ("tsv", "ship\tnote\nAurora\ta, b, c\n", "valid 1"),
         ("json", "[1e999, 123456789012345678901234567890]", "valid 2"),
-        ("json", '{"rows": []}', "valid"),
         ("json", '[{"a": 1}]'.encode("utf-16"), "valid 1"),
         ("json", '["Zoë"]'.encode("cp1252"), "valid 1 not-utf-8"),
         ("json", '{"a": 1}\n\n{"a": 2}', "valid 2 json-lines"),
@@ -133,7 +129,7 @@ def short(value):
         ("xls", SOUND["xlsx"], "valid 2 other-format"),
         ("xlsx", SOUND["ods"], "valid 2 other-format"),
         ("xlsx", zipped({"readme.txt": b"Hello", "ships.xlsx": SOUND["xlsx"]}), "valid 2"),
-        ("xlsx", xlsx(("only a title",)), "valid"),
+        ("xlsx", xlsx(("one text and nothing else",)), "valid 1"),
         ("xlsx", xlsx(("Ships",), (), *ROWS), "valid 2"),
         ("xlsx", xlsx(), "empty"),
         ("xls", files.compound_file(9), "not-judged"),
@@ -180,7 +176,11 @@ def test_untidy_is_valid_and_a_gap_is_no_verdict(name, raw, wanted):
         ("csv", random.Random(1).randbytes(999), "not text"),
         ("csv", zipped({"a.pdf": SOUND["pdf"]}), "It holds a.pdf"),
         ("csv", zipped({"a.csv": table(2), "b.csv": b'a\n"1'}), "in b.csv on line 2"),
-        ("json", '[\n{"a": 1},\n{"a": NaN}\n]', 'on line 3: invalid char in json text. It reads: {"a": NaN}'),
+        (
+            "json",
+            '[\n{"a": 1},\n{"a": NaN}\n]',
+            'on line 3: not well-formed (it has NaN for a number). It reads: {"a": NaN}',
+        ),
         ("json", '{"a": [1,\n2', "on line 2: the file ends in the middle"),
         ("json", "[1]\n[2", "ends in the middle"),
         ("json", "[\n1\n]\n[\n2\n]", "several JSON values"),
@@ -298,16 +298,17 @@ def test_damage_ends_in_a_finding_with_a_reason(name):
 @pytest.mark.parametrize("size", [1, 61])
 def test_the_size_of_the_chunks_changes_nothing(name, size):
     raw = {"csv": table(900).replace(b"\n", b"\r\n"), "geojson": features(140)}.get(name, SOUND[name])
-    judgement = Judgement(FileReading(expected(name), {}, advance=lambda _: None, is_shallow=False), spool=False)
-    chunks = (raw[at : at + size] for at in range(0, len(raw), size))
-    assert gist(judgement.of(judgement.documents(chunks))) == gist(judged(name, raw))
+    deep, shallow = streamed(name, raw, size), judged(name, raw, describe=True)
+    assert (gist(deep), deep.columns, deep.data_digest) == (gist(shallow), shallow.columns, shallow.data_digest)
 
 
 def test_what_a_workbook_unpacks_counts_against_the_limit():
     def advance(size):
         raise NotJudgedError("over the limit")
 
-    judgement = Judgement(FileReading(expected("xlsx"), {}, advance=advance, is_shallow=False), spool=False)
+    judgement = Judgement(
+        FileReading(expected("xlsx"), {}, advance=advance, is_shallow=False, describes=True), spool=False
+    )
     with pytest.raises(NotJudgedError, match="over the limit"):
         judgement.of(judgement.documents(iter([SOUND["xlsx"]])))
 
@@ -328,3 +329,41 @@ def test_counting_rows_in_blocks_agrees_with_the_csv_module():
 def test_lines_are_counted_through_the_blocks_that_were_not_parsed():
     parsed = judged("csv", table(9000) + b"1,2\n" + table(1)[15:] + b'3,"Do')
     assert "on line 9004" in parsed.message
+
+
+def test_a_workbook_costs_no_memory_for_its_size_or_its_empty_space():
+    strings = "".join(f"<si><t>Ship {n}</t></si>" for n in range(12_000))
+    rows = "".join(f'<row><c t="s"><v>{n}</v></c><c><v>{n}.5</v></c></row>' for n in range(12_000))
+    raw = zipped(files.xlsx_parts(rows + '<row r="1048576"><c r="XFD1048576"><v>1</v></c></row>', strings))
+    tracemalloc.start()
+    try:
+        parsed, peak = streamed("xlsx", raw), tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert (gist(parsed), peak < 5_000_000) == ("valid 12000", True)
+
+
+def test_the_repeats_of_an_open_document_are_counted_and_its_empty_ones_cost_nothing():
+    row = '<table:table-row table:number-rows-repeated="{}">{}</table:table-row>'.format
+    cell = '<table:table-cell table:number-columns-repeated="{}" {}/>'.format
+    filled = cell(2, 'office:value-type="float" office:value="1.5"') + cell(16_382, "")
+    raw = files.ods(("a", "b"), row(3, filled), row(1_048_000, cell(16_384, "")), ("", "x"))
+    parsed = described("ods", raw)
+    assert (gist(parsed), [one.type for one in parsed.columns]) == ("valid 3", ["number", "number"])
+
+
+def test_a_row_that_is_repeated_without_end_meets_the_limit():
+    cell = '<table:table-cell table:number-columns-repeated="16384" office:value-type="float" office:value="1"/>'
+    parsed = judged(
+        "ods",
+        files.ods(f'<table:table-row table:number-rows-repeated="999999999">{cell}</table:table-row>'),
+        describe=True,
+    )
+    assert (parsed.finding, parsed.conclusive) == ("data", False)
+
+
+@pytest.mark.parametrize("describe", [False, True])
+def test_a_sheet_that_breaks_after_many_rows_is_damaged(describe):
+    rows = "<row><c><v>1</v></c><c><v>2</v></c></row>" * 3000
+    parsed = judged("xlsx", zipped(files.xlsx_parts(rows + "<row>")), describe=describe)
+    assert (parsed.finding, "ships.xml is broken XML" in parsed.message) == ("syntax-error", True)

@@ -89,5 +89,6 @@ def test_a_parsed_block_of_rdf_xml_leaves_no_buffer_for_the_garbage_collector():
     xml = XmlInput("urn:base")
     assert b"Mill 1" in b"".join(xml.prepared(iter([f"{ROOT}{NODE.format(1)}</rdf:RDF>".encode()])))
     left = weakref.ref(xml)
+    xml.close()
     del xml
     assert left() is None

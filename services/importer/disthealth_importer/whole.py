@@ -18,7 +18,7 @@ def parse_whole(expected: Expected, contexts: Contexts, limits: ImportLimits, sp
     """Raises NotJudgedError or MissingContextError."""
     meter = _Meter(limits, lambda: reading.triples.total)
     reading: FileReading = FileReading(
-        expected, contexts, advance=meter.unpacked, is_shallow=False, processes=limits.processes
+        expected, contexts, advance=meter.unpacked, is_shallow=False, describes=True, processes=limits.processes
     )
     judgement = Judgement(reading, spool=spool)
     documents = judgement.documents(meter.packed(child.streamed_input()))

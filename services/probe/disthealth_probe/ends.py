@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
-from disthealth_core.content.ends import outermost_reader
 from disthealth_core.content.findings import Parsed
 from disthealth_core.content.reader import Expected
+from disthealth_core.content.registry import outermost_reader
 from disthealth_core.content.shallow import with_ends
 from disthealth_core.content.signatures import END_BYTES
 from disthealth_core.http.failures import RequestFailedError

@@ -7,15 +7,15 @@ from typing import NamedTuple
 from disthealth.documents import Compression
 from disthealth_core import formats
 from disthealth_core.content import tars, zips
-from disthealth_core.content.chunks import Chunks, drain, peek
+from disthealth_core.content.chunks import Chunks, Watched, drain, peek
 from disthealth_core.content.compression import decompressed
-from disthealth_core.content.findings import NotJudgedError
+from disthealth_core.content.findings import InnerArchiveError, InvalidError, NeedsWholeFileError, NotJudgedError
 from disthealth_core.content.signatures import START_BYTES, compression_of, unopened_packing
 from disthealth_core.text import tidy
 
 # Transport gzip around a tar.gz of gzipped members is four.
 MAX_LAYERS = 4
-_SIGNATURE_BYTES = 6
+_SIGNATURE_BYTES = 8
 
 
 class Document(NamedTuple):
@@ -34,6 +34,14 @@ class MemberChoice:
 
     def syntax_of(self, name: str, start: bytes) -> str | None:
         return formats.format_of_file(name.replace("?", "_")).media_type
+
+    def skip(self, name: str, chunks: Chunks) -> None:
+        """Takes a member that was not chosen."""
+        drain(chunks)
+
+    def goes_on_after(self, error: Exception, name: str, start: bytes) -> bool:
+        """Whether the other members are still read, after this error in unpacking a member that is packed itself."""
+        return False
 
     def stays_closed(self, start: bytes, syntax: str) -> bool:
         """True for an archive that is itself the document, as the zip of an XLSX file is."""
@@ -82,18 +90,58 @@ class Unpacker:
                 drain(chunks)
             else:
                 with closing(members(chunks)) as opened:
-                    yield from self._chosen(opened, layers + 1)
+                    yield from self._chosen(opened, f"{name}/" if name else "", layers + 1)
             if name is None:
                 self._choice.finish()
 
-    def _chosen(self, members: Iterator[tuple[str, Chunks]], layers: int) -> Iterator[Document]:
-        for name, contents in members:
-            start, member = peek(contents, START_BYTES)
-            is_clutter = name.endswith("/") or "__MACOSX/" in name or name.rpartition("/")[2].startswith("._")
-            if not is_clutter and (syntax := self._choice.syntax_of(name, start[:START_BYTES])):
-                yield from self.documents(member, syntax, _shortened(name), layers)
-            for chunk in member:
-                self._skipped(len(chunk))
+    def _chosen(self, members: Iterator[tuple[str, Chunks]], folder: str, layers: int) -> Iterator[Document]:
+        for own_name, contents in members:
+            name, (start, chunks) = _shortened(folder + own_name), peek(contents, START_BYTES)
+            start, member = start[:START_BYTES], Watched(chunks)
+            is_clutter = own_name.endswith("/") or "__MACOSX/" in own_name or name.rpartition("/")[2].startswith("._")
+            syntax = None if is_clutter else self._choice.syntax_of(name, start)
+            if syntax and (compression_of(start) or unopened_packing(start) or tars.is_tar(start)):
+                yield from self._inner(member, start, syntax, name, layers)
+            elif syntax:
+                yield from self.documents(member, syntax, name, layers)
+            elif not is_clutter:
+                self._choice.skip(name, self._metered(member))
+            drain(self._metered(member))
+
+    def _inner(self, member: Watched, start: bytes, syntax: str, name: str, layers: int) -> Iterator[Document]:
+        """The documents of a member that is packed itself, whose damage is not that of the archive around it."""
+        is_broken = False
+
+        def require_harmless(error: Exception) -> None:
+            # One of our limits raises again here.
+            self._skipped(0)
+            is_inner = member.ending is None and not isinstance(error, NeedsWholeFileError)
+            if not (is_inner and self._choice.goes_on_after(error, name, start)):
+                raise error
+
+        def contained(chunks: Chunks) -> Chunks:
+            nonlocal is_broken
+            try:
+                yield from chunks
+            except InnerArchiveError:
+                raise
+            except (InvalidError, NotJudgedError) as error:
+                require_harmless(error)
+                is_broken = True
+                raise InnerArchiveError(str(error)) from None
+
+        try:
+            for document in self.documents(member, syntax, name, layers):
+                yield document._replace(chunks=contained(document.chunks))
+                if is_broken:
+                    return
+        except (InvalidError, NotJudgedError) as error:
+            require_harmless(error)
+
+    def _metered(self, chunks: Chunks) -> Chunks:
+        for chunk in chunks:
+            self._skipped(len(chunk))
+            yield chunk
 
 
 def _shortened(name: str) -> str:

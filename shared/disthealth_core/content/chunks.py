@@ -73,6 +73,28 @@ def excerpt_of(line: str, column: int = 0) -> str:
     return ("…" if start else "") + tidy(line[start:], _EXCERPT_CHARS)
 
 
+class Watched:
+    """Chunks that remember what they ended in, to tell that from a reader's own error, and to raise it again."""
+
+    def __init__(self, chunks: Chunks) -> None:
+        self._chunks = chunks
+        self.ending: Exception | None = None
+
+    def __iter__(self) -> Chunks:
+        return self
+
+    def __next__(self) -> bytes:
+        if self.ending:
+            raise self.ending
+        try:
+            return next(self._chunks)
+        except StopIteration:
+            raise
+        except Exception as ending:
+            self.ending = ending
+            raise
+
+
 class Tail:
     """Chunks as they pass, with the last `size` bytes of those that have."""
 

@@ -20,6 +20,18 @@ class InvalidError(Exception):
         return f"{place}{self.reason.rstrip('.')}." + (f" It reads: {self.excerpt}" if self.excerpt else "")
 
 
+class ErrorDocumentError(InvalidError):
+    """In place of the data there is a server's error, a web page, or a pointer to a file that is kept elsewhere."""
+
+
+class PointerError(ErrorDocumentError):
+    """No format's file is such a pointer, so it is held even against a format that was only guessed."""
+
+
+class InnerArchiveError(InvalidError):
+    """An archive inside the archive cannot be read. That has been noted, and the other members can still be read."""
+
+
 class EmptyError(Exception):
     """The file is sound and holds no data. The argument completes "It has …"."""
 
@@ -65,9 +77,10 @@ class Parsed(Struct, frozen=True):
     settled: bool = False
     # The media type that it was read as. None for bytes of no known format.
     syntax: str | None = None
+    # Exact only when the file was described.
     records: int | None = None
     warnings: tuple[Notice, ...] = ()
-    # These two describe a file that was read whole and holds data, for a caller that asked for them.
+    # These two describe a file that was read whole and has no error, for a caller that asked for them.
     columns: tuple[Column, ...] = ()
     # Of all the file's data, whatever it is packed in and whenever it was written. At most 32 characters.
     data_digest: str | None = None

@@ -1,15 +1,21 @@
-"""JSON, JSON Lines and GeoJSON, streamed in constant memory."""
+"""JSON, JSON Lines and GeoJSON. Their records are the items of an array, the lines, or the features."""
 
 import json
 import re
 from collections.abc import Callable, Iterable
+from itertools import islice
+from typing import Any
 
-import ijson
-
+from disthealth.documents import ColumnType
 from disthealth_core import formats
+from disthealth_core.content import partial_results
 from disthealth_core.content.archives import Document
-from disthealth_core.content.chunks import count_lines, excerpt_of
-from disthealth_core.content.findings import EmptyError, InvalidError, NotJudgedError
+from disthealth_core.content.chunks import excerpt_of
+from disthealth_core.content.columns import KEPT_COLUMNS, MAX_COLUMNS, TYPED_RECORDS, Columns, type_of, wider
+from disthealth_core.content.digests import Hash
+from disthealth_core.content.error_documents import error_in_json
+from disthealth_core.content.findings import CutError, EmptyError, InvalidError
+from disthealth_core.content.json_stream import JsonStream
 from disthealth_core.content.reader import FileReading, Reader, text_of
 from disthealth_core.content.signatures import START_BYTES, text_start
 
@@ -22,152 +28,245 @@ _GEOJSON = {
     "GeometryCollection": "geometries",
     **dict.fromkeys(("Point", "LineString", "Polygon", "MultiPoint", "MultiLineString", "MultiPolygon"), "coordinates"),
 }
-_NEEDED = frozenset(_GEOJSON.values())
-_OPENING, _CLOSING = frozenset({"start_map", "start_array"}), frozenset({"end_map", "end_array"})
-# yajl quotes the text around an error, with the place itself in this column.
-_ERROR_COLUMN = 40
+_MAX_TEXT_CHARS = 33_000_000
+# The objects in which APIs wrap their records and their counts.
+_ENVELOPES = ("result", "response", "data", "d", "hits", "meta", "pagination")
+# The usual names of the array of records, the likeliest first.
+_RECORD_NAMES = ("features", "records", "results", "data", "items", "rows", "value", "result", "docs", "hits")
+# What stands beside the records and only describes them.
+_ABOUT_THE_RECORDS = partial_results.NAMES | {
+    *_RECORD_NAMES,
+    *re.split(
+        r"\s+",
+        "type success status help message errors warnings links parameters params fields columns metadata previous "
+        "facet_groups sort include_total records_format total_estimation_threshold total_was_estimated "
+        "@odata.context odata.metadata crs bbox timeStamp numberReturned objectIdFieldName uniqueIdField "
+        "globalIdFieldName displayFieldName fieldAliases geometryType geometryProperties spatialReference hasZ hasM "
+        "facets responseHeader",
+    ),
+}
+_KNOWN_NAMES = _ABOUT_THE_RECORDS | {*_ENVELOPES, *_GEOJSON.values(), "properties"}
+# Past this many members near the top, only those with a known name are looked at.
+_OUTLINED_MEMBERS = 200
+_OUTLINED_DEPTH = 3
+# The last record is compared with this many at the start.
+_COMPARED_RECORDS = 100
+# In place of a value that is not kept.
+_NESTED = object()
 
 
 def read(document: Document, reading: FileReading) -> None:
-    outline, lines = _Outline(is_geojson=document.syntax == formats.GEOJSON), _Lines()
-    events = ijson.sendable_list()
-    parser = ijson.basic_parse_coro(events, multiple_values=True)
-    chunk = b""
+    digest = Hash()
+    tap = (lambda text: digest.update(text.encode(errors="surrogateescape"))) if reading.describes else None
+    outline = _Outline(JsonStream(text_of(document, reading), _MAX_TEXT_CHARS, tap), document.syntax, reading)
     try:
-        for text in filter(None, text_of(document, reading)):
-            parser.send(chunk := text.encode())
-            outline.take(events)
-            events.clear()
-            lines.take(chunk)
-        chunk = b""
-        parser.close()
-        outline.take(events)
-    except ijson.JSONError as error:
-        raise _in_our_words(error, chunk, lines) from None
-    except UnicodeDecodeError:
-        raise NotJudgedError("It has a \\u escape for half of a character, which the parser does not take.") from None
-    except (ValueError, ArithmeticError):
-        raise NotJudgedError("It has a number with more digits than the parser takes.") from None
-    finally:
-        if outline.has_data:
-            reading.found(outline.records)
-        if outline.values > 1 and document.syntax != formats.JSON_LINES:
-            message = "It has one value a line, which most readers of JSON refuse. Declare it as JSON Lines."
-            reading.warn("json-lines", message, document)
-    if outline.depth or not outline.values:
-        raise _cut_short(lines)
-    if outline.values > 1 and outline.values != lines.filled:
+        outline.read()
+    except CutError:
+        _report(outline, document, reading, is_whole=False)
+        raise
+    records = outline.records
+    if records and (words := records.closing_error()):
+        raise InvalidError(f"the records break off, and the server's error follows them. It says: {words}")
+    if outline.has_values_in_a_row:
         raise InvalidError("the file has several JSON values after one another, and not one a line")
-    if lines.filled > outline.values and document.syntax == formats.JSON_LINES:
+    if outline.is_spread and document.syntax == formats.JSON_LINES:
         reading.warn("other-format", "It is one JSON value over several lines. Declare it as JSON.", document)
+    _report(outline, document, reading, is_whole=True)
+    # Beside records, it is the time of the request. Without them it may be the data.
+    digest.update(b"" if records else outline.timestamp.encode(errors="surrogateescape"))
+    reading.tables, reading.digest = {"": records.columns()} if records else {}, digest.digest()
     if not outline.has_data:
-        raise EmptyError("no features" if outline.type == "FeatureCollection" else "no items")
+        raise EmptyError("no features" if records and records.name == "features" else "no items")
 
 
-class _Outline:
-    """What stands at the top of a document: its values, an array's items, and a collection's features."""
+def _report(outline: "_Outline", document: Document, reading: FileReading, *, is_whole: bool) -> None:
+    records = outline.records
+    if outline.has_data:
+        reading.found(records.count if records else None)
+    if outline.lines.count > 1 and document.syntax != formats.JSON_LINES:
+        message = "It has one value a line, which most readers of JSON refuse. Declare it as JSON Lines."
+        reading.warn("json-lines", message, document)
+    if records and (part := partial_results.partial_result(outline.members, records.count if is_whole else None)):
+        reading.warn("partial-result", part, document)
 
-    def __init__(self, *, is_geojson: bool) -> None:
-        self._is_geojson = is_geojson
-        self.depth = self.values = 0
-        self.type: object = None
-        self._is_array = self._has_value = self._in_features = False
-        self._items = self._features = 0
-        self._key: object = None
-        self._members: set[object] = set()
 
-    @property
-    def records(self) -> int | None:
-        if self.values > 1:
-            return self.values
-        if self.type == "FeatureCollection":
-            return self._features
-        return self._items if self._is_array else 1 if self.type == "Feature" else None
+class _Records:
+    """The items of an array, or the lines of a file, as they pass."""
+
+    def __init__(self, name: str, *, with_types: bool) -> None:
+        self.name, self.count = name, 0
+        # An item has started, though it may not have ended yet.
+        self.is_begun = False
+        # The number of the first item that is no object.
+        self.first_other = 0
+        self._types: dict[str, ColumnType | None] = {}
+        self._typed_records = TYPED_RECORDS if with_types else 0
+        self._last: Any = None
+        self._earlier_names: list[set[str]] = []
 
     @property
     def has_data(self) -> bool:
-        if self.values == 1 and self.type == "FeatureCollection" and "features" in self._members:
-            return self._features > 0
-        return self._has_value or self._items > 0
+        return self.is_begun and not (self.count == 1 and self._last in (None, {}, []))
 
-    def take(self, events: Iterable[tuple[str, object]]) -> None:
-        # This loop sees every token, so it leaves those far from the top at once.
-        depth, near_top = self.depth, 2 if self._in_features else 1
-        for event, value in events:
-            if event in _CLOSING:
-                depth -= 1
-                if depth == 0 and self._is_geojson:
-                    self._require_geojson()
-                continue
-            if depth <= near_top:
-                self._take_near_top(depth, event, value)
-                near_top = 2 if self._in_features else 1
-            if event in _OPENING:
-                depth += 1
-        self.depth = depth
+    def begin(self) -> None:
+        self.is_begun = True
 
-    def _take_near_top(self, depth: int, event: str, value: object) -> None:
-        if depth == 0:
-            self.values += 1
-            self.type, self._members, self._is_array = None, set(), event == "start_array"
-            self._in_features = False
-            self._has_value |= event in ("string", "number", "boolean")
-            if self._is_geojson and event != "start_map":
-                raise InvalidError("this is JSON but not GeoJSON, which is an object with a type")
-        elif depth == 2:
-            self._features += 1
-            if self._is_geojson and event != "start_map":
-                raise InvalidError(f"this is not GeoJSON: its feature number {self._features:,} is not an object")
-        elif self._is_array:
-            self._items += 1
-        elif event == "map_key":
-            self._key, self._has_value = value, True
+    def take(self, batch: list[Any]) -> None:
+        if not self.first_other and {*map(type, batch)} != {dict}:
+            self.first_other = self.count + next(n for n, one in enumerate(batch, 1) if not isinstance(one, dict))
+        for one in batch[: max(_COMPARED_RECORDS - self.count, 0)]:
+            self._earlier_names.append({*one} if isinstance(one, dict) else set())
+        for one in batch[: max(self._typed_records - self.count, 0)]:
+            for name, value in self._fields(one) if isinstance(one, dict) else ():
+                if (known := self._types.get(name)) != "string" and len(self._types) < KEPT_COLUMNS:
+                    self._types[name] = wider(known, type_of(value))
+        self.count, self._last, self.is_begun = self.count + len(batch), batch[-1], True
+
+    def columns(self) -> Columns:
+        return [(name, one or "string") for name, one in self._types.items()]
+
+    def closing_error(self) -> str | None:
+        """The last item, if it is an error and unlike the others. In an array, it must plainly be the server's."""
+        earlier, last = self._earlier_names[: self.count - 1], self._last
+        if not earlier or not isinstance(last, dict) or {*last} <= set().union(*earlier):
+            return None
+        is_unlike = 2 * len(earlier[0] & {*last}) < max(len(earlier[0]), 1)
+        is_the_servers = last.get("error") is True or str(last.get("status", last.get("code"))).startswith("5")
+        return error_in_json(last) if is_unlike and (is_the_servers or self.name == "lines") else None
+
+    def _fields(self, record: dict[str, Any]) -> Iterable[tuple[str, object]]:
+        """GeoJSON, ArcGIS and OpenDataSoft each keep them a level down."""
+        if record.get("type") == "Feature" or (self.name == "features" and "geometry" in record):
+            inner = record.get("properties") or record.get("attributes")
+            return inner.items() if isinstance(inner, dict) else ()
+        inner = record.get("attributes" if self.name == "features" else "fields" if "recordid" in record else "")
+        return (inner if isinstance(inner, dict) else record).items()
+
+
+class _Outline:
+    """What stands near the top of a document. An array there becomes `_Records`, and what lies deeper is dropped."""
+
+    def __init__(self, stream: JsonStream, syntax: str, reading: FileReading) -> None:
+        self._stream, self._syntax, self._with_types = stream, syntax, reading.describes
+        # The first value, under the empty name.
+        self._document: dict[str, Any] = {}
+        self._members_left = _OUTLINED_MEMBERS
+        self.lines = _Records("lines", with_types=reading.describes)
+        self.is_spread = self.has_values_in_a_row = False
+        # WFS and OGC API stamp each answer. This is kept from the stream's tap.
+        self.timestamp = ""
+
+    @property
+    def members(self) -> dict[str, Any]:
+        """Those of the outermost object, with those of its envelopes in their place."""
+        top = self._document.get("")
+        if not isinstance(top, dict) or self.lines.count > 1:
+            return {}
+        members = dict(top)
+        for name in (*_ENVELOPES, *_ENVELOPES, *["properties"] * ("features" in top)):
+            if isinstance(members.get(name), dict):
+                inner = members.pop(name)
+                members = inner | members
+        return members
+
+    @property
+    def records(self) -> _Records | None:
+        top, members = self._document.get(""), self.members
+        if self.lines.count > 1 or (members.get("type") == "Feature" and self.lines.count):
+            return self.lines
+        if isinstance(top, _Records):
+            return top
+        arrays = {name: one for name, one in members.items() if isinstance(one, _Records)}
+        named = [arrays[name] for name in _RECORD_NAMES if name in arrays]
+        others = [
+            one for name, one in arrays.items() if name not in _KNOWN_NAMES and one.is_begun and not one.first_other
+        ]
+        if members.get("type") == "FeatureCollection":
+            return arrays.get("features")
+        # Numbers under such a name, as in JSON-stat, are values and not records.
+        likely = [one for one in named if one.is_begun and (one.name != "value" or not one.first_other)]
+        is_one_line = self._syntax == formats.JSON_LINES and self.lines.count and not self.is_spread
+        return (
+            self.lines
+            if is_one_line
+            else next(
+                iter(likely or (others if len(others) == 1 else []) or [one for one in named if not one.is_begun]), None
+            )
+        )
+
+    @property
+    def has_data(self) -> bool:
+        top, members, records = self._document.get(""), self.members, self.records
+        if members.get("type") == "GeometryCollection" and isinstance(shapes := members.get("geometries"), _Records):
+            return shapes.has_data
+        if records is None:
+            return top not in (None, {})
+        if records.has_data or members.get("type") == "FeatureCollection":
+            return records.has_data
+        beside = (one for name, one in members.items() if name not in _ABOUT_THE_RECORDS or name in _RECORD_NAMES)
+        return any(one.has_data if isinstance(one, _Records) else one not in (None, "", {}) for one in beside)
+
+    def read(self) -> None:
+        stream, is_geojson = self._stream, self._syntax == formats.GEOJSON
+        if stream.peek() != "{" and is_geojson:
+            stream.value()
+            raise InvalidError("this is JSON but not GeoJSON, which is an object with a type")
+        first_line = stream.line
+        self._outline(self._document, "", 0)
+        value, ended_on = self._document[""], stream.line
+        self.is_spread = ended_on > first_line
+        while True:
+            if is_geojson:
+                _require_geojson(value)
+            self.lines.take([value])
+            if not stream.peek():
+                return
+            started_on, value = stream.line, stream.value()
+            self.is_spread |= stream.line > started_on
+            self.has_values_in_a_row |= self.is_spread or started_on == ended_on
+            ended_on = stream.line
+
+    def _outline(self, holder: dict[str, Any], name: str, depth: int) -> None:
+        """It fills `holder` as it goes, so that what was read before a cut still counts."""
+        stream, opening = self._stream, self._stream.peek()
+        if opening == "[" and depth <= _OUTLINED_DEPTH:
+            records = holder[name] = _Records(name, with_types=self._with_types)
+            for batch in stream.batches(on_item=records.begin):
+                records.take(batch)
+        elif opening == "{" and (depth == 0 or (depth < _OUTLINED_DEPTH and name in _ENVELOPES)):
+            members: dict[str, Any] = {}
+            holder[name] = members
+            for key in stream.members():
+                self._members_left -= 1
+                if key == "timeStamp" and depth == 0 and stream.peek() == '"':
+                    item = stream.untapped_item()
+                    members[key], self.timestamp = item.value, item.text
+                elif self._members_left > 0 or key in _KNOWN_NAMES:
+                    members[key] = _NESTED
+                    self._outline(members, key, depth + 1)
+                else:
+                    stream.value()
         else:
-            self._in_features = self._key == "features" and event == "start_array"
-            if self._key == "type":
-                self.type = value
-            elif self._key in _NEEDED and (self._key != "features" or self._in_features):
-                self._members.add(self._key)
-
-    def _require_geojson(self) -> None:
-        if (needed := _GEOJSON.get(str(self.type))) is None:
-            has = "has no type" if self.type is None else f"has the type {excerpt_of(str(self.type))}"
-            raise InvalidError(f"this is JSON but not GeoJSON: it {has}, where FeatureCollection or the like is needed")
-        if needed not in self._members:
-            raise InvalidError(f'this is not GeoJSON: its {self.type} has no "{needed}"')
+            holder[name] = _shallow(stream.value())
 
 
-class _Lines:
-    def __init__(self) -> None:
-        self.ended = self.filled = 0
-        self._is_open = self._ends_in_cr = False
-
-    def take(self, chunk: bytes) -> None:
-        parts = list(map(bool, map(bytes.strip, chunk.replace(b"\r", b"\n").split(b"\n"))))
-        self.ended += count_lines(chunk) - (self._ends_in_cr and chunk.startswith(b"\n"))
-        self._ends_in_cr = chunk.endswith(b"\r")
-        self.filled += sum(parts) - (self._is_open and parts[0])
-        self._is_open = parts[-1] or (self._is_open and len(parts) == 1)
+def _shallow(value: Any, depth: int = 0) -> Any:
+    """Enough of a value to tell its type, and those of its members."""
+    if isinstance(value, dict) and depth == 0:
+        return {name: _shallow(inner, 1) for name, inner in islice(value.items(), 2 * MAX_COLUMNS)}
+    return value[:100] if isinstance(value, str) else _NESTED if isinstance(value, dict | list) else value
 
 
-def _in_our_words(error: Exception, chunk: bytes, before: _Lines) -> InvalidError:
-    if not chunk:
-        return _cut_short(before)
-    said = error.args[0] if isinstance(error.args[0], bytes) else str(error.args[0]).encode()
-    first, _, rest = said.partition(b"\n")
-    reason, quoted = first.decode(errors="replace").rpartition("error: ")[2], rest.partition(b"\n")[0]
-    # The parser gives no line, but the text that it quotes can be found again.
-    found = chunk.replace(b"\n", b" ").replace(b"\r", b" ").find(quoted.lstrip(b" "))
-    if found < 0:
-        return InvalidError(f"the JSON is not well-formed: {reason}")
-    at = max(found + _ERROR_COLUMN - (len(quoted) - len(quoted.lstrip(b" "))) - 1, 0)
-    line_start = chunk.rfind(b"\n", 0, at) + 1
-    line = chunk[line_start:].partition(b"\n")[0].decode(errors="replace")
-    return InvalidError(reason, before.ended + count_lines(chunk[:at]) + 1, excerpt_of(line, at - line_start))
-
-
-def _cut_short(lines: _Lines) -> InvalidError:
-    return InvalidError("the file ends in the middle of a value, so it is cut short", lines.ended + 1)
+def _require_geojson(value: object) -> None:
+    members = value if isinstance(value, dict) else {}
+    if (needed := _GEOJSON.get(str(kind := members.get("type")))) is None:
+        has = f"has the type {excerpt_of(kind)}" if isinstance(kind, str) else "has no type"
+        raise InvalidError(f"this is JSON but not GeoJSON: it {has}, where FeatureCollection or the like is needed")
+    features = members.get("features")
+    if needed not in members or (needed == "features" and not isinstance(features, _Records | list)):
+        raise InvalidError(f'this is not GeoJSON: its {kind} has no "{needed}"')
+    if needed == "features" and isinstance(features, _Records) and features.first_other:
+        raise InvalidError(f"this is not GeoJSON: its feature number {features.first_other:,} is not an object")
 
 
 def is_json_so_far(start: bytes) -> bool:

@@ -2,18 +2,31 @@
 
 from collections.abc import Iterable, Iterator
 
+from msgspec.structs import replace
+
 from disthealth.verdicts import RDF_TYPES
 from disthealth_core import formats
 from disthealth_core.content.archives import Document, Unpacker
-from disthealth_core.content.chunks import Chunks, drain, excerpt_of, peek
-from disthealth_core.content.ends import checked_at_end
+from disthealth_core.content.chunks import Chunks, Tail, Watched, drain, excerpt_of, peek
+from disthealth_core.content.columns import FileColumns
+from disthealth_core.content.digests import DataDigest, Hash, hashed
 from disthealth_core.content.error_documents import refuse_error_document, refuse_error_message
-from disthealth_core.content.findings import CutError, EmptyError, InvalidError, NotJudgedError, Parsed
+from disthealth_core.content.findings import (
+    CutError,
+    EmptyError,
+    ErrorDocumentError,
+    InnerArchiveError,
+    InvalidError,
+    NotJudgedError,
+    Parsed,
+    PointerError,
+)
 from disthealth_core.content.members import FormatChoice
-from disthealth_core.content.rdf.reader import RDF, syntax_shown_by
+from disthealth_core.content.rdf.reader import RDF
+from disthealth_core.content.rdf.sniffing import syntax_shown_by
 from disthealth_core.content.reader import Certainty, Expected, FileReading, Reader, complaint, name_of
 from disthealth_core.content.registry import reader_for, suggested_by
-from disthealth_core.content.signatures import START_BYTES, is_binary, is_web_page, text_start
+from disthealth_core.content.signatures import END_BYTES, START_BYTES, is_binary, is_web_page, text_start
 from disthealth_core.text import counted, tidy
 
 _NO_BYTES = "no bytes in it"
@@ -39,29 +52,34 @@ def syntax_to_read(start: bytes, syntax: str, certainty: Certainty) -> str | Non
     return syntax
 
 
-def doubted(message: str, syntax: str | None, expected: Expected, *, of_archive: bool) -> Parsed | None:
-    """No verdict in place of a bad one, when the file was read as something that nobody said it is."""
+def unless_guessed(parsed: Parsed, message: str, expected: Expected, *, of_archive: bool) -> Parsed:
+    """A bad finding becomes no verdict when the file was read as something that nobody said it is."""
     if expected.unopened:
         why = f"It seems to be compressed with {expected.unopened}, which is not opened."
     elif expected.certainty == "guessed" and not (of_archive and expected.is_packed):
         why = f"No format is declared or served, and its name or first bytes were all there was to go by. {message}"
     else:
-        return None
-    return Parsed("not-judged", tidy(why), conclusive=True, syntax=syntax)
+        return parsed
+    return Parsed("not-judged", tidy(why), conclusive=True, syntax=parsed.syntax)
 
 
 class Judgement:
     def __init__(self, reading: FileReading, *, spool: bool) -> None:
         self._reading, self._expected = reading, reading.expected
-        self._choice = FormatChoice(self._expected.media_type)
+        self._digest, self._columns = DataDigest(), FileColumns()
+        self._choice = FormatChoice(self._expected.media_type, self._digest if reading.describes else None)
         self._unpacker = Unpacker(reading.advance, spool=spool, choice=self._choice)
         self._syntax = self._expected.media_type if reader_for(self._expected.media_type) else None
         self._current: Document | None = None
-        # The last exception came from what the document is packed in, and not from its reader.
-        self._is_archive_fault = False
+        # What the current document is packed in. An error of that is none of its reader's.
+        self._packing = Watched(iter(()))
         self._is_inside_container = False
         self._first_empty: tuple[str | None, str] | None = None
         self._empty_members = 0
+        # Of the members that are read as their names suggest: the first that is an error document, and whether
+        # another may hold data though it could not be read.
+        self._first_error_document: str | None = None
+        self._has_unreadable_member = False
 
     def documents(self, chunks: Chunks) -> Iterator[Document]:
         return self._unpacker.documents(chunks, self._expected.media_type)
@@ -71,6 +89,10 @@ class Judgement:
         """The media type that the file is being read as."""
         return self._syntax or self._unpacker.archive
 
+    @property
+    def is_archive(self) -> bool:
+        return self._unpacker.archive is not None
+
     def of(self, documents: Iterable[Document]) -> Parsed:
         """Raises NotJudgedError, MissingContextError, and CutError when the cut came before any data."""
         try:
@@ -78,50 +100,63 @@ class Judgement:
                 self._judge(document)
                 self._current, self._is_inside_container = None, False
         except InvalidError as error:
-            message, of_archive = complaint(error, self._current), self._is_archive_fault or not self._current
-            return doubted(message, self.syntax, self._expected, of_archive=of_archive) or Parsed(
-                "syntax-error", message, conclusive=True, syntax=self.syntax
-            )
+            message = complaint(error, self._current)
+            if isinstance(error, PointerError):
+                return self._invalid(message)
+            of_archive = error is self._packing.ending or not self._current
+            return unless_guessed(self._invalid(message), message, self._expected, of_archive=of_archive)
         except CutError:
             if self._reading.has_data or self.is_container:
                 return self._sound(conclusive=False)
             raise
-        # A member that is taken for an empty table by its name alone is still something in the archive.
-        has_members = self._choice.has_unread_bytes if self._expected.certainty == "named" else self._choice.has_bytes
-        if self._reading.has_data or (self._choice.takes_anything and has_members):
-            self._warn_of_members()
-            return self._sound(conclusive=True)
-        return self._empty()
+        return self._whole()
 
     @property
     def is_container(self) -> bool:
         """Its signature is enough for a shallow verdict. RDF must show a statement, even in an archive."""
-        is_archive = self._unpacker.archive is not None and self._expected.media_type not in RDF
-        return self._is_inside_container or is_archive
+        return self._is_inside_container or (self.is_archive and self._expected.media_type not in RDF)
 
     def _judge(self, document: Document) -> None:
-        start, chunks = peek(self._watched(document.chunks), START_BYTES)
+        reading, digest = self._reading, Hash()
+        start, chunks = peek(document.chunks, START_BYTES)
         start, certainty = start[:START_BYTES], self._certainty_of(document)
         syntax = syntax_to_read(start, document.syntax, certainty)
-        # What went wrong while peeking is met again by whoever reads on.
-        self._is_archive_fault = False
-        self._current = document = Document(document.name, syntax or formats.BINARY, self._watched(chunks))
+        if reading.describes:
+            chunks = hashed(chunks, digest, reader.without_timestamp if (reader := reader_for(syntax)) else bytes)
+        self._packing = Watched(chunks)
+        self._current = document = Document(document.name, syntax or formats.BINARY, self._packing)
         # An archive of RDF files is RDF, whatever was declared.
         if document.name is None or (syntax in RDF and self._syntax not in RDF_TYPES):
             self._syntax = syntax
-        records = self._reading.records
+        before, reading.tables, reading.digest = (reading.records, reading.has_data), {}, None
         try:
-            self._read(document, start)
-        except EmptyError as empty:
-            self._first_empty = self._first_empty or (document.name, str(empty))
-            self._empty_members += 1
-        except (InvalidError, NotJudgedError) as error:
-            is_extra = document.name is not None and certainty == "guessed" and self._choice.takes_anything
-            if self._is_archive_fault or not is_extra:
-                raise
-            self._reading.records = records
-            if isinstance(error, InvalidError):
-                self._reading.warn("broken-member", complaint(error, document))
+            try:
+                self._read(document, start)
+            except EmptyError as empty:
+                self._first_empty = self._first_empty or (document.name, str(empty))
+                self._empty_members += 1
+                self._choice.note_no_data(document.name or "")
+            except (InvalidError, NotJudgedError) as error:
+                is_extra = document.name is not None and certainty == "guessed" and self._choice.takes_anything
+                if error is self._packing.ending or not is_extra:
+                    raise
+                (reading.records, reading.has_data), reading.tables, reading.digest = before, {}, None
+                self._note_unreadable(document, error)
+                drain(self._packing)
+        except InnerArchiveError:
+            reading.records, reading.has_data = before
+        else:
+            self._columns.add(document.name, reading.tables)
+            self._digest.add(document.name, reading.digest or digest.digest())
+
+    def _note_unreadable(self, document: Document, error: Exception) -> None:
+        if isinstance(error, InvalidError):
+            self._reading.warn("broken-member", complaint(error, document))
+            self._choice.note_no_data(document.name or "")
+        if isinstance(error, ErrorDocumentError):
+            self._first_error_document = self._first_error_document or complaint(error, document)
+        else:
+            self._has_unreadable_member = True
 
     def _read(self, document: Document, start: bytes) -> None:
         reader = reader_for(document.syntax)
@@ -140,7 +175,7 @@ class Judgement:
         try:
             reader.read(document, self._reading)
         except (InvalidError, EmptyError) as error:
-            if self._is_archive_fault:
+            if error is self._packing.ending:
                 raise
             # RDF is asked only now, since its own terms may have the names that an error has.
             refuse_error_message(start)
@@ -158,7 +193,7 @@ class Judgement:
         if document.name is None and self._expected.certainty != "guessed":
             self._warn_of_other_format(document)
         self._is_inside_container = True
-        document = document._replace(chunks=checked_at_end(document.chunks, reader, start))
+        document = document._replace(chunks=_checked_at_end(document.chunks, reader, start))
         if reader.read:
             reader.read(document, self._reading)
         else:
@@ -172,13 +207,6 @@ class Judgement:
             self._reading.found()
             drain(document.chunks)
 
-    def _watched(self, chunks: Chunks) -> Chunks:
-        try:
-            yield from chunks
-        except (InvalidError, NotJudgedError):
-            self._is_archive_fault = True
-            raise
-
     def _certainty_of(self, document: Document) -> Certainty:
         certainty = self._expected.certainty
         if document.name is None or certainty == "guessed":
@@ -191,13 +219,49 @@ class Judgement:
             message = f"It is {name_of(document.syntax)}, and not {name_of(wanted)}. Correct the declared format."
             self._reading.warn("other-format", message)
 
+    def _whole(self) -> Parsed:
+        """The finding on a file that was read to its end."""
+        choice = self._choice
+        if self.is_archive and (missing := choice.missing_gtfs_files):
+            return self._invalid(
+                f"The GTFS feed has no rows in {', '.join(missing)}, and is no timetable without them."
+            )
+        # A note on its own is all that some archives are meant to hold, but it does not make up for an empty table.
+        has_only_notes = choice.has_bytes and not (self._first_empty or self._first_error_document)
+        may_have_data = choice.has_unread_data or self._has_unreadable_member or has_only_notes
+        if self._reading.has_data or (choice.takes_anything and may_have_data):
+            self._warn_of_members()
+            return self._described(self._sound(conclusive=True))
+        if message := choice.damage or self._first_error_document:
+            return unless_guessed(self._invalid(message), message, self._expected, of_archive=False)
+        if self.syntax is None:
+            return Parsed("not-judged", "Its bytes are of no known format.", conclusive=True)
+        name, lack = self._first_empty or (None, "no members" if self.is_archive else _NO_BYTES)
+        message = tidy(f"The member {name} has {lack}." if name else f"The file has {lack}.")
+        said = None if self.syntax in RDF_TYPES else message
+        empty = self._described(Parsed("empty", said, conclusive=True, syntax=self.syntax))
+        if self._first_empty == (None, _NO_BYTES):
+            return empty
+        return unless_guessed(empty, message, self._expected, of_archive=self._first_empty is None)
+
     def _warn_of_members(self) -> None:
-        if self._first_empty:
+        choice, warn, is_feed = self._choice, self._reading.warn, self._expected.media_type == formats.GTFS
+        # Documents and feeds have optional parts, which their programs write even when they are empty.
+        if self._first_empty and not (choice.is_document or is_feed):
             more = f", and {counted(self._empty_members - 1, 'other')} hold no data" if self._empty_members > 1 else ""
-            self._reading.warn("empty-member", f"The member {self._first_empty[0]} has {self._first_empty[1]}{more}.")
-        if self._unpacker.archive and (missing := self._choice.missing_companions):
-            message = f"The archive has no {' or '.join(missing)} file, which most programs need to open it."
-            self._reading.warn("missing-member", message)
+            warn("empty-member", f"The member {self._first_empty[0]} has {self._first_empty[1]}{more}.")
+        if choice.damage:
+            warn("broken-member", choice.damage)
+        if self.is_archive and (missing := choice.missing_companions):
+            warn(
+                "missing-member",
+                f"The archive has no {' or '.join(missing)} file, which most programs need to open it.",
+            )
+        if self.is_archive and is_feed and not choice.is_feed_at_top:
+            warn(
+                "nested-feed",
+                "The feed's files are in a folder or an inner archive. GTFS needs them at the top of the zip.",
+            )
 
     def _sound(self, *, conclusive: bool) -> Parsed:
         reading = self._reading
@@ -210,16 +274,19 @@ class Judgement:
             warnings=tuple(reading.warnings.values()),
         )
 
-    def _empty(self) -> Parsed:
-        if self.syntax is None:
-            return Parsed("not-judged", "Its bytes are of no known format.", conclusive=True)
-        name, lack = self._first_empty or (None, "no members" if self._unpacker.archive else _NO_BYTES)
-        message = f"The member {name} has {lack}." if name else f"The file has {lack}."
-        is_plain_to_see = self._first_empty == (None, _NO_BYTES)
-        doubt = doubted(message, self.syntax, self._expected, of_archive=self._first_empty is None)
-        if doubt and not is_plain_to_see:
-            return doubt
-        return Parsed("empty", None if self.syntax in RDF_TYPES else tidy(message), conclusive=True, syntax=self.syntax)
+    def _invalid(self, message: str) -> Parsed:
+        return Parsed("syntax-error", tidy(message), conclusive=True, syntax=self.syntax)
+
+    def _described(self, parsed: Parsed) -> Parsed:
+        if not self._reading.describes:
+            return parsed
+        columns = () if self._choice.is_document else self._columns.listed()
+        return replace(parsed, columns=columns, data_digest=(self._digest or self._choice.notes_digest).digest().hex())
+
+
+def _checked_at_end(chunks: Chunks, reader: Reader, start: bytes) -> Chunks:
+    yield from (tail := Tail(chunks, END_BYTES))
+    reader.check_ends(start, tail.length, tail.end)
 
 
 def _foreign_format(start: bytes, syntax: str, reader: Reader) -> str | None:

@@ -1,13 +1,19 @@
 """Parquet: every row group is decoded."""
 
 import re
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
+from disthealth.documents import ColumnType
 from disthealth_core import formats
 from disthealth_core.content.archives import Document
 from disthealth_core.content.chunks import peek, spooled
 from disthealth_core.content.findings import EmptyError, InvalidError, NotJudgedError, reraise_ours
 from disthealth_core.content.reader import FileReading, Reader
 from disthealth_core.content.signatures import starting_with
+
+if TYPE_CHECKING:
+    from arro3.core import DataType
 
 _PLAIN, _ENCRYPTED = b"PAR1", b"PARE"
 # The library has one type of error, so only its words tell what it lacks from what is damaged.
@@ -30,7 +36,10 @@ def read(document: Document, reading: FileReading) -> None:
         from arro3.io import read_parquet
 
         try:
-            for batch in read_parquet(file):
+            batches = read_parquet(file)
+            schema = batches.schema
+            reading.tables = {"": list(zip(schema.names, map(_column_type, schema.types), strict=True))}
+            for batch in batches:
                 rows += batch.num_rows
                 reading.advance(batch.nbytes)
         except BaseException as error:
@@ -46,9 +55,28 @@ def read(document: Document, reading: FileReading) -> None:
     reading.found(rows)
 
 
+def _column_type(arrow_type: "DataType") -> ColumnType:
+    from arro3.core import DataType
+
+    if DataType.is_dictionary(arrow_type) and (values := arrow_type.value_type):
+        return _column_type(values)
+    tests: dict[ColumnType, Callable[[DataType], bool]] = {
+        "integer": DataType.is_integer,
+        "number": DataType.is_numeric,
+        "boolean": DataType.is_boolean,
+        "date": DataType.is_date,
+        "datetime": DataType.is_timestamp,
+    }
+    return next((name for name, test in tests.items() if test(arrow_type)), "string")
+
+
 def check_end(end: bytes) -> None:
     if len(end) < 12 or not end.endswith((_PLAIN, _ENCRYPTED)):
         raise InvalidError("the Parquet file is cut short: it lacks its footer")
 
 
-READERS = {formats.PARQUET: Reader(read=read, signature=starting_with(rb"PAR[1E].{0,7}[^ -~]"), check_end=check_end)}
+READERS = {
+    formats.PARQUET: Reader(
+        read=read, signature=starting_with(rb"PAR[1E].{0,7}[^ -~]"), check_end=check_end, has_columns=True
+    )
+}

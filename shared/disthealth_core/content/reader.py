@@ -15,6 +15,7 @@ from disthealth.documents import Notice
 from disthealth_core import formats
 from disthealth_core.content.archives import Document
 from disthealth_core.content.chunks import peek
+from disthealth_core.content.columns import Columns
 from disthealth_core.content.findings import InvalidError
 from disthealth_core.content.rdf.reading import Contexts, TripleCounter
 from disthealth_core.content.signatures import encoding_by_mark
@@ -52,15 +53,21 @@ class FileReading:
         *,
         advance: Callable[[int], None],
         is_shallow: bool,
+        describes: bool,
         processes: int = 1,
     ) -> None:
         self.expected, self.contexts, self.is_shallow, self.processes = expected, contexts, is_shallow, processes
+        # Columns, a digest and an exact count are wanted. A probe wants only the verdict.
+        self.describes = describes
         # A reader that unpacks bytes by itself reports their number here, and 0 to show that it is not stuck.
         self.advance = advance
         self.triples = TripleCounter()
         self.records: int | None = None
         self.has_data = False
         self.warnings: dict[str, Notice] = {}
+        # Of the document that is being read: its tables by name, and a digest to take the place of that of its bytes.
+        self.tables: dict[str, Columns] = {}
+        self.digest: bytes | None = None
 
     def found(self, records: int | None = None) -> None:
         """The document holds data; `records` rows, items or features of it, where the format has such."""
@@ -89,6 +96,10 @@ class Reader(Struct, frozen=True, kw_only=True):
     also: frozenset[str] = frozenset()
     # The files that belong beside it in an archive, by extension.
     companions: tuple[str, ...] = ()
+    # The start of a file without the time at which it was written, which is no part of its data.
+    without_timestamp: Callable[[bytes], bytes] = bytes
+    # A binary format that is opened even in an archive that may hold anything.
+    has_columns: bool = False
     # True for a few kilobytes that cannot hurt this reader, and so need no trip to the sandbox.
     is_harmless: Callable[[bytes], bool] | None = None
 
@@ -96,22 +107,30 @@ class Reader(Struct, frozen=True, kw_only=True):
         test = self.hint or self.signature
         return bool(test and test(start))
 
+    def check_ends(self, start: bytes, size: int | None, end: bytes | None) -> None:
+        """Raises InvalidError for a file that is cut short. What is None is unknown, and is not checked."""
+        if self.stated_size and size is not None and size < (stated := self.stated_size(start)):
+            raise InvalidError(f"the file is cut short: its header promises {stated:,} bytes, and it has {size:,}")
+        if self.check_end and end is not None:
+            self.check_end(end)
+
 
 def name_of(media_type: str) -> str:
     return formats.NAMES.get(media_type, media_type)
 
 
 def text_of(document: Document, reading: FileReading) -> Iterator[str]:
-    """The document as text. Only its structure is judged, so bytes that are not UTF-8 are replaced, with a warning."""
+    """The document as text. Only its structure is judged, so bytes that are not UTF-8 pass as surrogates."""
     start, chunks = peek(document.chunks, 4)
-    decoder = codecs.getincrementaldecoder(encoding_by_mark(start))("replace")
-    for chunk in chunks:
-        text = decoder.decode(chunk)
-        if "\ufffd" in text and "\ufffd".encode() not in chunk and "not-utf-8" not in reading.warnings:
-            message = "The text is not UTF-8, so readers must guess its encoding. Save it as UTF-8."
-            reading.warn("not-utf-8", message, document)
+    encoding = encoding_by_mark(start)
+    for text in codecs.iterdecode(chunks, encoding, "surrogateescape" if encoding == "utf-8-sig" else "replace"):
+        if not text.isascii() and "not-utf-8" not in reading.warnings:
+            try:
+                text.encode()
+            except UnicodeEncodeError:
+                message = "The text is not UTF-8, so readers must guess its encoding. Save it as UTF-8."
+                reading.warn("not-utf-8", message, document)
         yield text
-    yield decoder.decode(b"", final=True)
 
 
 def complaint(error: InvalidError, document: Document | None) -> str:

@@ -4,6 +4,7 @@ from functools import lru_cache
 
 from disthealth_core import formats
 from disthealth_core.content import (
+    csv,
     geopackage,
     image,
     json,
@@ -12,7 +13,6 @@ from disthealth_core.content import (
     parquet,
     pdf,
     shapefile,
-    table,
     tars,
     workbook,
     xml,
@@ -21,7 +21,7 @@ from disthealth_core.content import (
 from disthealth_core.content.chunks import drain
 from disthealth_core.content.rdf import reader as rdf
 from disthealth_core.content.reader import Reader
-from disthealth_core.content.signatures import compression_of, is_binary, is_web_page
+from disthealth_core.content.signatures import START_BYTES, compression_of, is_binary, is_web_page
 
 # An archive has no document of its own: it is opened before any reader is called, and its members are read.
 ZIP = Reader(
@@ -46,7 +46,7 @@ READERS: dict[str, Reader] = {
     **ogc.READERS,
     **json.READERS,
     **xml.READERS,
-    **table.READERS,
+    **csv.READERS,
 }
 
 
@@ -62,6 +62,16 @@ def reader_for(media_type: str | None) -> Reader | None:
 def has_deep_parse(media_type: str) -> bool:
     reader = reader_for(media_type)
     return media_type not in formats.MAP_SERVICES and (reader is None or reader.read is not None)
+
+
+def outermost_reader(raw: bytes, syntax: str | None) -> Reader | None:
+    """The format whose end is the end of the download, if it has an end or a stated size to check."""
+    if tars.is_tar(raw):
+        return TAR
+    reader = reader_for(syntax)
+    if reader and reader.signature and reader.signature(raw[:START_BYTES]):
+        return reader if reader.check_end or reader.stated_size else None
+    return ZIP if compression_of(raw) == "zip" else None
 
 
 def suggested_by(start: bytes) -> str | None:

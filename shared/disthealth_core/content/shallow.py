@@ -2,18 +2,27 @@
 
 import time
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from disthealth_core import formats
+from disthealth_core.content import zips
 from disthealth_core.content.archives import Document
 from disthealth_core.content.chunks import ending_in
-from disthealth_core.content.ends import check_ends, outermost_reader
-from disthealth_core.content.findings import CutError, InvalidError, NeedsWholeFileError, NotJudgedError, Parsed
-from disthealth_core.content.judging import Judgement, doubted, syntax_to_read
+from disthealth_core.content.findings import (
+    CutError,
+    InnerArchiveError,
+    InvalidError,
+    NeedsWholeFileError,
+    NotJudgedError,
+    Parsed,
+)
+from disthealth_core.content.judging import Judgement, syntax_to_read, unless_guessed
 from disthealth_core.content.rdf.reader import RDF
 from disthealth_core.content.rdf.reading import Contexts
 from disthealth_core.content.reader import Expected, FileReading, complaint
-from disthealth_core.content.registry import reader_for
+from disthealth_core.content.registry import outermost_reader, reader_for
 from disthealth_core.content.signatures import END_BYTES, SLICE_BYTES, START_BYTES, compression_of, without_gzip
 from disthealth_core.messages.fingerprint import digest_of
 from disthealth_core.text import in_bytes, tidy
@@ -25,15 +34,13 @@ _CPU_S = 1.0
 
 def parse_start(raw: bytes, is_whole: bool, expected: Expected, contexts: Contexts, describe: bool = False) -> Parsed:
     """With `describe`, a file that is read whole gets its columns and data digest. Raises only MissingContextError."""
-    piece = _Slice(raw, is_whole, expected, contexts, spool=False)
+    piece = _Slice(raw, is_whole, expected, contexts, describe and is_whole, spool=False)
     if isinstance(piece.ending, NeedsWholeFileError) and is_whole:
-        piece = _Slice(raw, is_whole, expected, contexts, spool=True)
+        piece = _Slice(raw, is_whole, expected, contexts, describe, spool=True)
     parsed = piece.judged()
     if is_whole:
         parsed = with_ends(parsed, expected, raw, len(raw), raw[-END_BYTES:])
-    # An archive of which no member was read is told apart by its own bytes.
-    decoded = b"".join(text for _, text in piece.documents) if piece.documents else without_gzip(raw, SLICE_BYTES)
-    return replace(parsed, digest=digest_of(decoded[:SLICE_BYTES]), settled=is_whole or len(decoded) >= SLICE_BYTES)
+    return replace(parsed, digest=digest_of(piece.telling_bytes()), settled=is_whole or piece.size >= SLICE_BYTES)
 
 
 def with_ends(parsed: Parsed, expected: Expected, raw: bytes, size: int | None, end: bytes | None) -> Parsed:
@@ -41,11 +48,12 @@ def with_ends(parsed: Parsed, expected: Expected, raw: bytes, size: int | None, 
     reader = None if parsed.conclusive else outermost_reader(raw, parsed.syntax)
     try:
         if reader:
-            check_ends(reader, raw, size, end)
+            reader.check_ends(raw, size, end)
     except InvalidError as error:
         message = complaint(error, None)
-        broken = doubted(message, parsed.syntax, expected, of_archive=True) or Parsed("syntax-error", message)
-        return replace(broken, conclusive=True, syntax=parsed.syntax, digest=parsed.digest, settled=parsed.settled)
+        broken = Parsed("syntax-error", message, conclusive=True, syntax=parsed.syntax)
+        broken = unless_guessed(broken, message, expected, of_archive=True)
+        return replace(broken, digest=parsed.digest, settled=parsed.settled)
     return parsed
 
 
@@ -57,31 +65,29 @@ def is_harmless(raw: bytes, expected: Expected) -> bool:
     return reader is None or bool(reader.is_harmless and reader.is_harmless(raw))
 
 
+class _Kept(NamedTuple):
+    document: Document
+    text: bytes
+    # What its chunks ended in, unless that was the end of the document.
+    ending: Exception | None
+
+
 class _Slice:
     """The documents in the slice with their bytes, and what ended it, unless that was the end of the file."""
 
-    def __init__(self, raw: bytes, is_whole: bool, expected: Expected, contexts: Contexts, *, spool: bool) -> None:
-        self.documents: list[tuple[Document, bytearray]] = []
+    def __init__(
+        self, raw: bytes, is_whole: bool, expected: Expected, contexts: Contexts, describe: bool, *, spool: bool
+    ) -> None:
+        self._raw, self._is_whole, self._kept = raw, is_whole, list[_Kept]()
         self.ending: Exception | None = None
-        self._is_rdf = expected.media_type in RDF
-        self._allowance = _Allowance()
-        reading = FileReading(expected, contexts, advance=self._allowance.spend, is_shallow=True)
+        self.size, self._is_rdf, self._allowance = 0, expected.media_type in RDF, _Allowance()
+        reading = FileReading(expected, contexts, advance=self._allowance.spend, is_shallow=True, describes=describe)
         self._judgement = Judgement(reading, spool=spool)
-        # The ending fell inside the last document, not after it.
-        self._is_open, room = False, SLICE_BYTES
         try:
             for document in self._judgement.documents(ending_in(raw, None if is_whole else CutError())):
-                self.documents.append((document, text := bytearray()))
-                self._is_open = True
-                for chunk in document.chunks:
-                    text += chunk[:room]
-                    if (room := room - len(chunk)) < 0:
-                        raise CutError
-                self._is_open = False
+                self._keep(document)
         except (CutError, InvalidError, NotJudgedError) as ending:
-            self.ending = ending
-        if isinstance(self.ending, NeedsWholeFileError) and not (is_whole or self._is_rdf):
-            self.ending = CutError()
+            self.ending = self._as_met(ending)
 
     def judged(self) -> Parsed:
         self._allowance.start_judging()
@@ -90,16 +96,60 @@ class _Slice:
         except NotJudgedError as error:
             why = tidy(str(error))
         except CutError:
-            size, unit = sum(len(text) for _, text in self.documents), "statement" if self._is_rdf else "record"
-            why = f"No whole {unit} is in the first {in_bytes(size)}, which is all that was read."
+            unit = "statement" if self._is_rdf else "record"
+            why = f"No whole {unit} is in the first {in_bytes(self.size)}, which is all that was read."
         return Parsed("not-judged", why, syntax=self._judgement.syntax)
 
+    def telling_bytes(self) -> bytes:
+        """What tells this version of the file from another, and stays the same when the same data is zipped anew."""
+        if self._kept:
+            texts = [_without_timestamps(one.text, one.document.syntax) for one in self._kept]
+            has_zip = any(compression_of(one.text) == "zip" for one in self._kept)
+            is_cut = isinstance(self._kept[-1].ending, CutError)
+            end_may_move = is_cut and (has_zip or (self._judgement.is_archive and self.size < SLICE_BYTES))
+        else:
+            # An archive of which no member was read is told apart by its own bytes.
+            start = without_gzip(self._raw, SLICE_BYTES + 1)
+            texts = [_without_timestamps(start[:SLICE_BYTES], formats.ZIP)]
+            end_may_move = compression_of(start) == "zip" and (len(start) > SLICE_BYTES or not self._is_whole)
+        if end_may_move:
+            # Where our cut falls in the data depends on the length of what was left out before it.
+            texts[-1] = texts[-1][: 1 << len(texts[-1]).bit_length() >> 1]
+        return b"".join(texts)
+
+    def _keep(self, document: Document) -> None:
+        text, ending = bytearray(), None
+        try:
+            for chunk in document.chunks:
+                text += chunk[: (room := SLICE_BYTES - self.size - len(text))]
+                if len(chunk) > room:
+                    raise CutError
+        except (CutError, InvalidError, NotJudgedError) as error:
+            ending = self._as_met(error)
+            if not isinstance(error, InnerArchiveError):
+                raise
+        finally:
+            self._kept.append(_Kept(document, bytes(text), ending))
+            self.size += len(text)
+
+    def _as_met(self, ending: Exception) -> Exception:
+        """For all but RDF, the start of a zip that cannot be streamed is as good as any other zip's."""
+        is_only_cut = isinstance(ending, NeedsWholeFileError) and not (self._is_whole or self._is_rdf)
+        return CutError() if is_only_cut else ending
+
     def _replayed(self) -> Iterator[Document]:
-        for number, (document, text) in enumerate(self.documents, 1):
-            ending = self.ending if self._is_open and number == len(self.documents) else None
-            yield document._replace(chunks=ending_in(bytes(text), ending))
+        for document, text, ending in self._kept:
+            yield document._replace(chunks=ending_in(text, ending))
         if self.ending:
             raise self.ending
+
+
+def _without_timestamps(text: bytes, syntax: str) -> bytes:
+    """A text stays as it is, so that the fingerprints of plain files stay those of earlier releases."""
+    if compression_of(text) == "zip":
+        return zips.without_timestamps(text)
+    reader = reader_for(syntax)
+    return reader.without_timestamp(text) if reader and reader.signature else text
 
 
 class _Allowance:

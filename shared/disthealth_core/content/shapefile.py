@@ -2,15 +2,27 @@
 
 import struct
 
+from disthealth.documents import ColumnType
 from disthealth_core import formats
 from disthealth_core.content.archives import Document
 from disthealth_core.content.chunks import Chunks, drain, peek
+from disthealth_core.content.columns import Columns
 from disthealth_core.content.findings import EmptyError, InvalidError
 from disthealth_core.content.reader import FileReading, Reader
 from disthealth_core.content.signatures import starting_with
 
 _HEADER_BYTES = 100
 _RECORD_HEADER = struct.Struct(">4xI")
+_LONGEST_ATTRIBUTES_HEADER = 2**16
+# A field's name, its type, and its number of decimals.
+_FIELD = struct.Struct("<11sc5xB14x")
+_FIELD_TYPES: dict[bytes, ColumnType] = {
+    b"I": "integer",
+    **dict.fromkeys((b"N", b"F", b"O", b"Y"), "number"),
+    b"L": "boolean",
+    b"D": "date",
+    **dict.fromkeys((b"T", b"@"), "datetime"),
+}
 _is_shapes = starting_with(rb"\0\0\x27\x0a")
 # A version and a date, followed by a count and two sizes. The date matters only where the version could be text.
 _is_attributes = starting_with(
@@ -20,8 +32,10 @@ _is_attributes = starting_with(
 
 def read(document: Document, reading: FileReading) -> None:
     if (document.name or "").lower().endswith((".shx", ".dbf")):
+        start, chunks = peek(document.chunks, _LONGEST_ATTRIBUTES_HEADER)
+        reading.tables = {"": _columns(start)} if _is_attributes(start) else {}
         # Their stated sizes are all that is checked.
-        drain(document.chunks)
+        drain(chunks)
         return
     start, chunks = peek(document.chunks, _HEADER_BYTES)
     if not _is_shapes(start):
@@ -29,6 +43,22 @@ def read(document: Document, reading: FileReading) -> None:
     if (shapes := _count_shapes(chunks, stated_size(start))) == 0:
         raise EmptyError("no shapes")
     reading.found(shapes)
+
+
+def _columns(start: bytes) -> Columns:
+    """The fields are described after the header's first 32 bytes, up to a carriage return."""
+    columns, end = Columns(), min(int.from_bytes(start[8:10], "little"), len(start))
+    for at in range(_FIELD.size, end - _FIELD.size + 1, _FIELD.size):
+        name, kind, decimals = _FIELD.unpack_from(start, at)
+        if name.startswith(b"\r"):
+            break
+        column_type = "integer" if kind == b"N" and not decimals else _FIELD_TYPES.get(kind, "string")
+        columns.append((name.partition(b"\0")[0].decode(errors="replace"), column_type))
+    return columns
+
+
+def _without_date(start: bytes) -> bytes:
+    return start[:1] + start[4:] if _is_attributes(start) else start
 
 
 def _count_shapes(chunks: Chunks, size: int) -> int | None:
@@ -58,7 +88,11 @@ READERS = {
         hint=_is_shapes,
         stated_size=stated_size,
         companions=(".shx", ".dbf"),
+        without_timestamp=_without_date,
+        has_columns=True,
     ),
     # Its signature is too weak to go by when nothing is declared.
-    "application/vnd.dbf": Reader(signature=_is_attributes, hint=lambda _: False, stated_size=stated_size),
+    "application/vnd.dbf": Reader(
+        signature=_is_attributes, hint=lambda _: False, stated_size=stated_size, without_timestamp=_without_date
+    ),
 }

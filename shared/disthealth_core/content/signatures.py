@@ -16,9 +16,12 @@ END_BYTES = 22 + 65_535
 BYTE_ORDER_MARK = codecs.BOM_UTF8
 WIDE_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 
+# A program that meant to split a zip over several files starts it with one of these marks (APPNOTE.TXT, 8.5.3 and 4).
+ZIP_MEMBER = rb"(?:PK\x07\x08|PK00)?PK\x03\x04"
+
 _SIGNATURES: dict[Compression, bytes] = {
     "gzip": rb"\x1f\x8b",
-    "zip": rb"PK(?:\x03\x04|\x05\x06)",
+    "zip": ZIP_MEMBER + rb"|PK\x05\x06",
     "bzip2": rb"BZh[1-9]",
     "xz": rb"\xfd7zXZ\x00",
     "zstd": rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18",

@@ -1,132 +1,267 @@
-"""CSV and TSV, as people and spreadsheets write them: any delimiter, title rows above, and notes below."""
+"""The rows of a table, from CSV or a workbook: where its header is, which rows are records, and its columns."""
 
-import csv
 import re
 from collections import Counter
-from io import StringIO
-from itertools import islice
+from collections.abc import Callable, Iterator
+from itertools import islice, pairwise, repeat, zip_longest
+from typing import NamedTuple
 
-from disthealth_core import formats
-from disthealth_core.content import json, xml
-from disthealth_core.content.archives import Document
-from disthealth_core.content.chunks import Tail, excerpt_of, peek
-from disthealth_core.content.error_documents import appended_error
-from disthealth_core.content.findings import EmptyError, InvalidError, NotJudgedError
-from disthealth_core.content.rdf.reader import is_plainly_rdf
-from disthealth_core.content.reader import FileReading, Reader, text_of
-from disthealth_core.content.signatures import START_BYTES, WIDE_MARKS, is_binary, text_start
-from disthealth_core.content.table_rows import MAX_CELL_CHARS, Row, RowCounter, is_filled
+from disthealth.documents import ColumnType
+from disthealth_core.content.columns import KEPT_COLUMNS, TYPED_RECORDS, Columns, type_of, type_of_all, unquoted, wider
 
-_DELIMITERS = ",;\t|"
-_SAMPLED_ROWS = 100
-_LAST_LINE_BYTES = 1024
-_NAMED_DELIMITER = re.compile(r'"?sep=([^"\r\n])"?[,;\t]*(?:\r\n|\r|\n)')
-# Other formats that are text, and would read as a table of one column.
-_DOCUMENT = (b"%PDF-", b"{\\rtf")
+Row = list[str]
 
-
-def read(document: Document, reading: FileReading) -> None:
-    start, chunks = peek(document.chunks, START_BYTES)
-    _require_text(start[:START_BYTES])
-    sample = text_start(start[:START_BYTES]).decode(errors="replace")
-    named = _NAMED_DELIMITER.match(sample)
-    delimiter = named[1] if named else _delimiter(sample, "\t" if document.syntax == formats.TSV else ",")
-    if len(start) >= START_BYTES:
-        # The limit is one for the whole process, and small files are read in the caller's own.
-        csv.field_size_limit(MAX_CELL_CHARS)
-    tail = Tail(chunks, _LAST_LINE_BYTES)
-    table, skipped = RowCounter(text_of(document._replace(chunks=iter(tail)), reading), delimiter), 1 if named else 0
-    try:
-        table.read(skipped=skipped, titles=_titles(_rows(sample, delimiter)[skipped:]))
-    except csv.Error:
-        raise NotJudgedError(f"A cell is longer than the limit of {MAX_CELL_CHARS:,} characters.") from None
-    finally:
-        if table.rows:
-            reading.found(table.rows)
-        if table.ragged:
-            message = (
-                f"Some rows have more or fewer cells than the header's {table.width}, first on line {table.ragged}."
-            )
-            reading.warn("ragged-rows", message, document)
-    # Only a warning: some frameworks add their page to an export that is complete.
-    if line := appended_error(tail.end):
-        message = f"A web page or a script's error follows the table, so rows may be missing. It ends: {line}"
-        reading.warn("appended-error", message, document)
-    if table.open_cell is not None:
-        cell = StringIO(f'"{table.open_cell}', newline="").readlines()
-        reason = "the file ends inside a quoted cell, so it is cut short or a quote is not closed"
-        raise InvalidError(reason, table.line - len(cell), excerpt_of(cell[0][:1000]))
-    if not table.rows:
-        if not table.has_more_than_a_header:
-            raise EmptyError("only a header, and no rows" if table.width else "no value in any cell")
-        reading.found()
+# The header is looked for in this many rows, apart from comments, or in this much text.
+_SAMPLED_ROWS, _SAMPLED_CHARS = 100, 500_000
+# A row is compared with this many below it.
+_COMPARED_ROWS = 20
+_TYPED_CHARS = 200_000
+_BLANKS = " \t\x1a\0\xa0"
+_NUMERIC = ("integer", "number")
+_YEAR = re.compile(r"\s*(?:1[89]|2[01])\d\d\s*").fullmatch
+_TOTAL = re.compile(r"(?i)\s*(?:grand |sub-?|eind)?(?:tota(?:a?l|le|ls|ux)|summe|sum|(?:ins)?gesamt)\s*:?\s*").fullmatch
+# What a code, an address or a time has, and a column's name seldom does.
+_MAY_BE_A_VALUE = re.compile(r"[\d@]|://").search
 
 
-def _titles(rows: list[Row]) -> int:
-    """How many rows stand above the header: blank ones, comments, and those with one cell or far too few."""
-    width = _usual_width(rows[1:] or rows)[1]
-    for number, (row, following) in enumerate(zip(rows, [*rows[1:], None], strict=False)):
-        filled = sum(map(bool, map(str.strip, row)))
-        stands_apart = following is not None and not is_filled(following)
-        is_comment = 0 < len(row) < width and row[0].startswith("#")
-        is_title = is_comment or (filled == 1 and (bool(row[0].strip()) or stands_apart))
-        if filled and not is_title and (len(row) >= width or not (stands_apart or len(row) < width - 1)):
-            return number
-    return 0
+class Table:
+    """Titles and comments above the table, units under its header, and notes and a total below it are no records.
+
+    The rows of a workbook's `grid` end with their last value, so none of them is too short. `line` tells where the
+    latest row ended.
+    """
+
+    def __init__(self, *, with_types: bool, is_grid: bool = False, line: Callable[[], int] = lambda: 1) -> None:
+        self._is_grid, self._line = is_grid, line
+        self._types: dict[int, ColumnType | None] = {}
+        # Records are typed some at a time, a column after the other, which is several times as fast.
+        self._untyped, self._untyped_chars, self._left_to_type = list[Row](), 0, TYPED_RECORDS if with_types else 0
+        self.header: Row | None = None
+        self.width = self._named_width = self._rows = 0
+        # The line of the first ragged row.
+        self.ragged = 0
+        self.last_record = Row()
+        self._notes = self._first_short_note = 0
+        self._after_gap = self._may_have_data = False
+        # The next row of the usual width is a record, and needs no closer look.
+        self.only_counts = False
+
+    @property
+    def records(self) -> int:
+        return self._rows - (self._rows > 1 and _is_total(self.last_record))
+
+    @property
+    def has_data(self) -> bool:
+        """What was taken for a title or a note may be all the data of a table with one column."""
+        return self._rows > 0 or self._may_have_data
+
+    @property
+    def filled_columns(self) -> set[int]:
+        """Those that have a name, or a value in the last record."""
+        return {at for row in (self.header or [], self.last_record) for at, cell in enumerate(row) if cell}
+
+    def read(self, rows: Iterator[Row]) -> None:
+        """What `rows` raises passes through, and the rows before it count."""
+        sample, lines, uncommented, chars = [], [], 0, 0
+        try:
+            for row in rows:
+                sample.append(row)
+                lines.append(self._line())
+                uncommented += not (row and row[0].startswith("#"))
+                if uncommented == _SAMPLED_ROWS or (chars := chars + len(row) + sum(map(len, row))) > _SAMPLED_CHARS:
+                    break
+        finally:
+            self._begin(sample, lines)
+        del sample
+        width = self.width
+        for row in rows:
+            if self.only_counts and len(row) == width and any(row):
+                self._rows += 1
+                self.last_record = row
+            else:
+                self._take(row, self._line())
+
+    def add_records(self, count: int, last: Row) -> None:
+        """For ordinary rows that were counted in a quicker way."""
+        self._rows, self.last_record = self._rows + count, last
+
+    def columns(self) -> Columns:
+        """A column with neither a name nor a value is none."""
+        self._type_records()
+        types = self._types
+        if self.header is None:
+            filled = filter(None, (types[at] for at in sorted(types)))
+            return [(f"column {number}", one) for number, one in enumerate(filled, 1)]
+        names = (unquoted(cell.strip(_BLANKS)) for cell in self.header)
+        return [(name, types.get(at) or "string") for at, name in enumerate(names) if name or types.get(at)]
+
+    def _begin(self, sample: list[Row], lines: list[int]) -> None:
+        if self._is_grid:
+            width = max(map(len, sample), default=0)
+            sample = [row + [""] * (width - len(row)) for row in sample]
+        if (layout := _layout(sample)) is None:
+            return
+        if self._is_grid and sum(map(_filled, sample)) == 1 and len("".join(sample[layout.top]).split()) > 2:
+            # A sheet may well hold one text and nothing else.
+            layout = _Layout(layout.top, layout.top)
+        top = sample[layout.top]
+        self.header, self.width = top if layout.has_header else None, len(top)
+        self._named_width = max(at for at, cell in enumerate(top, 1) if cell.strip(_BLANKS))
+        above = sample[layout.top - 1] if layout.top else []
+        self._may_have_data = len(above) == 1 and _filled(above) > 0 and not above[0].startswith("#")
+        for row, line in zip(sample[layout.first_record :], lines[layout.first_record :], strict=True):
+            if self.only_counts and len(row) == self.width and any(row):
+                self.add_records(1, row)
+            else:
+                self._take(row, line)
+
+    def _take(self, row: Row, line: int) -> None:
+        """Rows that look like notes count only when more data follows them."""
+        filled, is_short = _filled(row), len(row) < self._named_width and not self._is_grid
+        if not filled:
+            self._after_gap, self.only_counts = True, False
+            return
+        if not self.width:
+            self.width = self._named_width = len(row)
+        if row[0].startswith("#") and (is_short or (filled == 1 < self._named_width and _is_comment(row, 2))):
+            return
+        is_one_cell = self._named_width > 1 and filled == 1
+        if (is_one_cell and is_short) or (self._after_gap and (is_one_cell or is_short)):
+            self._notes, self.only_counts = self._notes + 1, False
+            self._first_short_note = self._first_short_note or (line if is_short else 0)
+            self._may_have_data |= not (is_one_cell and self._after_gap)
+            return
+        is_ragged = is_short or _filled(row[self.width :]) > 0
+        self.ragged = self.ragged or self._first_short_note or (line if is_ragged else 0)
+        self.add_records(1 + self._notes, row)
+        self._notes, self._first_short_note, self._after_gap = 0, 0, False
+        if self._left_to_type and row != self.header and not _is_total(row):
+            self._untyped.append(row)
+            self._left_to_type -= 1
+            self._untyped_chars += len(row) + sum(map(len, row))
+            if self._untyped_chars > _TYPED_CHARS:
+                self._type_records()
+        self.only_counts = not self._left_to_type
+
+    def _type_records(self) -> None:
+        for at, column in enumerate(islice(zip_longest(*self._untyped, fillvalue=""), KEPT_COLUMNS)):
+            self._types[at] = type_of_all(set(column), self._types.get(at))
+        self._untyped, self._untyped_chars = [], 0
 
 
-def _delimiter(sample: str, usual: str) -> str:
-    """The one that splits most rows into the same number of cells."""
-    present = [one for one in _DELIMITERS if one in sample]
-    if present in ([], [usual]):
-        return usual
+class _Layout(NamedTuple):
+    # The places of the header, or else of the first record, and of the first record.
+    top: int
+    first_record: int
 
-    def fit(delimiter: str) -> tuple[int, int, bool]:
-        rows, width = _usual_width(_rows(sample, delimiter))
-        return rows if width > 1 else 0, width, delimiter == usual
-
-    return max([usual, *present], key=fit)
+    @property
+    def has_header(self) -> bool:
+        return self.first_record > self.top
 
 
-def _rows(sample: str, delimiter: str) -> list[Row]:
-    return list(islice(csv.reader(StringIO(sample, newline=""), delimiter=delimiter), _SAMPLED_ROWS))
+def _layout(rows: list[Row]) -> _Layout | None:
+    """None when there is nothing but comments and blanks."""
+    fills = list(map(_filled, rows))
+    plain = [filled for row, filled in zip(rows, fills, strict=True) if filled and not row[0].startswith("#")]
+    counts = Counter(plain or filter(None, fills))
+    # The number of values in the rows that hold the most of them.
+    usual = max(counts, key=lambda filled: (filled * counts[filled], filled), default=0)
+    places = [at for at, filled in enumerate(fills) if filled and not _is_comment(rows[at], usual)]
+    if not places:
+        return None
+
+    def below(at: int) -> list[Row]:
+        # Tables that were joined end to end repeat their header.
+        others = (rows[one] for one in places if one > at and (usual == 1 or rows[one] != rows[at]))
+        return list(islice(others, _COMPARED_ROWS))
+
+    def is_title(at: int) -> bool:
+        """Or a row of names for groups of columns."""
+        stands_apart = at + 1 < len(rows) and not fills[at + 1]
+        # The first column of a table often has no name.
+        lacks_a_corner = fills[at] == usual - 1 and not rows[at][margin].strip() and not stands_apart
+        return fills[at] < usual and (stands_apart or 2 * fills[at] <= usual) and not lacks_a_corner
+
+    top = full = next((at for at in places if fills[at] >= usual), places[0])
+    if full != places[0] and _votes(rows[full], below(full)) < 1:
+        margin = min(next(n for n, cell in enumerate(rows[at]) if cell.strip(_BLANKS)) for at in places)
+        top = next(at for at in places if at == full or not is_title(at))
+    if not _holds_values(rows[top], body := below(top)):
+        has_units = len(body) > 2 and rows[top + 1] is body[0] and _holds_units(body[0], body[1:])
+        return _Layout(top, top + 1 + has_units)
+    # Some programs write the header as a comment.
+    is_commented = top and fills[top - 1] >= usual > 1 and len(rows[top - 1]) == len(rows[top])
+    return _Layout(top - 1 if is_commented else top, top)
 
 
-def _usual_width(rows: list[Row]) -> tuple[int, int]:
-    """How many rows have the most common width, and that width."""
-    return max(((count, width) for width, count in Counter(map(len, filter(None, rows))).items()), default=(0, 0))
-
-
-def _require_text(start: bytes) -> None:
-    # Exporters that send their whole buffer leave NUL bytes after the last row.
-    start = start.rstrip(b"\0")
-    if not start or is_binary(start) or start.startswith(_DOCUMENT):
-        raise InvalidError("the file is not text, and so is no table")
-    if start.count(0) > len(start) // 4 and not start.startswith(WIDE_MARKS):
-        if b"\0\0\0\0" in start:
-            raise InvalidError("the file is not text, and so is no table")
-        raise NotJudgedError("It is full of NUL bytes, as UTF-16 without a byte order mark is.")
-    if _is_other_text(start):
-        raise InvalidError("the file is JSON, XML or RDF, and no table")
-
-
-def _is_other_text(start: bytes) -> bool:
-    """Any text would read as a table of one column."""
-    return json.is_json_so_far(start) or xml.is_xml_so_far(start) or is_plainly_rdf(start)
-
-
-def _looks_like_a_table(start: bytes) -> bool:
-    """Prose has commas too, but not the same number on every line."""
-    if start.startswith(_DOCUMENT) or _is_other_text(start):
+def _holds_values(row: Row, body: list[Row]) -> bool:
+    if not body and _filled(row) == 1:
         return False
-    sample = text_start(start).decode(errors="replace")
-    rows = list(filter(None, _rows(sample, _delimiter(sample, ","))))
-    whole_rows = rows[:-1] if len(start) >= START_BYTES else rows
-    count, width = _usual_width(whole_rows)
-    return width > 1 and count == len(whole_rows) > 1
+    recurs = (cell and cell == below for other in body for cell, below in zip(row, other, strict=False))
+    may_be_values = _MAY_BE_A_VALUE(" ".join(row)) is not None or any(recurs)
+    return may_be_values and _votes(row, body) < 0
 
 
-_TABLE = Reader(
-    read=read, hint=_looks_like_a_table, also=frozenset({formats.CSV, formats.TSV}), is_harmless=lambda _: True
-)
-READERS = {formats.CSV: _TABLE, formats.TSV: _TABLE}
+def _votes(row: Row, body: list[Row]) -> int:
+    """How many cells of a row differ from those below them as a name does, less how many are like them."""
+    names = values = 0
+    labels = _labels(row)
+    for at, cell in enumerate(row[:200]):
+        own, column = type_of(cell), _column(body, at)
+        if own is None:
+            continue
+        theirs = type_of_all(column)
+        if own == "string" and theirs in ("string", None):
+            values += cell in column or _is_shaped_like(cell, column)
+        elif own == "string" or at in labels or (_YEAR(cell) and column and not any(map(_YEAR, column))):
+            names += 1
+        elif theirs is None or wider(own, theirs) != "string":
+            values += 1
+        elif theirs != "string":
+            # Dates or hours may name columns of numbers.
+            names += own not in _NUMERIC
+    return names - values
+
+
+def _labels(row: Row) -> set[int]:
+    """The places of numbers that count on in even steps, as years, weeks or hours do above their columns."""
+    numbers = {at: int(cell) for at, cell in enumerate(row) if cell.strip().isdecimal() and len(cell) < 9}
+    steps = {after - before for before, after in pairwise(numbers.values())}
+    are_years = len(numbers) > 1 and all(_YEAR(row[at]) for at in numbers)
+    return set(numbers) if (are_years and 0 not in steps) or (len(numbers) > 5 and steps == {1}) else set()
+
+
+def _is_shaped_like(cell: str, column: list[str]) -> bool:
+    def shape(text: str) -> str:
+        # Letters with a number attached make names too, such as "field1", so those letters must be the same.
+        return re.sub(r"\d+", "9", re.sub(r"\b[^\W\d]+\b", "a", re.sub(r"\S+@\S+|\w+://\S+", "@", text[:100])))
+
+    return bool(_MAY_BE_A_VALUE(cell)) and 2 * list(map(shape, column)).count(shape(cell)) > len(column)
+
+
+def _holds_units(row: Row, body: list[Row]) -> bool:
+    """A row with a short word or a sign above columns of numbers or dates, and nothing else."""
+    cells = ((at, cell.strip()) for at, cell in enumerate(row) if cell.strip())
+    return all(
+        len(cell) < 20 and type_of(cell) in ("string", None) and type_of_all(_column(body, at)) not in ("string", None)
+        for at, cell in cells
+    )
+
+
+def _column(rows: list[Row], at: int) -> list[str]:
+    return [row[at] for row in rows if at < len(row) and row[at].strip() and not _is_total(row)]
+
+
+def _is_comment(row: Row, usual_width: int) -> bool:
+    """A header may start with "#" or "#id", and a value with "#fff"."""
+    first = row[0].strip()
+    return first.startswith(("# ", "##")) or (first.startswith("#") and (_filled(row) < usual_width or row == ["#"]))
+
+
+def _is_total(row: Row) -> bool:
+    cells = filter(None, row)
+    return bool(_TOTAL(next(cells, ""))) and all(type_of(cell) in (*_NUMERIC, None) for cell in cells)
+
+
+def _filled(row: Row) -> int:
+    return sum(map(bool, map(str.strip, row, repeat(_BLANKS))))

@@ -2,19 +2,15 @@
 
 import re
 from collections.abc import Callable
-from xml.parsers import expat
+from functools import partial
 
 from disthealth_core import formats
 from disthealth_core.content.archives import Document
-from disthealth_core.content.chunks import CHUNK_BYTES, Window, peek
-from disthealth_core.content.findings import EmptyError, InvalidError, NotJudgedError
-from disthealth_core.content.rdf.xml_input import in_utf8
+from disthealth_core.content.findings import CutError, EmptyError, InvalidError
+from disthealth_core.content.partial_results import partial_result
 from disthealth_core.content.reader import FileReading, Reader, name_of
-from disthealth_core.content.signatures import BYTE_ORDER_MARK, text_start
+from disthealth_core.content.xml_stream import XmlParser, local_name, root_of
 
-_ROOT = re.compile(
-    rb"(?:<\?[^>]*+>\s*+|<!--.*?-->\s*+|<!DOCTYPE[^>\[]*+(?:\[.*?\]\s*+)?>\s*+)*+<(?:[\w.-]++:)?([\w.-]++)[\s/>]", re.S
-)
 _FEEDS = {"feed", "entry", "rss", "RDF"}
 # The roots that a format may have. Atom and RSS pass for each other, since every feed reader takes both.
 _ROOTS = {
@@ -24,9 +20,20 @@ _ROOTS = {
 }
 # The element that is counted as a record, by the root.
 _RECORDS = {"kml": "Placemark", "feed": "entry", "rss": "item"}
+# A map has data only if it has one of these, by the root.
+_MAP_CONTENT = {
+    "kml": {"Placemark", "NetworkLink", "NetworkLinkControl", "GroundOverlay", "PhotoOverlay", "ScreenOverlay", "Tour"},
+    "gpx": {"wpt", "rte", "trk"},
+}
 # What a feature collection may hold beside its features.
 _NO_FEATURES = {"boundedBy", "name", "description", "identifier", "metaDataProperty", "featureMembers"}
+# How a WFS ends an answer when it fails halfway. The first is what WFS 2.0 prescribes.
+_BREAKS = {"truncatedResponse", "ExceptionReport", "ServiceExceptionReport"}
 _GML_NAMESPACE = b"opengis.net/gml"
+# The time of the request, in the answer of a WFS and in a feed.
+_TIMESTAMP = re.compile(
+    rb"""(<[\w.:-]*Collection\s[^<>]*?)timeStamp\s*=\s*["'][^"']*["']|<lastBuildDate>[^<]*</lastBuildDate>"""
+)
 
 
 def read(document: Document, reading: FileReading) -> None:
@@ -37,15 +44,24 @@ def read(document: Document, reading: FileReading) -> None:
             raise InvalidError(f"this is XML with the root <{root}>, and not {name_of(syntax)}")
 
     outline = Outline(check_root)
-    try:
-        outline.parse(document, reading)
-    finally:
+
+    def report(records: int | None) -> None:
         if outline.has_data:
             reading.found(outline.records)
+        if outline.is_collection and (part := partial_result(outline.attributes, records)):
+            reading.warn("partial-result", part, document)
+
+    try:
+        outline.parse(document, reading)
+    except CutError:
+        report(None)
+        raise
     if syntax == formats.GML and not (outline.mentions_gml or outline.is_collection):
         raise InvalidError(f"this is XML with the root <{outline.root}>, and nothing in it is GML")
+    report(outline.records)
     if not outline.has_data:
-        raise EmptyError("no features" if outline.is_collection else f"nothing inside its root, <{outline.root}>")
+        is_map = outline.is_collection or outline.root in _MAP_CONTENT
+        raise EmptyError("no features" if is_map else f"nothing inside its root, <{outline.root}>")
 
 
 class Outline:
@@ -55,11 +71,10 @@ class Outline:
         self._check_root = check_root
         self.root: str | None = None
         self.records = 0
-        self.mentions_gml = self._has_content = self._is_xml_1_1 = self._in_members = False
+        self.mentions_gml = self._has_content = self._in_members = False
         self._depth = 1
-        self._parser = expat.ParserCreate("utf-8")
-        self._parser.XmlDeclHandler = self._on_declaration
-        self._parser.StartElementHandler = self._on_root
+        self.attributes: dict[str, str] = {}
+        self._parser = XmlParser(self._on_root)
 
     @property
     def is_collection(self) -> bool:
@@ -70,43 +85,20 @@ class Outline:
         return self.records > 0 if self.is_collection else self._has_content
 
     def parse(self, document: Document, reading: FileReading) -> None:
-        start, chunks = peek(document.chunks, len(BYTE_ORDER_MARK))
-        charset = None if document.name or start.startswith(BYTE_ORDER_MARK) else reading.expected.charset
-        window, chunk = Window(in_utf8(chunks, charset)), b""
-        try:
-            while chunk := window.read(8 * CHUNK_BYTES):
-                self.mentions_gml = self.mentions_gml or _GML_NAMESPACE in chunk
-                self._parser.Parse(chunk, False)
-            self._parser.Parse(b"", True)
-        except expat.ExpatError as error:
-            reason = expat.ErrorString(error.code)
-            if reason == expat.errors.XML_ERROR_NO_MEMORY:
-                raise MemoryError from None
-            if "amplification" in reason:
-                raise NotJudgedError("Its entities expand past the limit of 100 times the file.") from None
-            if self.root and not chunk:
-                reason = "the file ends before its last element is closed"
-            elif self._is_xml_1_1:
-                raise NotJudgedError(f"It is XML 1.1, and the parser stopped on line {error.lineno}.") from None
-            elif not reason.startswith("not well-formed"):
-                reason = f"not well-formed ({reason})"
-            raise InvalidError(reason, error.lineno, window.excerpt(error.lineno, error.offset)) from None
-        finally:
-            # Its handlers refer to us, so its buffer would wait for the garbage collector.
-            del self._parser
-
-    def _on_declaration(self, version: str | None, *_: object) -> None:
-        self._is_xml_1_1 = version == "1.1"
+        # The headers describe the download, and not the members of an archive.
+        for piece in self._parser.parsed(document.chunks, None if document.name else reading.expected.charset):
+            self.mentions_gml = self.mentions_gml or _GML_NAMESPACE in piece
 
     def _on_root(self, name: str, attributes: dict[str, str]) -> None:
-        self.root = _local(name)
+        self.root, self.attributes, expat = local_name(name), attributes, self._parser.expat
         self._check_root(self.root)
         if self.is_collection:
-            self._parser.StartElementHandler, self._parser.EndElementHandler = self._on_in_collection, self._on_end
+            expat.StartElementHandler, expat.EndElementHandler = self._on_in_collection, self._on_end
             return
-        self._has_content = any(not key.startswith(("xmlns", "xsi:", "xml:", "version")) for key in attributes)
-        self._parser.StartElementHandler, self._parser.CharacterDataHandler = self._on_element, self._on_text
-        self._parser.ExternalEntityRefHandler = self._on_external_entity
+        expat.StartElementHandler, expat.ExternalEntityRefHandler = self._on_element, self._on_external_entity
+        if self.root not in _MAP_CONTENT:
+            self._has_content = any(not key.startswith(("xmlns", "xsi:", "xml:", "version")) for key in attributes)
+            expat.CharacterDataHandler = self._on_text
 
     def _on_external_entity(self, *_: object) -> int:
         """It is not fetched, so the root cannot be called empty."""
@@ -117,17 +109,23 @@ class Outline:
         self._has_content = self._has_content or not text.isspace()
 
     def _on_element(self, name: str, _: object) -> None:
-        self._has_content, self._parser.CharacterDataHandler = True, None
-        if (record := _RECORDS.get(self.root or "")) is None:
-            self._parser.StartElementHandler = None
-        elif name.endswith(record) and _local(name) == record:
+        root = self.root or ""
+        if not self._has_content and (root not in _MAP_CONTENT or local_name(name) in _MAP_CONTENT[root]):
+            self._has_content, self._parser.expat.CharacterDataHandler = True, None
+        if (record := _RECORDS.get(root)) is None:
+            if self._has_content:
+                self._parser.expat.StartElementHandler = self._parser.expat.CharacterDataHandler = None
+        elif name.endswith(record) and local_name(name) == record:
             self.records += 1
 
     def _on_in_collection(self, name: str, _: object) -> None:
         self._depth += 1
         if self._depth == 2:
-            self._in_members = _local(name) == "featureMembers"
-            self.records += _local(name) not in _NO_FEATURES
+            if (name := local_name(name)) in _BREAKS:
+                reason = f"the features break off, and the server's error follows them in <{name}>"
+                raise InvalidError(reason, self._parser.expat.CurrentLineNumber)
+            self._in_members = name == "featureMembers"
+            self.records += name not in _NO_FEATURES
         elif self._depth == 3 and self._in_members:
             self.records += 1
 
@@ -135,35 +133,13 @@ class Outline:
         self._depth -= 1
 
 
-def _local(name: str) -> str:
-    return name.rpartition(":")[2]
-
-
-def root_of(start: bytes) -> str | None:
-    """The root's name without its prefix, if the bytes start as XML does."""
-    found = _ROOT.match(text_start(start))
-    return found[1].decode() if found else None
-
-
-def is_xml_so_far(start: bytes) -> bool:
-    text = text_start(start)
-    if text.startswith(b"<?xml"):
-        return True
-    if root_of(text) is None or b"<!ENTITY" in text or (b"</" not in text and b"/>" not in text):
-        return False
-    try:
-        expat.ParserCreate("iso-8859-1").Parse(text, False)
-    except expat.ExpatError:
-        return False
-    return True
-
-
 def has_no_entities(raw: bytes) -> bool:
     return b"<!ENTITY" not in raw and b"<!ATTLIST" not in raw
 
 
 def _reader(hint: Callable[[bytes], object] | None, *also: str) -> Reader:
-    return Reader(read=read, hint=hint, also=frozenset(also), is_harmless=has_no_entities)
+    unstamped = partial(_TIMESTAMP.sub, rb"\1")
+    return Reader(read=read, hint=hint, also=frozenset(also), without_timestamp=unstamped, is_harmless=has_no_entities)
 
 
 READERS = {

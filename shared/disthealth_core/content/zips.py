@@ -1,17 +1,27 @@
 """Zip archives: their members as they flow by, or from the index when that is the only way."""
 
 import lzma
+import re
 import zipfile
 import zlib
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import chain, zip_longest
 from typing import IO
 
-from disthealth_core.content.chunks import Chunks, Members, chunks_of, spooled
+from disthealth_core.content.chunks import Chunks, Members, Tail, chunks_of, peek, spooled
 from disthealth_core.content.findings import InvalidError, NeedsWholeFileError, NotJudgedError
 from disthealth_core.content.signatures import END_BYTES
 
 END_RECORD = b"PK\x05\x06"
 _END_RECORD_BYTES = 22
 _DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, UnicodeDecodeError)
+# The parts of an Office or OpenDocument file that say when and by whom it was saved, or that get random ids.
+DOCUMENT_PROPERTIES = re.compile(
+    r"/?(?:(?:docProps|Thumbnails|package/services/metadata)[/\\].*|(?:meta|settings|\[Content_Types\])\.xml|.*\.rels)"
+)
+_MEMBER_HEADER = re.compile(rb"PK\x03\x04.{5}\0.{4}(?P<checksum>.{4}).{8}(?P<name>.[\0-\x03])(?P<extra>..)", re.DOTALL)
+_INDEX_ENTRY = b"PK\x01\x02"
 
 
 def ends_in_index(end: bytes) -> bool:
@@ -23,16 +33,29 @@ def check_end(end: bytes) -> None:
         raise _damaged("it ends too early, without its index")
 
 
+def without_timestamps(start: bytes) -> bytes:
+    """The names, checksums and packed bytes of the members in the start of a zip, apart from document properties.
+
+    Nothing is unpacked. Bytes that only look like a header do so each time, and so do no harm.
+    """
+    headers, kept = list(_MEMBER_HEADER.finditer(start)), list[bytes]()
+    for header, following in zip_longest(headers, headers[1:]):
+        name_end = header.end() + int.from_bytes(header["name"], "little")
+        name = start[header.end() : name_end]
+        if not DOCUMENT_PROPERTIES.fullmatch(name.decode(errors="replace")):
+            packed = start[name_end + int.from_bytes(header["extra"], "little") : following and following.start()]
+            kept += name, header["checksum"], packed if following else packed.partition(_INDEX_ENTRY)[0]
+    return b"".join(kept)
+
+
 def streamed_members(chunks: Chunks) -> Members:
     import stream_unzip as unzip  # its cryptography costs 12 MB, and few files are zips
 
-    end = b""
-
-    def remembering() -> Chunks:
-        nonlocal end
-        for chunk in chunks:
-            end = (end + chunk)[-END_BYTES:]
-            yield chunk
+    start, chunks = peek(chunks, 8)
+    if start[4:8] == b"PK\x03\x04":
+        # The library knows no spanning mark.
+        chunks = chain([next(chunks)[4:]], chunks)
+    tail = Tail(chunks, END_BYTES)
 
     def in_our_words(error: Exception) -> Exception:
         if isinstance(error, unzip.MissingPasswordError):
@@ -53,20 +76,22 @@ def streamed_members(chunks: Chunks) -> Members:
             raise in_our_words(error) from error
 
     try:
-        for name, _, member in unzip.stream_unzip(remembering()):
+        for name, _, member in unzip.stream_unzip(tail):
             yield name.decode(errors="replace"), contents(member)
     except unzip.UnzipError as error:
         raise in_our_words(error) from error
     # Streaming needs no index, but the tools that people open a zip with do.
-    check_end(end)
+    check_end(tail.end)
 
 
 def spooled_members(chunks: Chunks) -> Members:
     with spooled(chunks) as file:
-        yield from indexed_members(file)
+        yield from ((name, opener()) for name, opener in openers(file))
 
 
-def indexed_members(file: IO[bytes]) -> Members:
+def openers(file: IO[bytes]) -> Iterator[tuple[str, Callable[[], Chunks]]]:
+    """Each member in the index, with a function that reads it from its start."""
+
     def contents(member: zipfile.ZipInfo) -> Chunks:
         if member.flag_bits & 1:
             raise NotJudgedError("The zip needs a password.")
@@ -87,7 +112,7 @@ def indexed_members(file: IO[bytes]) -> Members:
     except NotImplementedError as error:
         raise NotJudgedError(f"The zip cannot be opened: {error}.") from error
     for member in archive.infolist():
-        yield member.filename, contents(member)
+        yield member.filename, partial(contents, member)
 
 
 def _damaged(how: str) -> InvalidError:

@@ -1,5 +1,6 @@
 """The answers of CKAN's `package_search`, read as the DCAT that CKAN itself would export."""
 
+import codecs
 import json
 import re
 from hashlib import sha256
@@ -13,7 +14,7 @@ from disthealth_catalog.sources.slips import without_slips
 from disthealth_catalog.statements import Statements
 from disthealth_catalog.vocabulary import Text, whole_number
 from disthealth_core.content.findings import InvalidError, NotJudgedError
-from disthealth_core.content.rdf.json_stream import JsonStream
+from disthealth_core.content.json_stream import JsonStream
 from disthealth_core.text import tidy
 
 # CKAN gives 10 unless asked, and at most 1,000 unless its operator has set another limit.
@@ -41,7 +42,7 @@ def recognises(content: PageContent) -> bool:
 
 
 def read(content: PageContent, statements: Statements) -> None:
-    url, stream = content.page.base, JsonStream(without_slips(content.chunks))
+    url, stream = content.page.base, JsonStream(codecs.iterdecode(without_slips(content.chunks), "utf-8"))
     site, datasets = _site(url), 0
     answer: Json = {}
     result: Json = {}

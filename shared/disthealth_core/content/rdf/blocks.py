@@ -17,7 +17,8 @@ from disthealth_core import formats
 from disthealth_core.content.chunks import rechunked
 from disthealth_core.content.rdf import rdfxml, turtle
 from disthealth_core.content.rdf.reading import ParseOptions, TripleCounter
-from disthealth_core.content.rdf.xml_input import TAG, encoding_of
+from disthealth_core.content.rdf.xml_input import TAG
+from disthealth_core.content.xml_stream import encoding_of
 
 # A cut is looked for in this much of a block's end.
 _TAIL_BYTES = 64 * 1024

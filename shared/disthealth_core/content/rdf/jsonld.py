@@ -4,6 +4,7 @@ pyoxigraph holds a whole document, at ten times its size, and its streaming prof
 orders. Items that come before the context, or before the id of their subject, wait in a temporary file.
 """
 
+import codecs
 import json
 import re
 from collections.abc import Iterable, Iterator
@@ -15,12 +16,14 @@ from pyoxigraph import Literal, NamedNode, Quad, RdfFormat
 
 from disthealth_core.content.chunks import Chunks, excerpt_of
 from disthealth_core.content.findings import CutError, InvalidError, NotJudgedError
+from disthealth_core.content.json_stream import MAX_VALUE_CHARS, Item, JsonStream
 from disthealth_core.content.rdf.contexts import Inliner
-from disthealth_core.content.rdf.json_stream import MAX_CATALOGUE_VALUE_CHARS, MAX_VALUE_CHARS, Item, JsonStream
 from disthealth_core.content.rdf.reading import ANY_BASE, ParseOptions
 from disthealth_core.text import in_bytes, tidy
 
 _BATCH_CHARS = 200_000
+# A catalogue may be one node with every dataset inside it, and its parser has more memory.
+_MAX_CATALOGUE_NODE_CHARS = 50_000_000
 _ABSOLUTE = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:")
 # Each item's JSON text, and the line on which it starts.
 Batch = list[tuple[str, int]]
@@ -28,8 +31,8 @@ Batch = list[tuple[str, int]]
 
 def parse(chunks: Chunks, reading: ParseOptions) -> None:
     with SpooledTemporaryFile(4 * 2**20) as waiting:
-        limit = MAX_CATALOGUE_VALUE_CHARS if reading.lenient else MAX_VALUE_CHARS
-        _Document(JsonStream(chunks, limit), reading, waiting).parse()
+        limit = _MAX_CATALOGUE_NODE_CHARS if reading.lenient else MAX_VALUE_CHARS
+        _Document(JsonStream(codecs.iterdecode(chunks, "utf-8"), limit), reading, waiting).parse()
 
 
 class _Document:

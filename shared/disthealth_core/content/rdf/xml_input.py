@@ -4,30 +4,29 @@ pyoxigraph alone accepts a file that stops between elements, names no line, expa
 limit, and refuses other encodings and several valid spellings.
 """
 
-import codecs
 import re
 from html import escape
 from urllib.parse import urljoin
-from xml.parsers import expat
 
-from disthealth_core.content.chunks import Chunks, count_lines, excerpt_of, peek
+from disthealth_core.content.chunks import Chunks, count_lines, excerpt_of
 from disthealth_core.content.findings import InvalidError, NotJudgedError
-from disthealth_core.content.rdf.xml_text import TextJoiner, safe_end
-from disthealth_core.text import tidy
+from disthealth_core.content.xml_stream import XmlError, XmlParser, in_utf8
 
 MAX_ENTITY_CHARS = 64 * 1024
 MAX_PROLOG_BYTES = 4 * 2**20
 
 TAG = re.compile(rb"""<(?:[^<>"']++|"[^"<]*+"|'[^'<]*+')*+>""")
-_DECLARED_ENCODING = re.compile(rb"<\?xml[^>]*?\sencoding\s*=\s*[\"']([A-Za-z][\w.-]*)")
-_WIDE = {b"\xff\xfe": "utf-16", b"\xfe\xff": "utf-16", b"<\0": "utf-16-le", b"\0<": "utf-16-be"}
 _REFERENCE = re.compile(r"&([^#&;\s]+);")
-_BOMB = f"Its entities expand past the limit of {MAX_ENTITY_CHARS:,} characters each, or 100 times the file."
+_BOMB = f"Its entities expand past the limit of {MAX_ENTITY_CHARS:,} characters each."
 _NO_LANGUAGE = re.compile(rb"(xml:lang\s*=\s*)(?:\"\"|'')")
 _EMPTY_LITERAL = re.compile(rb"(<[^<>]*?parseType\s*=\s*[\"'])Literal([\"'][^<>]*(?:/>|>(?=</)))")
 _RELATIVE_BASE = re.compile(rb"(xml:base\s*=\s*([\"']))(?![A-Za-z][\w+.-]*:|&)((?:(?!\2)[^<>])*)")
 _ATTRIBUTE = re.compile(rb"\s([^\s=]+)\s*=\s*(?:\"[^\"]*\"|'[^']*')")
 _BESIDE_PARSE_TYPE = re.compile(rb"(?i:xml).*|(?:.*:)?(?:parseType|ID|annotation|annotationNodeID|version|dir)")
+_CDATA_END = b"]]>"
+_CLOSERS = {b"<!--": b"-->", b"<?": b"?>", b"<![CDATA[": _CDATA_END}
+_OPENER = re.compile(b"|".join(map(re.escape, _CLOSERS)))
+_DELIMITER_BYTES = b"<![CDATA-]?"
 
 
 class XmlInput:
@@ -36,20 +35,23 @@ class XmlInput:
         # The rewritten document up to the end of its root's start tag, and that root's name.
         self.opening, self.root = b"", ""
         # What expat found. It is raised after the parser has had the chunk, which may hold an earlier error.
-        self.error: InvalidError | None = None
+        self.error: XmlError | None = None
         # Set when the document uses a part of XML that makes pyoxigraph's complaints unreliable.
         self.beyond_us: str | None = None
         # An empty parseType="Literal" has attributes that the grammar forbids there.
         self.has_overloaded_literal = False
-        self.column = 0
         self._entities: dict[str, str] = {}
         self._root: tuple[str, int] | None = None
-        self._expat = expat.ParserCreate("utf-8")
-        for name, handler in self._handlers().items():
-            setattr(self._expat, name, handler)
+        self._parser = XmlParser(self._on_root)
+        self._parser.expat.StartDoctypeDeclHandler = self._on_doctype
+        self._parser.expat.EntityDeclHandler = self._on_entity
+        self._parser.expat.AttlistDeclHandler = self._on_attribute_list
+
+    def close(self) -> None:
+        self._parser.close()
 
     def prepared(self, chunks: Chunks) -> Chunks:
-        held, in_prolog, joiner = b"", True, TextJoiner()
+        held, in_prolog, joiner = b"", True, _TextJoiner()
         for chunk in in_utf8(chunks, self._charset):
             self._check(chunk, final=False)
             held += chunk
@@ -59,7 +61,7 @@ class XmlInput:
                     continue
                 held, in_prolog = self._with_plain_prolog(held, *self._root), False
             # A respelling never spans a ">", so that is where chunks are cut.
-            end = len(held) if self.error else safe_end(held)
+            end = len(held) if self.error else _safe_end(held)
             yield self._respelled(joiner.joined(held[:end]))
             held = held[end:]
             if self.error:
@@ -95,17 +97,9 @@ class XmlInput:
 
     def _check(self, chunk: bytes, *, final: bool) -> None:
         try:
-            self._expat.Parse(chunk, final)
-        except expat.ExpatError as error:
-            reason = expat.ErrorString(error.code)
-            if "amplification" in reason:
-                raise NotJudgedError(_BOMB) from None
-            if reason == expat.errors.XML_ERROR_NO_MEMORY:
-                raise MemoryError from None
-            if final and self._root:
-                reason = "the file ends before its last element is closed"
-            self.error = InvalidError(f"the XML is not well-formed: {reason}", error.lineno)
-            self.column = error.offset
+            self._parser.feed(chunk, final=final)
+        except XmlError as error:
+            self.error = error
 
     def _require_sound(self, prolog: bytes) -> None:
         if self.error and self.error.line:
@@ -143,19 +137,6 @@ class XmlInput:
             known[name] = re.sub(r"\s", " ", value).replace('"', "&quot;").replace(">", "&gt;")
         return known[name]
 
-    def _handlers(self) -> dict[str, object]:
-        return {
-            "XmlDeclHandler": self._on_declaration,
-            "StartDoctypeDeclHandler": self._on_doctype,
-            "EntityDeclHandler": self._on_entity,
-            "AttlistDeclHandler": self._on_attribute_list,
-            "StartElementHandler": self._on_root,
-        }
-
-    def _on_declaration(self, version: str | None, *_: object) -> None:
-        if version == "1.1":
-            self.beyond_us = "XML 1.1"
-
     def _on_doctype(self, _: str, system_id: str | None, *__: object) -> None:
         if system_id:
             self.beyond_us = "an external DTD, which is never fetched"
@@ -170,35 +151,42 @@ class XmlInput:
         self.beyond_us = "attribute defaults from its DTD"
 
     def _on_root(self, name: str, _: object) -> None:
-        self._root = name, self._expat.CurrentByteIndex
-        # A handler that stayed would tie us and the parser's buffer together until the garbage collector came by.
-        for handler in self._handlers():
-            setattr(self._expat, handler, None)
+        self._root = name, self._parser.expat.CurrentByteIndex
+        if self._parser.is_version_1_1:
+            self.beyond_us = "XML 1.1"
 
 
-def encoding_of(start: bytes, charset: str | None) -> str:
-    """The document's own word goes before the header's, which is often only the server's default for all files."""
-    declared = _DECLARED_ENCODING.match(start)
-    served = charset if charset and not re.search("(?i)ascii|binary|utf-?16|utf-?32", charset) else "utf-8"
-    return _WIDE.get(start[:2]) or (declared[1].decode() if declared else served)
+class _TextJoiner:
+    """Takes out comments, instructions and CDATA marks, since pyoxigraph refuses a literal that one interrupts.
+
+    Give it a document in pieces that end where `_safe_end` says.
+    """
+
+    def __init__(self) -> None:
+        self._closer = b""
+
+    def joined(self, text: bytes) -> bytes:
+        # Looking for the rare byte first is many times faster, since "<" is everywhere.
+        if not (self._closer or (b"!" in text and b"<!" in text) or (b"?" in text and b"<?" in text)):
+            return text
+        parts, at = list[bytes](), 0
+        while True:
+            if not self._closer:
+                if (opener := _OPENER.search(text, at)) is None:
+                    return b"".join([*parts, text[at:]])
+                parts.append(text[at : opener.start()])
+                at, self._closer = opener.end(), _CLOSERS[opener[0]]
+            if (end := text.find(self._closer, at)) < 0:
+                return b"".join([*parts, self._in_place_of(text[at:])])
+            parts.append(self._in_place_of(text[at:end]))
+            at, self._closer = end + len(self._closer), b""
+
+    def _in_place_of(self, inside: bytes) -> bytes:
+        if self._closer == _CDATA_END:
+            return inside.replace(b"&", b"&amp;").replace(b"<", b"&lt;").replace(b">", b"&gt;")
+        return b"\n" * count_lines(inside)
 
 
-def in_utf8(chunks: Chunks, charset: str | None) -> Chunks:
-    start, chunks = peek(chunks, 200)
-    name = encoding_of(start, charset)
-    try:
-        b"x".decode(name, errors="ignore")
-    except (LookupError, ValueError):
-        raise NotJudgedError(f"Its encoding, {tidy(name, 50)}, is unknown.") from None
-    if codecs.lookup(name).name == "utf-8":
-        yield from chunks
-        return
-    decoder, line = codecs.getincrementaldecoder(name)(), 1
-    try:
-        for chunk in chunks:
-            text = decoder.decode(chunk).encode()
-            line += text.count(b"\n")
-            yield text
-    except UnicodeError as error:
-        line += error.object[: error.start].count(b"\n") if isinstance(error, UnicodeDecodeError) else 0
-        raise InvalidError(f"the bytes are not in the declared encoding, {name}", line) from None
+def _safe_end(text: bytes) -> int:
+    """After the last ">"; or else before what may be half a delimiter."""
+    return text.rfind(b">") + 1 or max(len(text.rstrip(_DELIMITER_BYTES)), len(text) - 64)
