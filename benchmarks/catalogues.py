@@ -21,16 +21,17 @@ import uvloop
 
 from benchmarks.measure import Run, Scales, alternating, show, timed
 from benchmarks.tools import DISTHEALTH, HERE, SCRATCH
-from disthealth_catalog.limits import SourceLimits
 from disthealth_catalog.reader import reading
+from disthealth_catalog.settings import SourceLimits
 from disthealth_cli.commands.monitored import next_reading
 from disthealth_core import formats
 from disthealth_core.bus import asking
-from disthealth_core.bus.connection import Address, connected
-from disthealth_core.bus.sources import add_source
-from disthealth_core.http.web import Web, WebSettings
+from disthealth_core.bus.connection import connected
+from disthealth_core.http.web import Web
 from disthealth_core.messages.queries import Overview, Summarise
 from disthealth_core.messages.sources import Source
+from disthealth_core.records.sources import add_source
+from disthealth_core.settings import Address, WebSettings
 from tests.support.broker import Broker
 from tests.support.waiting import free_port
 

@@ -25,14 +25,15 @@ from benchmarks.tools import DISTHEALTH
 from disthealth.documents import Dataset
 from disthealth_cli.up.services import needed
 from disthealth_core.bus import asking, names, streams
-from disthealth_core.bus.connection import Address, Bus, connected
-from disthealth_core.bus.contacts import store_contacts
-from disthealth_core.bus.incidents import IncidentList
+from disthealth_core.bus.connection import Bus, connected
 from disthealth_core.bus.log import append, last_position
 from disthealth_core.messages.declarations import Declaration
 from disthealth_core.messages.events import encode
 from disthealth_core.messages.jobs import Recheck
 from disthealth_core.messages.queries import Search, StatusPage
+from disthealth_core.records.contacts import store_contacts
+from disthealth_core.records.incidents import IncidentList
+from disthealth_core.settings import Address
 from disthealth_notifier.mail.gathering import TOLD
 from tests.support.broker import Broker
 from tests.support.events import NT, declaration, probed, registered

@@ -13,9 +13,10 @@ from benchmarks import corpus, nginx
 from benchmarks.measure import Run, Scales, alternating, show, timed
 from benchmarks.tools import DISTHEALTH, HERE, node_peer
 from disthealth_core.bus import asking, names
-from disthealth_core.bus.connection import Address, connected, persistently
+from disthealth_core.bus.connection import connected
 from disthealth_core.bus.log import last_position
 from disthealth_core.messages.queries import Overview, Summarise
+from disthealth_core.settings import Address
 from tests.support.waiting import free_port
 
 REGISTER = 17_800
@@ -95,7 +96,7 @@ def _up(dcat: Path, size: int) -> Run:
 
 async def _until_all_usable(nats_port: int, size: int) -> None:
     async with asyncio.timeout(300), connected(Address(url=f"nats://127.0.0.1:{nats_port}"), patience_s=30) as bus:
-        while await persistently("read the changes", lambda: last_position(bus, names.CHANGES)) < size:
+        while await last_position(bus.patient, names.CHANGES) < size:
             await asyncio.sleep(0.1)
         while (await asking.ask(bus, Summarise(), Overview)).summary.states["usable"] < size:
             await asyncio.sleep(0.05)

@@ -28,7 +28,7 @@ from benchmarks.tools import DISTHEALTH, HERE
 from disthealth.client import connect
 from disthealth.documents import ImportOutcome
 from disthealth_core.bus import asking, names
-from disthealth_core.bus.connection import Address, Bus, connected
+from disthealth_core.bus.connection import Bus, connected
 from disthealth_core.bus.heartbeat import heartbeat_in
 from disthealth_core.bus.log import call, entry_at, nanoseconds
 from disthealth_core.exports.report import period_start
@@ -43,6 +43,7 @@ from disthealth_core.messages.queries import (
     Summarise,
     TraceTrend,
 )
+from disthealth_core.settings import Address
 from tests.support.broker import Broker
 from tests.support.waiting import eventually, free_port
 

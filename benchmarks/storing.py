@@ -12,11 +12,11 @@ from random import Random
 
 from benchmarks.measure import show
 from benchmarks.tools import SCRATCH
-from disthealth_cli.options.bus import BrokerOptions
+from disthealth_cli.settings import StorageSettings
 from disthealth_cli.up.broker import own_broker, unused_port
 from disthealth_cli.up.data_folder import DataFolder
 from disthealth_core.bus import names, streams
-from disthealth_core.bus.connection import Address, Bus, connected
+from disthealth_core.bus.connection import Bus, connected
 from disthealth_core.bus.follow import read
 from disthealth_core.bus.log import append, call, stamp
 from disthealth_core.messages.events import Probed, ProbeReport
@@ -93,8 +93,8 @@ async def _broker(*, sync: bool) -> AsyncIterator[tuple[Bus, Path]]:
     # Not in the system's temporary folder, which may be in memory, where a sync costs nothing.
     with tempfile.TemporaryDirectory(dir=SCRATCH) as path, (folder := DataFolder(Path(path))).locked():
         async with (
-            own_broker(folder, unused_port(), BrokerOptions(sync=sync)) as url,
-            connected(Address(url=url), patience_s=10) as bus,
+            own_broker(folder, unused_port(), StorageSettings(sync=sync)) as address,
+            connected(address, patience_s=10) as bus,
         ):
             await streams.declare(bus)
             yield bus, folder.broker_store

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 from disthealth.documents import Dataset
 from disthealth_core.bus import names, streams
-from disthealth_core.bus.connection import Address, Bus, connected
+from disthealth_core.bus.connection import Bus, connected
 from disthealth_core.bus.log import store
 from disthealth_core.messages.declarations import Declaration
 from disthealth_core.messages.events import Event, encode
+from disthealth_core.settings import Address
 from disthealth_rollup.fold.ledger import Ledger
 from tests.support.events import declaration, probed, registered
 
@@ -30,7 +31,7 @@ async def fill(url: str, size: int, rounds: int = 1) -> int:
             send = store if position % 2000 == 0 else _send
             await send(bus, names.event_subject(event), encode(event))
             for change in ledger.apply(position, event):
-                await send(bus, names.change_subject(change), encode(change))
+                await send(bus, names.published_subject(change), encode(change))
         await bus.nats.flush(60)
     return ledger.position
 

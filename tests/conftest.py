@@ -4,9 +4,9 @@ import pytest
 from hypothesis import settings
 
 from disthealth_core.bus import streams
-from disthealth_core.bus.connection import Address, connected
+from disthealth_core.bus.connection import connected
 from disthealth_core.http.samples import sampling
-from disthealth_core.http.web import WebSettings
+from disthealth_core.settings import Address, WebSettings
 from tests.support.broker import Broker
 from tests.support.site import Site
 

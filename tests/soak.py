@@ -16,8 +16,9 @@ import httpx
 import psutil
 
 from disthealth_core.bus import names
-from disthealth_core.bus.connection import Address, connected
+from disthealth_core.bus.connection import connected
 from disthealth_core.bus.log import last_position
+from disthealth_core.settings import Address
 from tests.chaos.load import GRACE_S, Load
 from tests.chaos.witness import Witness
 from tests.support.events import NT

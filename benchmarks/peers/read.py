@@ -4,9 +4,10 @@ import sys
 
 from disthealth_cli import terminal
 from disthealth_core.bus import names
-from disthealth_core.bus.connection import Address, connected
+from disthealth_core.bus.connection import connected
 from disthealth_core.bus.follow import read
 from disthealth_core.messages.events import decode_event
+from disthealth_core.settings import Address
 
 
 async def count(url: str) -> None:

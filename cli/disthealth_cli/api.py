@@ -9,12 +9,10 @@ from pathlib import Path
 from typing import Literal, TypedDict, Unpack
 
 from disthealth.documents import Notice, Status, Summary
-from disthealth_catalog.limits import SourceLimits
 from disthealth_cli.check import whole
-from disthealth_cli.check.strict import StrictSettings
 from disthealth_cli.check.targets import sources_named
+from disthealth_cli.settings import CheckSettings, filled, settings_in
 from disthealth_core.exports.summary import Counts, Traits
-from disthealth_core.http.web import WebSettings
 
 __all__ = ["CheckOptions", "Report", "check", "check_async"]
 
@@ -22,7 +20,7 @@ _Place = str | PathLike[str]
 
 
 class CheckOptions(TypedDict, total=False):
-    """The keywords of `check`, with the meanings and defaults of the command's options. Times are in seconds."""
+    """The usual keywords of `check`. It takes every setting of the command, in seconds and bytes."""
 
     url: str
     media_type: str
@@ -66,7 +64,7 @@ async def check_async(*sources: _Place, **options: Unpack[CheckOptions]) -> Repo
     Raises `disthealth.errors.SourceError` for a source that cannot be read, and its base class
     `DisthealthError` for a `policy` that cannot be used. A bad distribution is a result.
     """
-    if unknown := options.keys() - CheckOptions.__annotations__.keys():
+    if unknown := options.keys() - {*CheckOptions.__annotations__, *(one.name for one in settings_in(CheckSettings))}:
         raise TypeError(f"check() has no option {min(unknown)!r}")
     targets = whole.Targets(
         sources=sources_named(sources, _given([options.get("catalog_endpoint")])),
@@ -75,27 +73,11 @@ async def check_async(*sources: _Place, **options: Unpack[CheckOptions]) -> Repo
         files=[Path(options["file"])] if "file" in options else (),
         media_type=options.get("media_type"),
     )
-    web = WebSettings(
-        timeout_s=options.get("timeout", WebSettings.timeout_s),
-        allow_private=options.get("allow_private", False),
-        contact=options.get("contact"),
-        ca_bundle=Path(options["ca_bundle"]) if "ca_bundle" in options else None,
-        policy=Path(options["policy"]) if "policy" in options else None,
-    )
-    settings = StrictSettings(
-        deep=options.get("deep", False),
-        judge=options.get("judge", StrictSettings.judge),
-        concurrency=options.get("concurrency", StrictSettings.concurrency),
-        per_host=options.get("per_host", StrictSettings.per_host),
-        max_per_dataset=options.get("max_per_dataset", StrictSettings.max_per_dataset),
-        reads_folders=True,
-    )
+    settings = filled(CheckSettings, options)
     if not (targets.sources or targets.urls or targets.endpoints or targets.files):
         raise ValueError("Name a source, a url, a sparql endpoint or a file to check.")
-    if min(web.timeout_s, settings.concurrency, settings.per_host) <= 0 or settings.max_per_dataset < 0:
-        raise ValueError("timeout, concurrency and per_host must be above 0, and max_per_dataset at least 0.")
     warnings: list[Notice] = []
-    checked = await whole.check(targets, web, SourceLimits(), settings, quiet=True, on_warning=warnings.append)
+    checked = await whole.check(targets, settings, quiet=True, on_warning=warnings.append)
     return Report(tuple(status for _, status in checked), tuple(warnings))
 
 

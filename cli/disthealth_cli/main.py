@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from disthealth_cli.commands import checking, history, notices, report, running, sources, state
-from disthealth_cli.options.spreading import with_options
+from disthealth_cli.options import with_options
 
 app = typer.Typer(
     help="Tells whether the data in a catalogue can really be used.\n\n"

@@ -1,23 +1,26 @@
 """An async client for a running system: subscribe to changes, read states, report imports."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import aclosing, asynccontextmanager
 from os import PathLike
 from pathlib import Path
+from typing import TypeVar
 
-from disthealth.documents import Change, ImportOutcome, Status
+from disthealth.documents import Change, ImportOutcome, Status, Update
 from disthealth.errors import BusError
 from disthealth_core.bus import asking, names
-from disthealth_core.bus.connection import BUS_ERRORS, DEFAULT_URL, Address, Bus, connected, explain
+from disthealth_core.bus.connection import BUS_ERRORS, Bus, connected, explain
 from disthealth_core.bus.follow import follow as follow_stream
 from disthealth_core.bus.follow import read
 from disthealth_core.bus.log import last_position, store
 from disthealth_core.bus.streams import require_system
-from disthealth_core.messages.events import decode_change, encode
+from disthealth_core.messages.events import decode_change, decode_update, encode
 from disthealth_core.messages.queries import Search
+from disthealth_core.settings import DEFAULT_BROKER, Address
 
 __all__ = ["Client", "connect"]
 
+T = TypeVar("T")
 _File = str | PathLike[str] | None
 
 
@@ -27,18 +30,16 @@ class Client:
     def __init__(self, bus: Bus) -> None:
         self._bus = bus
 
-    async def changes(self, *, start: int | None = None, follow: bool = True) -> AsyncIterator[Change]:
+    def changes(self, *, start: int | None = None, follow: bool = True) -> AsyncIterator[Change]:
         """Changes in order, each once: from sequence `start` (inclusive), or else from now.
 
         Without `follow`, it ends at the last change stored.
         """
-        async with self._translated("read the changes"):
-            after = await last_position(self._bus, names.CHANGES) if start is None else max(start - 1, 0)
-            async with aclosing((follow_stream if follow else read)(self._bus, names.CHANGES, after)) as batches:
-                async for batch in batches:
-                    for entry in batch:
-                        if change := decode_change(entry.payload):
-                            yield change
+        return self._published(names.CHANGES, decode_change, start, follow)
+
+    def updates(self, *, start: int | None = None, follow: bool = True) -> AsyncIterator[Update]:
+        """As `changes`, for updates of the data. They have sequence numbers of their own."""
+        return self._published(names.UPDATES, decode_update, start, follow)
 
     async def status(self, url: str) -> list[Status]:
         """The distributions at a URL: one for each declared type, and none if it is not monitored."""
@@ -48,6 +49,18 @@ class Client:
         """Returns once the broker has stored the outcome."""
         async with self._translated("store the import outcome"):
             await store(self._bus, names.IMPORT_OUTCOME, encode(outcome))
+
+    async def _published(
+        self, stream: str, decode: Callable[[bytes], T | None], start: int | None, follow: bool
+    ) -> AsyncIterator[T]:
+        async with self._translated("read the changes"):
+            after = await last_position(self._bus, stream) if start is None else max(start - 1, 0)
+            async with aclosing((follow_stream if follow else read)(self._bus, stream, after)) as batches:
+                async for batch in batches:
+                    for entry in batch:
+                        # An erased position holds nothing to give.
+                        if found := decode(entry.payload):
+                            yield found
 
     @asynccontextmanager
     async def _translated(self, what: str) -> AsyncIterator[None]:
@@ -61,11 +74,18 @@ class Client:
 
 @asynccontextmanager
 async def connect(
-    url: str = DEFAULT_URL, *, credentials: _File = None, ca: _File = None, certificate: _File = None, key: _File = None
+    url: str = DEFAULT_BROKER,
+    *,
+    credentials: _File = None,
+    ca: _File = None,
+    certificate: _File = None,
+    key: _File = None,
 ) -> AsyncIterator[Client]:
     """Connect to the system's broker. The files are a NATS credentials file and those for TLS."""
-    files = {"credentials": credentials, "ca": ca, "certificate": certificate, "key": key}
-    async with connected(Address(url=url, **{name: Path(file) for name, file in files.items() if file})) as bus:
+    files = [Path(file) if file else None for file in (credentials, ca, certificate, key)]
+    async with connected(
+        Address(url=url, credentials=files[0], ca=files[1], certificate=files[2], key=files[3])
+    ) as bus:
         client = Client(bus)
         async with client._translated("find the log"):
             await require_system(bus)

@@ -20,6 +20,8 @@ __all__ = [
     "Status",
     "Summary",
     "Tally",
+    "Update",
+    "UpdateData",
     "Verdict",
 ]
 
@@ -52,6 +54,8 @@ class Dataset(Value, frozen=True, kw_only=True):
     title: str | None = None
     publisher: str | None = None
     publisher_iri: str | None = None
+    frequency_days: Annotated[float | None, Meta(description="How often it is declared to be updated.")] = None
+    hvd_categories: Annotated[tuple[str, ...], Meta(description="The EU's categories of high-value data.")] = ()
 
 
 class Column(Value, frozen=True, kw_only=True):
@@ -75,6 +79,10 @@ class Verdict(ValidityVerdict, frozen=True, kw_only=True):
     judged_at: Time
     triple_count: int | None = None
     record_count: int | None = None
+    origin: Annotated[
+        Literal["probe", "importer", "outside"] | None,
+        Meta(description="Who judged: the monitor's probe or importer, or an outside importer."),
+    ] = None
 
 
 class Hop(Value, frozen=True, kw_only=True):
@@ -105,6 +113,9 @@ class LastProbe(Value, frozen=True, kw_only=True, omit_defaults=False):
     failing_since: Time | None = None
     grace_ends_at: Time | None = None
     evidence: Evidence | None = None
+    not_observed_since: Annotated[
+        Time | None, Meta(description="Since when no probe could tell anything, as under a rate limit.")
+    ] = None
 
 
 class Status(Value, frozen=True, kw_only=True, omit_defaults=False):
@@ -132,6 +143,9 @@ class Status(Value, frozen=True, kw_only=True, omit_defaults=False):
     final_url: Annotated[str | None, Meta(description="Where its redirects end.")] = None
     iris: Annotated[tuple[str, ...], Meta(description="The IRIs that catalogues give the distribution.")] = ()
     note: Annotated[str | None, Meta(description="The note of the policy rule that applies.")] = None
+    title: Annotated[str | None, Meta(description="The distribution's own title.")] = None
+    columns: Annotated[tuple[Column, ...], Meta(description="From the last deep parse that found data.")] = ()
+    updated_at: Annotated[Time | None, Meta(description="When its data was last found to have changed.")] = None
 
 
 class Tally(Value, frozen=True, kw_only=True):
@@ -185,6 +199,32 @@ class Change(Value, frozen=True, kw_only=True, omit_defaults=False):
     data: ChangeData
 
 
+class UpdateData(Value, frozen=True, kw_only=True, omit_defaults=False):
+    """The counts are of records, or of triples for RDF. Updates are numbered apart from changes."""
+
+    sequence: int
+    url: str
+    media_type: str | None
+    record_count: int | None
+    previous_record_count: int | None
+    added_columns: tuple[str, ...]
+    removed_columns: tuple[str, ...]
+    fingerprint: str | None
+    caused_by: int
+
+
+class Update(Value, frozen=True, kw_only=True, omit_defaults=False):
+    """A CloudEvent: the data in one distribution changed. `subject` is the distribution's id."""
+
+    specversion: Literal["1.0"] = "1.0"
+    id: str
+    source: str = "/disthealth/rollup"
+    subject: str
+    time: Time
+    type: Literal["disthealth.data.updated.v1"] = "disthealth.data.updated.v1"
+    data: UpdateData
+
+
 class ImportOutcome(Value, frozen=True, kw_only=True):
     """What an importer reports. Without `media_type` it applies to every RDF distribution at the URL."""
 
@@ -195,7 +235,9 @@ class ImportOutcome(Value, frozen=True, kw_only=True):
     triple_count: Annotated[int, Meta(ge=0, le=2**53)] | None = None
     error: str | None = None
     retry_after_s: Annotated[float, Meta(ge=0, le=4e9, description="When aborted by a 429: the wait.")] | None = None
-    job: Annotated[str, Meta(max_length=128, description="Set by the built-in importer only.")] | None = None
+    job: Annotated[str, Meta(max_length=128, description="Ignored, unless the built-in importer sets it.")] | None = (
+        None
+    )
     record_count: Annotated[int, Meta(ge=0, le=2**53, description="For a format that is not RDF.")] | None = None
     warnings: Annotated[tuple[Notice, ...], Meta(max_length=20)] = ()
     downloaded_bytes: Annotated[int, Meta(ge=0, le=2**53)] | None = None

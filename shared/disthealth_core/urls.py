@@ -3,7 +3,7 @@
 import re
 from contextlib import suppress
 from hashlib import sha256
-from urllib.parse import quote, unquote
+from urllib.parse import quote
 
 from disthealth.documents import Kind
 
@@ -17,13 +17,6 @@ _UNESCAPED_LOGIN = re.compile(
 # A login where the "://" before it is mistyped or left out.
 STRAY_LOGIN = re.compile(r"(?:^(?!mailto:)|(?<=/))[^/:@]+:[^/]*@")
 _BLANK_OR_CONTROL = re.compile("[\x00-\x20\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
-# A token for paging, such as resumptionToken, and a key that names a record, such as datasetKey, are no secrets.
-_SECRET_NAME = re.compile(
-    r"(?!.*(?:resumption|page|paging|next|continuation|cursor|scroll))"
-    r"(?:.*(?:token|secret|password|passwd|signature|credentials?)"
-    r"|(?:.*(?:api|access|app|auth|secret|private|subscription|licen[cs]e|user|client|consumer|service|ws))?key"
-    r"|auth|authorization|pass|pwd|sig|jwt|bearer)"
-)
 _ESCAPE = re.compile("%[0-9A-Fa-f]{2}")
 _URL_CHARACTERS = "%/:?#[]@!$&'()*+,;=~"
 _DEFAULT_PORTS = {"http://": ":80", "https://": ":443"}
@@ -45,25 +38,6 @@ def split_login(declared: str) -> tuple[str, str | None]:
 
 def normal_url(declared: str) -> str:
     return split_login(declared)[0]
-
-
-def split_secrets(url: str) -> tuple[str, list[str]]:
-    """The URL without the keys in its query, and those keys as they were written, such as `api_key=abc`."""
-    address, _, query = url.partition("?")
-    secrets = [part for part in query.split("&") if _is_secret(part)]
-    if not secrets:
-        return url, []
-    rest = "&".join(part for part in query.split("&") if part not in secrets)
-    return f"{address}?{rest}" if rest else address, secrets
-
-
-def without_secrets(url: str) -> str:
-    return split_secrets(url)[0]
-
-
-def _is_secret(parameter: str) -> bool:
-    name, _, value = parameter.partition("=")
-    return bool(value and _SECRET_NAME.fullmatch(re.sub("[^a-z]", "", unquote(name[:100]).lower())))
 
 
 def host_of(url: str) -> str:

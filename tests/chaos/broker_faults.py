@@ -8,9 +8,10 @@ import time
 import psutil
 
 from disthealth_core.bus import names
-from disthealth_core.bus.connection import Address, connected, persistently
+from disthealth_core.bus.connection import connected, persistently
 from disthealth_core.bus.log import call, last_position
 from disthealth_core.bus.streams import own_streams
+from disthealth_core.settings import Address
 from tests.chaos.faults import SILENCES_S, frozen, partitioned
 from tests.chaos.model import step_of
 from tests.chaos.witness import BrokenPromiseError, payloads

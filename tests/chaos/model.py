@@ -1,4 +1,4 @@
-"""What the changes should be, worked out from the raw JSON of a log in format 1 or 2.
+"""What the changes should be, worked out from the raw JSON of a log in any format.
 
 It imports nothing from the product, and follows docs/log-format.md. Unlike the product, it takes any
 message with the keys of an event to be well-formed.
@@ -6,6 +6,7 @@ message with the keys of an event to be well-formed.
 
 import json
 from collections import Counter
+from copy import deepcopy
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
@@ -49,6 +50,9 @@ class Distribution:
     parsed_fingerprint: str | None = None
     imported_at: float = 0.0
     checked_at: float = 0.0
+    # The first probe in a row that told nothing, and whether the last one did.
+    unobserved_since: float | None = None
+    deferred: bool = False
 
     @property
     def fingerprint(self):
@@ -58,13 +62,20 @@ class Distribution:
         seen, verdict = report["observation"], report.get("verdict")
         self.excused, codes = seen.get("excused", False), {warning["code"] for warning in seen.get("warnings", ())}
         at_once, self.probed_at = watched_s == self.probed_at, watched_s
+        self.deferred = seen["outcome"] in INCONCLUSIVE
+        if not self.deferred or logformat < 3:
+            self.unobserved_since = None
+        elif self.unobserved_since is None:
+            self.unobserved_since = watched_s
+        elif watched_s - self.unobserved_since > report["graceS"]:
+            self.checked, self.reachable, self.failing_since = False, False, None
         if seen["outcome"] == "ok":
             if logformat == 1 and self.overlooked and self.reachable and not verdict and seen == self.version:
                 return
             self.overlooked = False
             self.checked, self.reachable, self.failing_since = True, True, None
             before, self.version = self.version, seen
-            if logformat == 2 and before:
+            if logformat >= 2 and before:
                 compare = (
                     self.same_fingerprint if before.get("fingerprint") == self.fingerprint else self.new_fingerprint
                 )
@@ -75,7 +86,7 @@ class Distribution:
             self.failing_since = watched_s if self.failing_since is None else self.failing_since
             forgiven = seen["outcome"] in TRANSIENT and watched_s - self.failing_since < report["graceS"]
             self.reachable = bool(self.reachable and forgiven and report["graceS"])
-        elif logformat == 2 and seen["outcome"] == "not-checked" and OFF_LIMITS & codes:
+        elif logformat >= 2 and seen["outcome"] == "not-checked" and OFF_LIMITS & codes:
             self.checked, self.failing_since = False, None
 
     def new_fingerprint(self, before, seen, _):
@@ -110,9 +121,18 @@ class Distribution:
 
     def imported(self, logformat, time, report):
         verdict = report.get("verdict")
+        is_healthy = self.checked and self.failing_since is None and not self.deferred
+        if verdict and logformat >= 3 and report.get("job") and is_healthy and self.version.get("undated"):
+            if "fingerprint" in self.drifting:
+                self.checked_at = time
+            elif not self.version.get("etag"):
+                self.checked_at = time
+                if fingerprint := verdict.get("validatedFingerprint"):
+                    self.version = self.version | {"fingerprint": fingerprint, "startDigest": None}
+                    self.drifting.discard("start")
         if not verdict:
             self.imported_at = time
-        elif logformat == 2:
+        elif logformat >= 2:
             on_another = self.bytes_are_valid is not None and self.parsed_fingerprint != self.fingerprint
             unconfirmed = on_another and self.checked and self.imported_at < self.checked_at < time
             if report.get("job") and ("fingerprint" in self.drifting or unconfirmed) and self.fingerprint:
@@ -165,6 +185,9 @@ def expected_steps(events, stored):
         if kind == "resumed":
             unwatched_s += time - datetime.fromisoformat(data["since"]).timestamp()
         elif kind == "registered":
+            if subject not in known and data.get("succeeds") in known:
+                known[subject] = heir = deepcopy(known[data["succeeds"]])
+                heir.sources, heir.checked, heir.deferred = set(), False, False
             known.setdefault(subject, Distribution()).sources.add(data["source"])
         elif kind == "repaired":
             steps[data["firstChange"] - 1 :] = stored[data["firstChange"] - 1 : data["lastChange"]]

@@ -12,7 +12,8 @@ import httpx
 
 from disthealth_cli.up.services import SERVICES
 from disthealth_core.bus import names, streams
-from disthealth_core.bus.connection import BUS_ERRORS, Address, connected, persistently
+from disthealth_core.bus.connection import BUS_ERRORS, connected, persistently
+from disthealth_core.settings import Address
 from tests.chaos import model, promises
 from tests.chaos.disk import Disk
 from tests.chaos.load import GRACE_S, PER_HOST, Load

@@ -8,9 +8,10 @@ from disthealth_core.messages import format1 as format1_events
 from disthealth_core.messages import observations
 from disthealth_core.messages.events import Event, Imported, Probed, Registered, Repaired, Withdrawn, decode_event
 from disthealth_rollup.fold import format1, format2
-from disthealth_rollup.fold.ledger import Ledger, label_of
+from disthealth_rollup.fold.ledger import Ledger
 from disthealth_rollup.history import archive
 from disthealth_rollup.history.audit import Auditor
+from disthealth_rollup.views.status import label_of
 from tests.chaos import model
 from tests.golden import FORMAT_1, FORMAT_1_DIGEST, FORMAT_1_RULES, FORMAT_1_RULES_DIGEST, FORMAT_2, FORMAT_2_DIGEST
 from tests.support.system import disthealth
@@ -59,6 +60,9 @@ def test_it_audits_clean_with_the_same_digest():
             "edit": None,
             "events": 28,
             "changes": 18,
+            "updates": 0,
+            "erasures": [],
+            "firstErased": None,
             "pending": 0,
             "malformedEvents": 1,
             "gaps": [{"firstChange": 13, "lastChange": 14, "start": 26}],
@@ -130,8 +134,7 @@ _RULES = ("KEPT_VERDICTS", "TRANSIENT_OUTCOMES", "INCONCLUSIVE_OUTCOMES")
     ("path", "module", "name", "value"),
     [
         *mutations(FORMAT_1_RULES, format1, *_RULES),
-        *mutations(FORMAT_2, format2, *_RULES),
-        *mutations(FORMAT_2, observations, "OFF_LIMITS_CODES"),
+        *mutations(FORMAT_2, format2, *_RULES, "OFF_LIMITS_CODES"),
         pytest.param(FORMAT_2, format1_events, "known_part", bytes, id="format 1 decoded as format 2"),
     ],
 )
@@ -144,3 +147,9 @@ async def test_a_changed_rule_fails_the_audit(monkeypatch, path, module, name, v
 async def test_format_1_does_not_depend_on_the_current_rules(monkeypatch, name):
     monkeypatch.setattr(format2, name, None)
     assert (await audited(FORMAT_1_RULES)).difference is None
+
+
+@pytest.mark.parametrize("name", ["INCONCLUSIVE_OUTCOMES", "OFF_LIMITS_CODES"])
+async def test_format_2_does_not_depend_on_the_current_codes(monkeypatch, name):
+    monkeypatch.setattr(observations, name, frozenset())
+    assert (await audited(FORMAT_2)).difference is None

@@ -11,7 +11,7 @@ import pytest
 
 from disthealth.errors import DisthealthError
 from disthealth_core.bus import names, queues, streams, worker
-from disthealth_core.bus.connection import Address, connected, persistently
+from disthealth_core.bus.connection import connected, persistently
 from disthealth_core.bus.dispatch import Dispatcher, JobBatch
 from disthealth_core.bus.follow import follow
 from disthealth_core.bus.heartbeat import heartbeat_in, instance_name, listening, send_heartbeat
@@ -20,9 +20,10 @@ from disthealth_core.bus.log import append, store
 from disthealth_core.bus.streams import OUTCOME_QUEUE, PROBE_QUEUE
 from disthealth_core.messages.events import encode
 from disthealth_core.messages.jobs import Claim, Heartbeat, Known, ProbeJob
+from disthealth_core.settings import Address
 from disthealth_scheduler import running as running_jobs
 from disthealth_scheduler import service as scheduler
-from disthealth_scheduler.timing import Schedule
+from disthealth_scheduler.settings import Schedule
 from tests.support.events import declaration, probed, registered
 from tests.support.services import running
 from tests.support.waiting import soon
@@ -172,7 +173,7 @@ async def test_a_job_that_a_killed_broker_delivers_again_is_not_run_again(broker
     """The broker notes a delivery on disk only later. The host's slot may be another job's by then."""
     started, heartbeats = [], []
 
-    async def perform(job, _):
+    async def perform(job, *_):
         started.append(job.id)
         await asyncio.Future()
 
@@ -196,7 +197,7 @@ async def test_a_job_that_a_killed_broker_delivers_again_is_not_run_again(broker
 async def test_a_job_is_started_by_its_deadline_on_the_workers_own_clock_or_never(bus):
     performed, heartbeats, dispatcher = [], [], Dispatcher(bus)
 
-    async def perform(job, _):
+    async def perform(job, *_):
         performed.append(job.id)
 
     probe = worker.Worker(bus, "probe", PROBE_QUEUE, ProbeJob, slots=1, perform=perform, report=perform)

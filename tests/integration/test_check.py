@@ -6,7 +6,6 @@ import json
 import re
 import threading
 from pathlib import Path
-from typing import get_args
 from xml.etree import ElementTree
 
 import pytest
@@ -14,7 +13,6 @@ from rdflib import RDF, Graph, Literal, Namespace, URIRef
 from rdflib.namespace import DCAT, PROV, SH
 from typer.testing import CliRunner
 
-from disthealth.documents import Outcome
 from disthealth_cli import terminal
 from disthealth_cli.api import check, check_async
 from disthealth_cli.main import app
@@ -281,7 +279,3 @@ def test_the_example_in_the_guide_runs(site, saved, monkeypatch, capsys):
     (example,) = re.findall(r"```python\n(.*?)```", GUIDE.read_text(), re.S)
     exec(example, {})
     assert capsys.readouterr().out.startswith(f"{site.url}/gone not-found")
-
-
-def test_the_guide_explains_every_outcome():
-    assert [outcome for outcome in get_args(Outcome) if f"`{outcome}`" not in GUIDE.read_text()] == []

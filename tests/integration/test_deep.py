@@ -8,7 +8,7 @@ import pytest
 from disthealth.errors import SourceError
 from disthealth_cli.check.targets import declared_url
 from disthealth_importer.importing import Import
-from disthealth_importer.limits import ImportLimits
+from disthealth_importer.settings import ImportLimits
 from disthealth_probe.probe import probe
 from tests.support.samples import (
     ARCHIVES,
@@ -103,14 +103,14 @@ async def test_an_error_gives_its_line_and_quotes_it(imported, syntax, old, new,
 @pytest.mark.parametrize(("before", "ending"), [(1, b"\n"), (7, b"\r\n"), (10, b"\n")])
 async def test_splitting_over_processes_changes_no_error(imported, before, ending):
     body = (LARGE * before + BAD_LINE + LARGE * (10 - before) + BAD_LINE).replace(b"\n", ending)
-    alone, split = await imported(body, processes=1), await imported(body, processes=3)
+    alone, split = await imported(body, parse_processes=1), await imported(body, parse_processes=3)
     assert alone.error == split.error
     assert f"on line {12_000 * before + 1}:" in split.error
 
 
 async def test_splitting_over_processes_changes_no_count(imported):
     body = b"\xef\xbb\xbf" + HUGE + b'<urn:s> <urn:p> "' + b"x" * 2**21 + b'" .\n# end\n' + SMALL.rstrip()
-    assert [(await imported(body, processes=count)).triple_count for count in (1, 2)] == [120_004] * 2
+    assert [(await imported(body, parse_processes=count)).triple_count for count in (1, 2)] == [120_004] * 2
 
 
 @pytest.mark.parametrize("context_first", [True, False])

@@ -10,7 +10,7 @@ from disthealth_cli.check.targets import declared_url
 from disthealth_core.formats import CSV, PNG, WMS, WORKBOOK
 from disthealth_core.messages.jobs import Known
 from disthealth_importer.importing import Import
-from disthealth_importer.limits import ImportLimits
+from disthealth_importer.settings import ImportLimits
 from disthealth_probe.probe import probe
 from tests.support import files
 from tests.support.files import CAPABILITIES, EXCEPTION_REPORT, picture, table

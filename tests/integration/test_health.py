@@ -8,10 +8,11 @@ import pytest
 
 from disthealth_cli.up import restarting
 from disthealth_core.bus import diagnosis, dispatch, heartbeat, names, refusals, streams
-from disthealth_core.bus.connection import Address, connected
+from disthealth_core.bus.connection import connected
 from disthealth_core.bus.health import HealthWatch, ask_health
 from disthealth_core.bus.log import append, call
 from disthealth_core.messages.jobs import Heartbeat
+from disthealth_core.settings import Address
 from tests.support.broker import Broker
 from tests.support.events import declaration, probed
 from tests.support.services import running

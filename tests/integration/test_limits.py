@@ -6,16 +6,17 @@ from itertools import chain, repeat
 import pytest
 
 from disthealth.errors import SourceError
-from disthealth_catalog.limits import SourceLimits
 from disthealth_catalog.reader import reading
+from disthealth_catalog.settings import SourceLimits
 from disthealth_cli.check import whole
-from disthealth_cli.check.strict import StrictSettings
+from disthealth_cli.settings import CheckSettings
 from disthealth_core.content.findings import NotJudgedError
 from disthealth_core.content.rdf import rdfxml
 from disthealth_core.content.rdf.reading import ParseOptions, TripleCounter
-from disthealth_core.http.web import Web, WebSettings
+from disthealth_core.http.web import Web
 from disthealth_core.messages.sources import Source
-from disthealth_importer.limits import ImportLimits
+from disthealth_core.settings import WebSettings
+from disthealth_importer.settings import ImportLimits
 from tests.support.samples import (
     BYTES,
     JSONLD,
@@ -75,9 +76,11 @@ async def test_a_dump_past_a_limit_is_not_judged_and_its_neighbour_is(site, tmp_
     (tmp_path / "c.ttl").write_text(description((f"{site.url}/bad", syntax), (f"{site.url}/good", XML)))
     (_, bad), (_, good) = await whole.check(
         whole.Targets(sources=[Source(location=str(tmp_path / "c.ttl"))]),
-        WebSettings(allow_private=True, timeout_s=20),
-        SourceLimits(),
-        StrictSettings(deep=True, limits=ImportLimits(max_download_bytes=30_000_000)),
+        CheckSettings(
+            deep=True,
+            web=WebSettings(allow_private=True, timeout_s=20),
+            limits=ImportLimits(max_download_bytes=30_000_000),
+        ),
     )
     assert (bad.label, bad.verdicts, gist(good), good.triple_count) == ("reachable", (), "usable", 3)
     assert {"not-judged", "deep-aborted"} <= {warning.code for warning in bad.warnings}

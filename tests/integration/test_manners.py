@@ -11,8 +11,9 @@ import pytest
 from disthealth_core.http import robots
 from disthealth_core.http.failures import RequestFailedError
 from disthealth_core.http.samples import sampling
-from disthealth_core.http.web import Web, WebSettings
+from disthealth_core.http.web import Web
 from disthealth_core.messages.declarations import Declaration
+from disthealth_core.settings import WebSettings
 from disthealth_probe.probe import probe
 from tests.support.samples import NT, SMALL, checked, description, gist
 from tests.support.site import Page, Site, redirect

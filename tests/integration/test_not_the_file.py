@@ -7,8 +7,8 @@ import pytest
 from disthealth.documents import Evidence, Hop
 from disthealth_core.formats import WMS
 from disthealth_core.http.samples import sampling
-from disthealth_core.http.web import WebSettings
 from disthealth_core.messages.declarations import Declaration
+from disthealth_core.settings import WebSettings
 from disthealth_probe.probe import probe
 from tests.support.samples import NT, SMALL, checked, command, gist, served
 from tests.support.site import JANUARY, Page, Site, redirect

@@ -6,11 +6,11 @@ import sys
 
 import pytest
 
-from disthealth_cli.options.bus import BrokerOptions
+from disthealth_cli.settings import StorageSettings
 from disthealth_cli.up import broker
 from disthealth_cli.up.data_folder import DataFolder
 from disthealth_core.bus import names, streams
-from disthealth_core.bus.connection import FULL_STORE, Address, connected
+from disthealth_core.bus.connection import FULL_STORE, connected
 from disthealth_core.bus.log import call
 from disthealth_core.messages.health import Concern, SystemHealth
 from tests.support.broker import NATS_VERSION
@@ -19,11 +19,11 @@ from tests.support.broker import NATS_VERSION
 async def test_it_stores_in_a_folder_of_any_name_without_a_limit_that_depends_on_the_free_space(tmp_path):
     folder = DataFolder(tmp_path / 'Données "d\'été" $HOME \\ #1')
     with folder.locked():
-        async with broker.own_broker(folder, broker.unused_port()) as url, connected(Address(url=url), 10) as bus:
+        async with broker.own_broker(folder, broker.unused_port()) as address, connected(address, 10) as bus:
             await streams.declare(bus)
             await call(bus, "STREAM.CREATE.HUGE", {"name": "HUGE", "max_bytes": 10**17})
             config = (await call(bus, f"STREAM.INFO.{names.EVENTS}"))["config"]
-    assert (folder.broker_store / "jetstream/$G/streams" / names.EVENTS).is_dir()
+    assert (folder.broker_store / "jetstream/DISTHEALTH/streams" / names.EVENTS).is_dir()
     assert config.get("compression") == ("s2" if NATS_VERSION >= (2, 10) else None)
 
 
@@ -31,7 +31,9 @@ async def test_it_stores_in_a_folder_of_any_name_without_a_limit_that_depends_on
     ("sync", "version", "syncs"), [(True, (2, 10, 0), True), (True, (2, 9, 10), False), (False, (2, 15, 1), False)]
 )
 def test_it_syncs_each_write_where_it_can(tmp_path, sync, version, syncs):
-    assert (b'"always"' in broker.configuration(tmp_path, 4222, BrokerOptions(sync=sync), version)) == syncs
+    assert (
+        b'"always"' in broker.configuration(DataFolder(tmp_path), 4222, StorageSettings(sync=sync), version)
+    ) == syncs
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,8 @@ from itertools import pairwise
 
 import pytest
 
-from disthealth_core.http.web import Web, WebSettings
+from disthealth_core.http.web import Web
+from disthealth_core.settings import WebSettings
 from tests.support.samples import NT, SMALL, checked, description, gist
 from tests.support.site import Page, Site, redirect
 

@@ -15,8 +15,8 @@ from msgspec.structs import replace
 from disthealth.documents import Notice
 from disthealth_cli.check.targets import declared_url
 from disthealth_core.http.samples import sampling
-from disthealth_core.http.web import WebSettings
 from disthealth_core.messages.jobs import Known
+from disthealth_core.settings import WebSettings
 from disthealth_probe.probe import NOTHING_KNOWN, probe
 from tests.support.samples import (
     BAD_LINE,

@@ -17,11 +17,12 @@ from disthealth.documents import Dataset
 from disthealth.errors import BusError
 from disthealth_core.bus import asking, names
 from disthealth_core.bus.aside import list_set_aside
-from disthealth_core.bus.connection import Address, connected
+from disthealth_core.bus.connection import connected
 from disthealth_core.bus.follow import read
 from disthealth_core.bus.log import append, last_position, store
 from disthealth_core.messages.events import NewerFormatError, decode_change, decode_event
 from disthealth_core.messages.queries import BadQueryError, Overview, Search, StatusPage, Summarise
+from disthealth_core.settings import Address
 from disthealth_rollup import service as rollup
 from disthealth_rollup.store import database_file
 from disthealth_rollup.store.state import State
@@ -35,7 +36,8 @@ DUMP = declaration()
 # A rollup that dies when it has written its records and their position, and is about to commit them.
 KILLED_AT_COMMIT = """
 import asyncio, os, pathlib, signal, sys
-from disthealth_core.bus.connection import Address, connected
+from disthealth_core.bus.connection import connected
+from disthealth_core.settings import Address
 from disthealth_rollup import service
 from disthealth_rollup.store import database_file
 

@@ -5,15 +5,15 @@ from datetime import UTC, datetime, timedelta
 from disthealth_core.bus import names
 from disthealth_core.bus.follow import read
 from disthealth_core.bus.heartbeat import heartbeat_in, listening
-from disthealth_core.bus.key_value import KeyValueStore
 from disthealth_core.bus.log import append
 from disthealth_core.bus.scheduling import next_check, report_probe
 from disthealth_core.bus.streams import PROBE_QUEUE
 from disthealth_core.bus.worker import Worker
 from disthealth_core.messages.events import Probed, Resumed, decode_event
 from disthealth_core.messages.jobs import ProbeJob
+from disthealth_core.records.store import Records
 from disthealth_scheduler import service as scheduler
-from disthealth_scheduler.timing import Schedule
+from disthealth_scheduler.settings import Schedule
 from tests.support.events import declaration, probed, registered
 from tests.support.services import running
 from tests.support.waiting import soon
@@ -23,7 +23,7 @@ SCHEDULE = Schedule(interval_s=0.4, grace_s=0, deep=False)
 
 
 def worker(bus, silent):
-    async def perform(job, _):
+    async def perform(job, *_):
         return probed(job.declaration, "network-error" if job.declaration in silent else "ok", job=job.id, grace_s=0)
 
     return Worker(
@@ -83,7 +83,7 @@ async def test_a_start_logs_how_long_the_monitor_was_stopped_before_any_failure(
 
     stopped_at = datetime.now(UTC) - timedelta(days=3)
     await append(bus, registered(DUMPS[0], at_s=0))
-    await KeyValueStore("scheduler", datetime).put(bus, "last-watched", stopped_at)
+    await Records("scheduler", datetime).put(bus, "last-watched", stopped_at)
     async with running(worker(bus, DUMPS)), running(scheduler.run(bus, Schedule(), tmp_path / "cache.sqlite")):
         await soon(kinds, ["registered", "monitor", "reachability"])
         await soon(is_planned)

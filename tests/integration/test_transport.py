@@ -15,7 +15,8 @@ import uvloop
 
 from disthealth_core.http import transport
 from disthealth_core.http.failures import RequestFailedError
-from disthealth_core.http.web import Web, WebSettings
+from disthealth_core.http.web import Web
+from disthealth_core.settings import WebSettings
 from tests.support.samples import NT, SMALL, checked, description, gist
 from tests.support.site import Page, Site
 

@@ -1,9 +1,10 @@
 """Reading catalogues in tests. What they name under ships.example is only listed, never requested."""
 
-from disthealth_catalog.limits import SourceLimits
 from disthealth_catalog.reader import reading
+from disthealth_catalog.settings import SourceLimits
 from disthealth_cli.check.targets import sources_named
-from disthealth_core.http.web import Web, WebSettings
+from disthealth_core.http.web import Web
+from disthealth_core.settings import WebSettings
 
 AT = "http://ships.example/"
 PROTOCOL = "<https://www.w3.org/TR/sparql11-protocol/>"

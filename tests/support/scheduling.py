@@ -10,7 +10,7 @@ from disthealth_scheduler.agenda import Agenda
 from disthealth_scheduler.cache import Cache
 from disthealth_scheduler.connectivity import Connectivity
 from disthealth_scheduler.projection import Projection
-from disthealth_scheduler.timing import Schedule
+from disthealth_scheduler.settings import Schedule
 from tests.support.events import START, declaration, imported, probed, registered
 
 ZERO = START.timestamp()

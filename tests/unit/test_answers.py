@@ -4,13 +4,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from disthealth_core.http.credentials import without_keys
 from disthealth_core.http.failures import RequestFailedError
 from disthealth_core.http.framing import mended
 from disthealth_core.http.headers import charset_of, link_of
 from disthealth_core.http.requestable import redirected, requestable
 from disthealth_core.http.robots import rules_in
 from disthealth_core.http.walls import wall_in_headers, wall_in_page
+from disthealth_core.secrets import masked
 
 REFUSAL = "<h1>403 Forbidden</h1>"
 ARTICLE = "<p>How such walls work, and what they cost those who reuse data.</p>" * 80
@@ -98,7 +98,7 @@ def test_only_a_group_that_names_us_is_obeyed(text, closed, delay_s):
     ],
 )
 def test_keys_in_a_url_are_hidden(url, shown):
-    assert without_keys(url) == shown
+    assert masked(url) == shown
 
 
 @given(st.lists(st.sampled_from([b"Content-Length: 5", b"content-length : 5, 5", b"A b: c", b"none", b"A: b", b" c"])))

@@ -2,11 +2,15 @@
 
 import re
 from pathlib import Path
+from typing import get_args
 
 import pytest
 import typer.main
 
+from disthealth.documents import Outcome
 from disthealth_cli.main import app
+from disthealth_core.messages.outcomes import MEANINGS
+from scripts import reference
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -14,14 +18,8 @@ COMMANDS = typer.main.get_command(app).commands
 OPTIONS = [option for command in COMMANDS.values() for option in command.params if option.param_type_name == "option"]
 
 
-def test_the_settings_page_has_every_command_and_option_with_its_default():
-    page = (ROOT / "docs/settings.md").read_text()
-    assert [name for name in COMMANDS if f"`{name}" not in page] == []
-    for option in OPTIONS:
-        rows = [row for row in page.splitlines() if row.startswith("|") and f"`{option.opts[0]}`" in row.split("|")[1]]
-        assert rows, option.opts
-        if option.default is not None and not isinstance(option.default, bool):
-            assert f"| `{option.default}` |" in rows[0]
+def test_the_reference_follows_from_the_declarations():
+    assert reference.PAGE.read_text() == reference.page(), "Run `make docs`."
 
 
 def test_every_option_is_also_a_variable():
@@ -57,3 +55,7 @@ def test_the_example_of_the_rule_runs():
     names = {}
     exec(example, names)
     assert names["verdict"].reason == "parse-error"
+
+
+def test_every_outcome_has_a_meaning():
+    assert set(get_args(Outcome)) - set(MEANINGS) == {"ok"}

@@ -12,10 +12,12 @@ from disthealth.documents import Dataset, Evidence, Notice
 from disthealth.rule import NO_VERDICT
 from disthealth_cli.reports.table import in_words
 from disthealth_core.messages.events import decode_event, encode
-from disthealth_rollup.fold.format2 import after_probe, confirms
+from disthealth_core.messages.outcomes import counts_against
+from disthealth_rollup.fold.format2 import confirms
+from disthealth_rollup.fold.format3 import after_probe
 from disthealth_rollup.fold.ledger import Head, Ledger
 from disthealth_rollup.fold.record import Record
-from disthealth_rollup.views.status import counts_against, is_failing, status_of
+from disthealth_rollup.views.status import is_failing, status_of
 from tests.chaos import model
 from tests.support.events import (
     DAY_S,
@@ -69,9 +71,25 @@ STORIES = {
         ["usable (shallow)", "unreachable"],
     ),
     "what was never reachable gets no grace": ([failing(0)], ["unreachable"]),
-    "a 429 is never a change": (
-        [failing(0, "rate-limited"), FINE, failing(1, "rate-limited"), failing(99, "rate-limited")],
+    "a 429 changes nothing within grace": (
+        [failing(0, "rate-limited"), FINE, failing(1, "rate-limited"), failing(8, "rate-limited")],
         ["usable (shallow)"],
+    ),
+    "after that, what we cannot look at is unknown until we can": (
+        [FINE, failing(1, "rate-limited"), not_checked(DUMP, "not-ready", at_s=9 * DAY_S), probed(DUMP)],
+        ["usable (shallow)", "reachable", "usable (shallow)"],
+    ),
+    "and so is what was unusable": (
+        [failing(0), failing(1, "rate-limited"), failing(9, "rate-limited")],
+        ["unreachable", "reachable"],
+    ),
+    "a stop is not time in which we could not look": (
+        [FINE, failing(1, "rate-limited"), resumed("stopped", 2 * DAY_S, 30 * DAY_S), failing(30, "rate-limited")],
+        ["usable (shallow)"],
+    ),
+    "a state that has lapsed earns no grace": (
+        [FINE, failing(1, "rate-limited"), failing(9, "rate-limited"), failing(10)],
+        ["usable (shallow)", "reachable", "unreachable"],
     ),
     "a deep verdict overrules a shallow one": (
         [FINE, imported(DUMP, valid=False), FINE],
@@ -222,7 +240,7 @@ def test_what_we_may_not_judge_is_not_checked_whatever_it_was_and_says_why(befor
         "not-checked",
     )
     assert (status.problem, status.message, is_failing(record)) == (None, None, False)
-    assert [(warning.code, counts_against(warning)) for warning in status.warnings] == [(code, False)]
+    assert [(warning.code, counts_against(warning.code)) for warning in status.warnings] == [(code, False)]
 
 
 @pytest.mark.parametrize(
@@ -271,12 +289,12 @@ def test_the_end_of_grace_moves_by_the_time_that_we_were_not_watching():
     assert status_of(ledger.records[DUMP.id]).reachability.grace_ends_at == START + timedelta(days=11)
 
 
-def test_a_log_goes_on_under_format_2_from_its_first_event_of_that_format():
+def test_a_log_goes_on_under_a_new_format_from_its_first_event_of_that_format():
     old = [in_format_1(event) for event in (registered(DUMP), FINE, not_checked(DUMP, "skipped"))]
     ledger, changes = fold(*old)
     assert (ledger.head.logformat, len(changes)) == (1, 1)
     _, changes = fold(resumed("stopped", 0, 1), old[-1], ledger=ledger)
-    assert (ledger.head.logformat, ledger.head.format_since, [one.data.caused_by for one in changes]) == (2, 4, [5])
+    assert (ledger.head.logformat, ledger.head.format_since, [one.data.caused_by for one in changes]) == (3, 4, [5])
 
 
 def test_a_deep_verdict_from_format_1_goes_when_the_first_read_contradicts_its_shallow_one():
@@ -301,9 +319,10 @@ _DECLARED = st.sampled_from([DUMP, OTHER_SOURCE, declaration("http://127.0.0.1/o
 _TIMES, _VERSIONS, _VALID = st.integers(0, 20 * DAY_S), st.sampled_from("abcde"), st.sampled_from([None, True, False])
 _OUTCOMES = st.sampled_from(["ok", "ok", "not-found", "blocked", "rate-limited"])
 _STARTS, _JOBS = st.sampled_from([None, "x", "x", "y"]), st.sampled_from([None, "ours"])
-_SEEN = {"fingerprint": _VERSIONS, "valid": _VALID, "at_s": _TIMES, "start_digest": _STARTS}
+_SEEN = {"fingerprint": _VERSIONS, "valid": _VALID, "at_s": _TIMES, "start_digest": _STARTS, "undated": st.booleans()}
 EVENTS = st.lists(
     st.builds(registered, _DECLARED, _TIMES)
+    | st.builds(registered, st.just(declaration("http://127.0.0.1/other", succeeds=DUMP.id)), _TIMES)
     | st.builds(withdrawn, _DECLARED, _TIMES)
     | st.builds(probed, _DECLARED, _OUTCOMES, excused=st.booleans(), **_SEEN)
     | st.builds(probed, st.just(DUMP), **_SEEN)

@@ -48,7 +48,6 @@ def test_an_outcome_finds_its_format_under_any_spelling(fields, wanted):
     [
         ({"fingerprint": "|88"}, "|88|etag:a"),
         ({"fingerprint": "|89"}, "|89"),
-        ({"fingerprint": "|88", "job": "1"}, "|88"),
     ],
 )
 def test_a_fingerprint_as_lde_computes_it_is_kept_as_ours(fields, kept):

@@ -13,11 +13,10 @@ from hypothesis import strategies as st
 from disthealth import Usability
 from disthealth.documents import Change, ChangeData
 from disthealth.errors import DisthealthError
-from disthealth_cli.options.gateway import GatewayOptions
-from disthealth_cli.options.notices import page_url
 from disthealth_core.messages.health import Concern, SystemHealth
 from disthealth_core.messages.incidents import Incident
 from disthealth_core.messages.observations import Observation
+from disthealth_gateway.settings import GatewaySettings
 from disthealth_notifier.incidents import judging
 from disthealth_notifier.incidents.book import Symptoms, Trouble
 from disthealth_notifier.incidents.conditions import Debouncer, no_progress
@@ -277,8 +276,8 @@ def test_a_mail_server_is_read_from_its_url(url, wanted):
         (sender_of, "register", "--mail-from"),
         (sender_of, "a@example.org, b@example.org", "--mail-from"),
         (sender_of, "a@example.org\nBcc: b@example.org", "--mail-from"),
-        (lambda url: page_url(url, GatewayOptions()), "health.example", "--public-url"),
-        (lambda url: page_url(url, GatewayOptions()), "https://me:hunter2@health.example", "--public-url"),
+        (lambda url: GatewaySettings(public_url=url).page_url(), "health.example", "--public-url"),
+        (lambda url: GatewaySettings(public_url=url).page_url(), "https://me:hunter2@health.example", "--public-url"),
         (lambda url: targets_at([url]), "slak://hunter2", r"--notify number 1 \(slak\)"),
         (lambda url: targets_at([url]), "hunter2", "--notify number 1 is"),
     ],

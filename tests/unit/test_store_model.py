@@ -12,7 +12,7 @@ from disthealth_core.exports.summary import Counts, Traits
 from disthealth_core.messages import queries
 from disthealth_core.messages.declarations import Declaration
 from disthealth_core.messages.events import decode_event
-from disthealth_core.messages.queries import Filters
+from disthealth_core.messages.filters import Filters
 from disthealth_core.urls import host_of
 from disthealth_rollup.fold.ledger import Ledger
 from disthealth_rollup.history import archive

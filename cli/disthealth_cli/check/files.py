@@ -15,7 +15,7 @@ from disthealth_core.http.samples import Sampler
 from disthealth_core.messages.declarations import Declaration
 from disthealth_core.messages.observations import Observation
 from disthealth_importer.importing import Import, ImportProgress
-from disthealth_importer.limits import ImportLimits
+from disthealth_importer.settings import ImportLimits
 from disthealth_probe.dump import shallow_verdict
 from disthealth_probe.result import ProbeResult
 

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
-from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -13,41 +12,27 @@ from disthealth.documents import ImportOutcome, Status
 from disthealth_catalog.distributions import Distribution
 from disthealth_cli.check.files import declared_file, judge_file, require_known_format
 from disthealth_cli.check.turns import Patience, in_turns, pauses_host
+from disthealth_cli.settings import CheckSettings
+from disthealth_core.content.findings import Parsed
 from disthealth_core.http.failures import RequestFailedError
 from disthealth_core.http.host_queue import HostQueue
 from disthealth_core.http.policy import Terms, file_in
-from disthealth_core.http.samples import Judged, Sampler
+from disthealth_core.http.samples import Sampler
 from disthealth_core.messages.declarations import Declaration
 from disthealth_core.messages.events import ProbeReport
-from disthealth_core.messages.imports import report_of
 from disthealth_core.urls import host_of
-from disthealth_importer.importing import Import, ImportProgress, outcome_of
-from disthealth_importer.limits import ImportLimits
+from disthealth_importer.importing import Import, ImportProgress, outcome_of, own_report
 from disthealth_probe.probe import probe
 from disthealth_probe.result import ProbeResult
-from disthealth_rollup.fold.format2 import after_import, after_probe
+from disthealth_rollup.fold.format3 import after_import, after_probe
 from disthealth_rollup.fold.record import Record
 from disthealth_rollup.views.status import status_of
 
 Checked = tuple[Distribution, Status]
 
 
-@dataclass(frozen=True, kw_only=True)
-class StrictSettings:
-    deep: bool = False
-    judge: Judged = "all"
-    concurrency: int = 64
-    per_host: int = 4
-    # 0 for all.
-    max_per_dataset: int = 100
-    imports: int = 4
-    # The policy's `folder` is for whoever runs `check`, and not for a stranger at the validator.
-    reads_folders: bool = False
-    limits: ImportLimits = field(default_factory=ImportLimits)
-
-
 class StrictCheck:
-    def __init__(self, sampler: Sampler, settings: StrictSettings) -> None:
+    def __init__(self, sampler: Sampler, settings: CheckSettings) -> None:
         self._sampler, self._settings = sampler.describing() if settings.deep else sampler, settings
         self._patience = Patience(sampler.web.settings.timeout_s)
         # The deep parses that are running, by URL.
@@ -55,7 +40,7 @@ class StrictCheck:
 
     async def results(self, distributions: Sequence[Distribution]) -> AsyncGenerator[Checked, None]:
         """Each distribution once, as soon as it is judged."""
-        cap, probes = self._settings.max_per_dataset, HostQueue[Distribution](self._settings.per_host)
+        cap, probes = self._settings.max_per_dataset, HostQueue[Distribution](self._settings.web.per_host)
         imports = HostQueue[tuple[Distribution, Record]](1)
         for one, is_within_cap in zip(distributions, within_cap(distributions, cap), strict=True):
             terms = self._terms(one.declaration)
@@ -87,10 +72,11 @@ class StrictCheck:
                         imports.put(host, (one, record))
                         continue
                     # The shallow parse read all that there was to read.
-                    record = _imported(record, outcome_of(one.declaration, result.parsed, record.fingerprint))
+                    outcome = outcome_of(one.declaration, result.parsed, record.fingerprint)
+                    record = _imported(record, outcome, result.parsed)
                 yield one, status_of(record)
 
-        async with aclosing(in_turns(imports, self._settings.imports, self._import)) as imported:
+        async with aclosing(in_turns(imports, self._settings.limits.imports, self._import)) as imported:
             async for _, (one, _), record in imported:
                 yield one, status_of(record)
 
@@ -112,7 +98,7 @@ class StrictCheck:
         del self.importing[one.declaration.url]
         if job.failure and (job.failure.dropped or job.failure.outcome == "rate-limited"):
             return self._failed(record, job.failure)
-        return _imported(record, outcome)
+        return _imported(record, outcome, job.parsed)
 
     async def _from_folder(self, declared: Declaration, terms: Terms, folder: Path, name: str) -> Record:
         """The file that is about to be uploaded to this URL, in place of what is there now."""
@@ -148,15 +134,15 @@ def unprobed(declared: Declaration) -> Record:
 
 def _of_file(declared: Declaration, probed: ProbeResult, outcome: ImportOutcome | None) -> Record:
     record = _with(unprobed(declared), probed.report())
-    return _imported(record, outcome) if outcome else record
+    return _imported(record, outcome, probed.parsed) if outcome else record
 
 
 def _with(record: Record, report: ProbeReport) -> Record:
     return after_probe(record, datetime.now(UTC), report, grace_s=0)
 
 
-def _imported(record: Record, outcome: ImportOutcome) -> Record:
+def _imported(record: Record, outcome: ImportOutcome, parsed: Parsed | None) -> Record:
     if outcome.fingerprint and record.last_ok:
         # The download is the later sight of the file, and an export made on demand differs each time.
         record = replace(record, last_ok=replace(record.last_ok, fingerprint=outcome.fingerprint))
-    return after_import(record, datetime.now(UTC), report_of(outcome))
+    return after_import(record, datetime.now(UTC), own_report(outcome, parsed, "check"))

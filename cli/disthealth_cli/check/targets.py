@@ -8,8 +8,9 @@ from disthealth_core.formats import SPARQL_TYPES, Format, format_named
 from disthealth_core.formats.identity import identifying_format
 from disthealth_core.messages.declarations import Declaration, kind_of_file
 from disthealth_core.messages.sources import STANDARD_INPUT, Source
+from disthealth_core.secrets import without_secrets
 from disthealth_core.text import tidy
-from disthealth_core.urls import split_login, without_secrets
+from disthealth_core.urls import split_login
 
 
 def sources_named(places: Iterable[str | os.PathLike[str]] | None, endpoints: Iterable[str] | None) -> list[Source]:

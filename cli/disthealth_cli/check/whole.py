@@ -3,20 +3,21 @@
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
 from disthealth.documents import Notice, Status
 from disthealth_catalog.catalogue import Catalogue
 from disthealth_catalog.distributions import Distribution, combined
-from disthealth_catalog.limits import SourceLimits
 from disthealth_catalog.reader import reading
-from disthealth_cli.check.strict import Checked, StrictCheck, StrictSettings
+from disthealth_catalog.settings import SourceLimits
+from disthealth_cli.check.strict import Checked, StrictCheck
 from disthealth_cli.check.targets import declared_url
 from disthealth_cli.progress import progress
+from disthealth_cli.settings import CheckSettings
 from disthealth_core.http.samples import Sampler, sampling
-from disthealth_core.http.web import Web, WebSettings
+from disthealth_core.http.web import Web
 from disthealth_core.messages.sources import Source
 from disthealth_core.text import in_bytes
 from disthealth_importer.importing import ImportProgress
@@ -63,16 +64,14 @@ async def declared_by(
 
 async def check(
     targets: Targets,
-    web: WebSettings,
-    limits: SourceLimits,
-    settings: StrictSettings,
+    settings: CheckSettings,
     *,
     quiet: bool = False,
     on_warning: Warn = lambda _: None,
 ) -> list[Checked]:
     """In the order in which they were declared. `on_warning` hears what concerns a source as a whole."""
-    async with sampling(replace(web, per_host=settings.per_host), settings.judge) as sampler:
-        distributions = await declared_by(sampler.web, targets, limits, quiet=quiet, on_warning=on_warning)
+    async with sampling(settings.web, settings.judge) as sampler:
+        distributions = await declared_by(sampler.web, targets, settings.reading, quiet=quiet, on_warning=on_warning)
         strict, total = StrictCheck(sampler, settings), len(distributions) + len(targets.files)
         statuses: dict[int, Status] = {}
         with progress("Checking", lambda: _downloads(dict(strict.importing)), quiet=quiet) as advance:
@@ -85,10 +84,10 @@ async def check(
 
 
 async def check_description(
-    sampler: Sampler, limits: SourceLimits, settings: StrictSettings, description: Source | bytes
+    sampler: Sampler, settings: CheckSettings, description: Source | bytes
 ) -> AsyncGenerator[int | Status | Notice, None]:
     """For the gateway's validator: the number of distributions, each status as it comes, and the source's warnings."""
-    async with reading(sampler.web, [description], limits, with_mentions=True) as catalogue:
+    async with reading(sampler.web, [description], settings.reading, with_mentions=True) as catalogue:
         distributions = list(catalogue)
     yield len(distributions)
     async with aclosing(StrictCheck(sampler, settings).results(distributions)) as results:

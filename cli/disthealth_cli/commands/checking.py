@@ -6,11 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from disthealth_cli.options.checking import MaxPerDataset, TraceOptions, strict_settings
-from disthealth_cli.options.content import DeepOptions
-from disthealth_cli.options.output import ShowAll
-from disthealth_cli.options.sources import Endpoints, SourceOptions
-from disthealth_cli.options.web import LoadOptions, WebOptions
+from disthealth_catalog.settings import SourceLimits
+from disthealth_cli.options import Endpoints, ShowAll
+from disthealth_cli.settings import CheckSettings
+from disthealth_core.settings import WebSettings
 
 if TYPE_CHECKING:
     from disthealth.documents import Notice
@@ -26,8 +25,8 @@ def list_sources(
     sources: Sources = None,
     catalog_endpoints: Endpoints = None,
     output: Annotated[Literal["table", "json", "csv"], typer.Option("--format", help="The output.")] = "table",
-    web: WebOptions,
-    reading: SourceOptions,
+    web: WebSettings,
+    reading: SourceLimits,
 ) -> None:
     """List what the sources declare, without probing it."""
     from disthealth_cli import terminal
@@ -40,7 +39,7 @@ def list_sources(
 
     async def work() -> None:
         named = sources_named(sources, catalog_endpoints)
-        async with Web(web.settings()) as client, whole.catalogue_of(client, named, reading.limits()) as catalogue:
+        async with Web(web) as client, whole.catalogue_of(client, named, reading) as catalogue:
             report = report_in("listing" if output == "table" else output)
             for distribution in catalogue:
                 report.add(status_of(unprobed(distribution.declaration)))
@@ -59,29 +58,26 @@ def check(
     endpoints: Annotated[list[str] | None, typer.Option("--sparql", metavar="URL", help="One SPARQL endpoint.")] = None,
     files: Annotated[list[Path] | None, typer.Option("--file", help="A local file, read to its end.")] = None,
     media_type: Annotated[str | None, typer.Option(help="The declared type of --url or --file.")] = None,
-    deep: Annotated[bool, typer.Option(help="Read whole files, not only their first 256 KiB.")] = False,
-    max_per_dataset: MaxPerDataset = 100,
     fail_on: Annotated[Literal["error", "warning"], typer.Option(help="What makes the exit status 1.")] = "error",
     output: Annotated[
         Literal["table", "json", "csv", "shacl", "dqv", "dqv-graphs", "junit"],
         typer.Option("--format", help="The output."),
     ] = "table",
     show_all: ShowAll = False,
-    web: WebOptions,
-    load: LoadOptions,
-    reading: SourceOptions,
-    importing: DeepOptions,
-    tracing: TraceOptions,
+    settings: CheckSettings,
+    verbose: Annotated[bool, typer.Option("--verbose", help="Print each request on standard error.")] = False,
 ) -> None:
     """Check every distribution now, and say what to fix."""
     from disthealth_cli import terminal
     from disthealth_cli.check import whole
     from disthealth_cli.check.targets import sources_named
     from disthealth_cli.reports import report_in
-    from disthealth_rollup.views.status import counts_against
+    from disthealth_core.http.visit import request_log
+    from disthealth_core.messages.outcomes import counts_against
 
     async def work() -> bool:
-        tracing.start()
+        if verbose:
+            request_log.setLevel("DEBUG")
         targets = whole.Targets(
             sources=sources_named(sources, catalog_endpoints),
             urls=urls or (),
@@ -89,14 +85,15 @@ def check(
             files=files or (),
             media_type=media_type,
         )
-        strict = strict_settings(load, importing, deep=deep, max_per_dataset=max_per_dataset)
         warnings: list[Notice] = []
-        checked = await whole.check(targets, web.settings(), reading.limits(), strict, on_warning=warnings.append)
+        checked = await whole.check(targets, settings, on_warning=warnings.append)
         report = report_in(output, show_all=show_all, fail_on_warning=fail_on == "warning")
         for distribution, status in checked:
             report.add(status, distribution.mentions)
         _finish(report, warnings)
-        is_warned = any(map(counts_against, chain(warnings, *(status.warnings for _, status in checked))))
+        is_warned = any(
+            counts_against(one.code) for one in chain(warnings, *(status.warnings for _, status in checked))
+        )
         return any(status.problem for _, status in checked) or (fail_on == "warning" and is_warned)
 
     if not (sources or catalog_endpoints or urls or endpoints or files):

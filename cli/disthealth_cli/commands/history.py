@@ -8,15 +8,11 @@ from typing import Annotated, Literal
 
 import typer
 
-from disthealth_cli.options.bus import BusOptions
-from disthealth_cli.options.output import ShowAll, TableOrJson
-from disthealth_cli.options.values import duration
+from disthealth_cli.options import DataDir, ShowAll, TableOrJson, duration
+from disthealth_core.settings import Address
 
 Archive = Annotated[
     Path | None, typer.Argument(metavar="[ARCHIVE]", help="An export (.gz too, or -). Without it, the system's log.")
-]
-DataDir = Annotated[
-    Path | None, typer.Option(help="Without --nats: the folder of an `up`, whether that is running or not.")
 ]
 
 
@@ -35,7 +31,7 @@ def export(
         Path | None, typer.Option("--output", help="A file to write, whole or not at all; gzipped if it ends in .gz.")
     ] = None,
     data_dir: DataDir = None,
-    bus: BusOptions,
+    bus: Address,
 ) -> None:
     """Write the whole log as JSON Lines: the backup, and the auditor's copy."""
     from disthealth_cli import terminal
@@ -44,7 +40,7 @@ def export(
 
     async def work() -> None:
         async with log_at(None, bus, data_dir) as log:
-            with counting("Exporting", log.extent.events + log.extent.changes) as advance:
+            with counting("Exporting", log.extent.messages) as advance:
                 if target:
                     await archive.save(log, target, advance)
                 else:
@@ -71,7 +67,7 @@ def replay(
     output: Annotated[Literal["table", "json", "csv", "dqv"], typer.Option("--format", help="The output.")] = "table",
     show_all: ShowAll = False,
     data_dir: DataDir = None,
-    bus: BusOptions,
+    bus: Address,
 ) -> None:
     """Recompute the state from the log, now or at a past moment."""
     from disthealth.errors import DisthealthError
@@ -121,7 +117,7 @@ def audit(
     ] = None,
     output: TableOrJson = "table",
     data_dir: DataDir = None,
-    bus: BusOptions,
+    bus: Address,
 ) -> None:
     """Recompute every change, and compare it with the one that was published."""
     from disthealth.errors import ArchiveError, DisthealthError
@@ -136,7 +132,7 @@ def audit(
             if until is not None and until > log.extent.events:
                 raise DisthealthError(f"The log ends at position {log.extent.events}, before --until {until}.")
             auditor = Auditor(log.extent, until)
-            with counting("Auditing", log.extent.events + log.extent.changes) as advance:
+            with counting("Auditing", log.extent.messages) as advance:
                 async for lines in log.lines():
                     for line in lines:
                         auditor.take(*line)
@@ -154,7 +150,7 @@ def restore(
     path: Annotated[Path, typer.Argument(metavar="ARCHIVE", help="An export (.gz too).")],
     data_dir: DataDir = None,
     replicas: Annotated[int, typer.Option(min=1, max=5, help="Copies of each stream, on a cluster.")] = 1,
-    bus: BusOptions,
+    bus: Address,
 ) -> None:
     """Load an export into an empty system."""
     from disthealth_cli import terminal
@@ -166,7 +162,7 @@ def restore(
         with counting("Verifying", None) as advance:
             extent, first = await restore.verified(path, advance)
         async with system.reached(bus, data_dir, replicas=replicas) as connection:
-            with counting("Restoring", extent.events + extent.changes) as advance:
+            with counting("Restoring", extent.messages) as advance:
                 await restore.restore(connection, path, extent, first, advance)
         typer.echo(f"Restored {extent.events:,} events and {extent.changes:,} changes.")
         terminal.note("An export holds no sources or webhooks: add them again, sources under their old names.")
@@ -176,7 +172,7 @@ def restore(
     terminal.run(work())
 
 
-def repair(*, data_dir: DataDir = None, bus: BusOptions) -> None:
+def repair(*, data_dir: DataDir = None, bus: Address) -> None:
     """Let the rollup go on after the log lost its tail. Deletes nothing."""
     from disthealth_cli import terminal
     from disthealth_cli.commands import system
@@ -187,9 +183,9 @@ def repair(*, data_dir: DataDir = None, bus: BusOptions) -> None:
     from disthealth_rollup.history.log import LiveLog
 
     async def work() -> None:
-        async with system.reached(bus, data_dir) as connection:
+        async with system.reached(bus, data_dir, needs_credentials=True) as connection:
             log = await LiveLog.open(connection)
-            with counting("Reading the log", log.extent.events + log.extent.changes) as advance:
+            with counting("Reading the log", log.extent.messages) as advance:
                 repaired = await repair.repair(connection, log, advance)
         if repaired is None:
             typer.echo("Nothing to repair: every change follows from the events.")

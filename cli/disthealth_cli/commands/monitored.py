@@ -3,13 +3,15 @@
 import asyncio
 from contextlib import suppress
 
+import msgspec
+
 from disthealth.errors import DisthealthError, SourceError
 from disthealth_cli.reports.table import when
-from disthealth_core.bus import asking
-from disthealth_core.bus.connection import Bus, persistently
-from disthealth_core.bus.sources import READINGS, SOURCES, add_source, remove_source
+from disthealth_core.bus import asking, names
+from disthealth_core.bus.connection import Bus
+from disthealth_core.messages.events import encode
 from disthealth_core.messages.queries import DeclarationPage, Declared
-from disthealth_core.messages.sources import Reading, Source
+from disthealth_core.messages.sources import Reading, Source, SourceAnswer, SourceRequest
 from disthealth_core.text import counted, tidy
 
 _PATIENCE_S = 30
@@ -17,8 +19,7 @@ _PATIENCE_S = 30
 
 async def add(bus: Bus, source: Source) -> str:
     """The service does the reading, since it may see other files and addresses than we do."""
-    before = await SOURCES.get(bus, source.key)
-    await add_source(bus, source)
+    before = await _ask(bus, SourceRequest(action="add", source=source))
     try:
         async with asyncio.timeout(_PATIENCE_S):
             reading = await next_reading(bus, source)
@@ -27,32 +28,42 @@ async def add(bus: Bus, source: Source) -> str:
     if reading.error is None:
         added = f"Added {source.location}: {counted(reading.distributions, 'distribution')}."
         return "\n".join([added, *_remarks(reading)])
-    if (before is None or before.removed) and not await has_declarations(bus, source):
-        await remove_source(bus, source)
+    if (before.was_removed or not before.was_listed) and not await has_declarations(bus, source):
+        await _ask(bus, SourceRequest(action="remove", source=source))
     raise SourceError(reading.error)
 
 
 async def remove(bus: Bus, source: Source) -> None:
-    # After a restore, the log may know a source that the list does not.
-    if not (await SOURCES.get(bus, source.key) or await has_declarations(bus, source)):
+    look = SourceRequest(action="look", source=source)
+    # After an export is restored, the log may know a source that the list does not.
+    if not ((await _ask(bus, look)).was_listed or await has_declarations(bus, source)):
         raise DisthealthError(f"{source.location} is not monitored. `disthealth sources` lists what is.")
-    await remove_source(bus, source)
+    await _ask(bus, SourceRequest(action="remove", source=source))
     with suppress(TimeoutError):
         async with asyncio.timeout(_PATIENCE_S):
-            while await SOURCES.get(bus, source.key):
+            while (await _ask(bus, look)).was_listed:
                 await asyncio.sleep(0.1)
 
 
 async def next_reading(bus: Bus, source: Source) -> Reading:
     """The first reading that began after the source was last added."""
-
-    async def fresh() -> Reading | None:
-        listed, reading = await SOURCES.get(bus, source.key), await READINGS.get(bus, source.key)
-        return reading if listed and reading and reading.added_at == listed.added_at else None
-
-    while (reading := await persistently("read the settings", fresh)) is None:
+    while not (found := await _ask(bus.patient, SourceRequest(action="look", source=source))).readings:
         await asyncio.sleep(0.1)
-    return reading
+    return found.readings[0]
+
+
+async def readings(bus: Bus, patience_s: float = asking.PATIENCE_S) -> list[Reading]:
+    found: list[Reading] = []
+    after = ""
+    while page := (await _ask(bus, SourceRequest(action="list", after=after), patience_s)).readings:
+        found += page
+        after = page[-1].location
+    return found
+
+
+async def _ask(bus: Bus, request: SourceRequest, patience_s: float = asking.PATIENCE_S) -> SourceAnswer:
+    answer = await asking.request(bus, names.SOURCES, encode(request), "catalog service", patience_s)
+    return msgspec.json.decode(answer, type=SourceAnswer)
 
 
 async def has_declarations(bus: Bus, source: Source) -> bool:

@@ -5,10 +5,9 @@ from typing import Annotated, Literal
 
 import typer
 
-from disthealth_cli.options.bus import BusOptions
-from disthealth_cli.options.notices import MailFrom, Notify, PublicUrl, Smtp, page_url
-from disthealth_cli.options.output import TableOrJson
-from disthealth_cli.options.values import file_option
+from disthealth_cli.options import DataDir, TableOrJson
+from disthealth_core.settings import Address, PublicPage
+from disthealth_notifier.settings import Senders
 
 # For a preview without --mail-from. The domain is reserved, so no mail could come from it.
 _NO_SENDER = "register@example.org"
@@ -22,14 +21,14 @@ def incidents(
     ] = None,
     limit: Annotated[int | None, typer.Option(min=1, max=10**9, help="Only so many of the newest.")] = None,
     output: TableOrJson = "table",
-    bus: BusOptions,
+    bus: Address,
 ) -> None:
     """List the incidents, newest first: dead hosts, failing sources, and the monitor's own troubles."""
     from disthealth_cli import terminal
     from disthealth_cli.commands import system
     from disthealth_cli.reports.incidents import incident_lines
-    from disthealth_core.bus.incidents import IncidentList
     from disthealth_core.messages.events import encode
+    from disthealth_core.records.incidents import IncidentList
 
     async def work() -> None:
         async with system.reached(bus) as connection:
@@ -46,13 +45,13 @@ def incidents(
 
 def trial_notice(
     *,
-    notify: Notify = None,
     mail_to: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Try --smtp too, with a mail to this address.")
     ] = None,
-    smtp: Smtp = None,
-    mail_from: MailFrom = None,
-    ca_bundle: Annotated[Path | None, file_option("Certificates to trust for --smtp, beside the system's.")] = None,
+    senders: Senders,
+    ca_bundle: Annotated[
+        Path | None, typer.Option(exists=True, dir_okay=False, help="Certificates to trust beside the system's.")
+    ] = None,
 ) -> None:
     """Send a trial notice to each --notify URL. It needs no running system."""
     import asyncio
@@ -65,7 +64,7 @@ def trial_notice(
     from disthealth_notifier.notices.wording import TRIAL
 
     async def work() -> bool:
-        targets = targets_at(notify or ())
+        targets, smtp, mail_from = targets_at(senders.notify or ()), senders.smtp, senders.mail_from
         if not (targets or mail_to):
             raise DisthealthError("Say where it should go, such as --notify slack://TOKEN_A/TOKEN_B/TOKEN_C.")
         complaints = {}
@@ -90,16 +89,19 @@ def preview_mail(
         Path | None,
         typer.Option(file_okay=False, help="Write each mail there as an .eml file, to open in a mail program."),
     ] = None,
-    mail_from: MailFrom = None,
-    public_url: PublicUrl = None,
-    policy: Annotated[Path | None, file_option("The policy, whose rules may name other addresses.")] = None,
-    bus: BusOptions,
+    mail_from: Annotated[str | None, typer.Option(metavar="ADDRESS", help="The sender of mail to publishers.")] = None,
+    page: PublicPage,
+    policy: Annotated[
+        Path | None, typer.Option(exists=True, dir_okay=False, help="The policy, whose rules may name other addresses.")
+    ] = None,
+    data_dir: DataDir = None,
+    bus: Address,
 ) -> None:
     """Show the mail that publishers would get now. Nothing is sent, and nothing is noted as told."""
     from disthealth_cli import terminal
     from disthealth_cli.commands import system
-    from disthealth_cli.options.gateway import GatewayOptions
     from disthealth_core.http.policy_file import PolicyFile
+    from disthealth_gateway.settings import GatewaySettings
     from disthealth_notifier.links import Links
     from disthealth_notifier.mail import trial
     from disthealth_notifier.mail.gathering import gather
@@ -107,9 +109,9 @@ def preview_mail(
     from disthealth_notifier.mail.server import sender_of
 
     async def work() -> None:
-        sender, links = sender_of(mail_from or _NO_SENDER), Links(page_url(public_url, GatewayOptions()))
+        sender, links = sender_of(mail_from or _NO_SENDER), Links(page.page_url() or GatewaySettings().own_url())
         rules = PolicyFile(policy).current()
-        async with system.reached(bus) as connection:
+        async with system.reached(bus, data_dir, needs_credentials=True) as connection:
             gathered = await gather(connection, rules)
         for name, mail in trial.previews(gathered, sender, links):
             if folder:

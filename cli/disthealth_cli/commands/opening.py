@@ -6,15 +6,15 @@ from pathlib import Path
 
 from disthealth.errors import ArchiveError
 from disthealth_cli.commands import system
-from disthealth_cli.options.bus import BusOptions
 from disthealth_cli.progress import progress
+from disthealth_core.settings import Address
 from disthealth_rollup.history import archive
 from disthealth_rollup.history.log import LiveLog, Log
 
 
 @asynccontextmanager
 async def log_at(
-    path: Path | None, bus: BusOptions, data_dir: Path | None, on_edit: Callable[[ArchiveError], None] | None = None
+    path: Path | None, bus: Address, data_dir: Path | None, on_edit: Callable[[ArchiveError], None] | None = None
 ) -> AsyncIterator[Log]:
     if path:
         with archive.opened(path, on_edit) as log:

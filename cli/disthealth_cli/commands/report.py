@@ -4,21 +4,22 @@ from typing import Annotated, Literal
 
 import typer
 
-from disthealth_cli.options.bus import BusOptions
-from disthealth_cli.options.filters import NO_SUCH_PUBLISHER, ScopeOptions
-from disthealth_cli.options.notices import PublicUrl
-from disthealth_cli.options.output import ShowAll
-from disthealth_cli.options.values import duration_option, written
+from disthealth_cli.commands.state import NO_SUCH_PUBLISHER
+from disthealth_cli.options import ShowAll, duration
+from disthealth_core.messages.filters import Scope
+from disthealth_core.settings import Address, PublicPage
 
 
 def report(
     *,
-    period: Annotated[float, duration_option("How far back from now the report goes.")] = written("30d"),
-    scope: ScopeOptions,
+    period: Annotated[
+        float, typer.Option(parser=duration, metavar="DURATION", help="How far back from now the report goes.")
+    ] = "30d",  # type: ignore[assignment]
+    scope: Scope,
     output: Annotated[Literal["table", "json", "csv", "html"], typer.Option("--format", help="The output.")] = "table",
     show_all: ShowAll = False,
-    public_url: PublicUrl = None,
-    bus: BusOptions,
+    page: PublicPage,
+    bus: Address,
 ) -> None:
     """Report what broke, what is failing and what was mended in a period."""
     import sys
@@ -34,10 +35,9 @@ def report(
 
     if (days := period / 86_400) > MAX_PERIOD_DAYS:
         terminal.fail(f"--period is at most {MAX_PERIOD_DAYS}d.")
-    filters = scope.filters()
 
     async def work() -> None:
-        query = filters.asking(MeasurePeriod, start=period_start(datetime.now(UTC), days))
+        query = scope.asking(MeasurePeriod, start=period_start(datetime.now(UTC), days))
         async with system.reached(bus) as connection:
             figures = await asking.ask(connection, query, PeriodFigures, patience_s=60)
             pages = partial(asking.report_pages, connection, query)
@@ -45,7 +45,7 @@ def report(
                 async for line in lines_of(figures, pages, show_all=show_all):
                     typer.echo(line)
             else:
-                async for chunk in chunks(output, figures, pages, public_url or None):
+                async for chunk in chunks(output, figures, pages, page.page_url()):
                     sys.stdout.buffer.write(chunk)
             notes = await freshness.notes(connection)
         if not figures.total and scope.publisher:

@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from disthealth_cli.options.services import Options
-from disthealth_cli.options.sources import Endpoints
+from disthealth_cli.options import Endpoints
+from disthealth_cli.settings import SystemSettings
 from disthealth_cli.up.services import SERVICES
 
 _NAMES = ", ".join(SERVICES)
@@ -22,7 +22,7 @@ def up(
     sources: Annotated[list[str] | None, typer.Argument(metavar="[SOURCE...]", help="Files or URLs to add.")] = None,
     catalog_endpoints: Endpoints = None,
     nats_port: Annotated[int, typer.Option(min=1, max=65535, help="The port of its own broker.")] = 4222,
-    options: Options,
+    settings: SystemSettings,
 ) -> None:
     """Monitor the sources: run every service, and a broker unless --nats names one."""
     from disthealth_cli import terminal
@@ -30,7 +30,7 @@ def up(
     from disthealth_cli.up import supervisor
 
     async def work() -> None:
-        await supervisor.run(options, monitorable(sources, catalog_endpoints), nats_port)
+        await supervisor.run(settings, monitorable(sources, catalog_endpoints), nats_port)
 
     terminal.run(work(), until_stopped=True)
 
@@ -38,10 +38,10 @@ def up(
 def run(
     *,
     service: Annotated[str, typer.Argument(metavar="SERVICE", parser=_service, help=f"One of {_NAMES}.")],
-    options: Options,
+    settings: SystemSettings,
 ) -> None:
     """Run one service, on the broker that --nats names."""
     from disthealth_cli import terminal
     from disthealth_cli.up.run import run_alone
 
-    terminal.run(run_alone(service, options), until_stopped=True)
+    terminal.run(run_alone(service, settings), until_stopped=True)

@@ -4,12 +4,9 @@ from typing import Annotated
 
 import typer
 
-from disthealth_cli.options.bus import BusOptions
-from disthealth_cli.options.checking import MaxPerDataset, strict_settings
-from disthealth_cli.options.content import DeepOptions
-from disthealth_cli.options.output import TableOrJson
-from disthealth_cli.options.sources import Endpoints, SourceOptions
-from disthealth_cli.options.web import LoadOptions, WebOptions
+from disthealth_cli.options import Endpoints, TableOrJson
+from disthealth_cli.settings import CheckSettings
+from disthealth_core.settings import Address
 
 Sources = Annotated[list[str] | None, typer.Argument(metavar="SOURCE...", help="Files or URLs.")]
 
@@ -21,13 +18,8 @@ def add(
     strict: Annotated[
         bool, typer.Option("--strict", help="Add a source only if `check` finds no error in it.")
     ] = False,
-    deep: Annotated[bool, typer.Option(help="With --strict: read whole files.")] = False,
-    max_per_dataset: MaxPerDataset = 100,
-    bus: BusOptions,
-    web: WebOptions,
-    load: LoadOptions,
-    reading: SourceOptions,
-    importing: DeepOptions,
+    bus: Address,
+    settings: CheckSettings,
 ) -> None:
     """Monitor a source from now on."""
     from disthealth_cli import terminal
@@ -41,9 +33,7 @@ def add(
 
         checked = await whole.check(
             whole.Targets(sources=[source]),
-            web.settings(),
-            reading.limits(),
-            strict_settings(load, importing, deep=deep, max_per_dataset=max_per_dataset),
+            settings,
             on_warning=lambda warning: terminal.note(f"Warning: {warning.message}"),
         )
         report = report_in("table")
@@ -69,7 +59,7 @@ def add(
         raise typer.Exit(1)
 
 
-def remove(*, sources: Sources = None, catalog_endpoints: Endpoints = None, bus: BusOptions) -> None:
+def remove(*, sources: Sources = None, catalog_endpoints: Endpoints = None, bus: Address) -> None:
     """Stop monitoring a source. What no other source declares is withdrawn."""
     from disthealth_cli import terminal
     from disthealth_cli.check.targets import monitorable
@@ -86,16 +76,15 @@ def remove(*, sources: Sources = None, catalog_endpoints: Endpoints = None, bus:
     terminal.run(work())
 
 
-def sources(*, output: TableOrJson = "table", bus: BusOptions) -> None:
+def sources(*, output: TableOrJson = "table", bus: Address) -> None:
     """List the monitored sources, and how reading them went."""
     from disthealth_cli import terminal
     from disthealth_cli.commands import monitored, system
-    from disthealth_core.bus.sources import readings
     from disthealth_core.messages.events import encode
 
     async def work() -> None:
         async with system.reached(bus) as connection:
-            found = await readings(connection)
+            found = await monitored.readings(connection)
         if output == "json":
             typer.echo(encode({"sources": found}))
         else:

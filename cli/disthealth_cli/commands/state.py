@@ -4,12 +4,14 @@ from typing import Annotated, Literal
 
 import typer
 
-from disthealth_cli.options.bus import BusOptions
-from disthealth_cli.options.filters import NO_SUCH_PUBLISHER, ConditionOptions, ScopeOptions
-from disthealth_cli.options.output import ShowAll, TableOrJson
+from disthealth_cli.options import ShowAll, TableOrJson
+from disthealth_core.messages.filters import Filters
+from disthealth_core.settings import Address
+
+NO_SUCH_PUBLISHER = "Nothing matches. --publisher takes the IRI or the exact name; --search takes a part of it."
 
 
-def recheck(*, url: Annotated[str, typer.Argument(metavar="URL")], bus: BusOptions) -> None:
+def recheck(*, url: Annotated[str, typer.Argument(metavar="URL")], bus: Address) -> None:
     """Probe the distributions at a URL now."""
     from disthealth_cli import terminal
     from disthealth_cli.commands import monitored, system
@@ -28,8 +30,7 @@ def recheck(*, url: Annotated[str, typer.Argument(metavar="URL")], bus: BusOptio
 def status(
     *,
     url: Annotated[str | None, typer.Argument(metavar="[URL]", help="Show all that is known about one URL.")] = None,
-    condition: ConditionOptions,
-    scope: ScopeOptions,
+    filters: Filters,
     sort: Annotated[
         Literal["url", "since", "label", "title", "publisher", "host"], typer.Option(help="The order of the output.")
     ] = "url",
@@ -38,19 +39,21 @@ def status(
         Literal["table", "json", "csv", "dqv", "dqv-graphs"], typer.Option("--format", help="The output.")
     ] = "table",
     show_all: ShowAll = False,
-    bus: BusOptions,
+    bus: Address,
 ) -> None:
     """Show the current state."""
-    from dataclasses import asdict
+    from contextlib import suppress
 
+    from disthealth.errors import BusError
     from disthealth_cli import terminal
     from disthealth_cli.commands import freshness, monitored, system
     from disthealth_cli.reports import report_in
     from disthealth_core.bus import asking
-    from disthealth_core.bus.sources import readings
-    from disthealth_core.messages.queries import Filters, Search
+    from disthealth_core.messages.queries import Search
+    from disthealth_core.text import tidy
+    from disthealth_core.urls import URL_CHARS
 
-    filters = scope.filters(url=url, **asdict(condition))
+    filters = filters.asking(Filters, url=tidy(url, URL_CHARS) if url else None)
 
     async def work() -> None:
         report, count = report_in("details" if url and output == "table" else output, show_all=show_all), 0
@@ -58,11 +61,13 @@ def status(
             async for found in asking.statuses(connection, filters.asking(Search, sort="-" * reverse + sort)):
                 report.add(found)
                 count += 1
-            known, notes = await readings(connection), await freshness.notes(connection)
+            known, notes = [], await freshness.notes(connection)
+            with suppress(BusError):
+                known = await monitored.readings(connection, patience_s=0.5)
         if not count and url and filters == Filters(url=url):
             raise monitored.unknown_url(url)
         report.finish({"sources": known})
-        if not count and scope.publisher:
+        if not count and filters.publisher:
             terminal.note(NO_SUCH_PUBLISHER)
         troubled = [monitored.in_words(reading) for reading in known if reading.error or reading.in_doubt]
         for line in (*troubled, *notes):
@@ -81,7 +86,7 @@ def watch(
         list[str] | None, typer.Option("--state", help="Only changes to usable, unusable, unknown or withdrawn.")
     ] = None,
     output: TableOrJson = "table",
-    bus: BusOptions,
+    bus: Address,
 ) -> None:
     """Print usability changes as they happen."""
     from disthealth.client import Client
@@ -101,7 +106,7 @@ def watch(
     terminal.run(work(), until_stopped=follow)
 
 
-def set_aside(*, output: TableOrJson = "table", bus: BusOptions) -> None:
+def set_aside(*, output: TableOrJson = "table", bus: Address) -> None:
     """List the bus messages that could not be used, with the reasons."""
     from disthealth_cli import terminal
     from disthealth_cli.commands import system

@@ -7,9 +7,9 @@ from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 from disthealth.documents import Status
 from disthealth_cli.reports.wording import evidence_lines, size_of
 from disthealth_core.messages.declarations import Mention
+from disthealth_core.messages.outcomes import counts_against
 from disthealth_core.text import tidy
 from disthealth_core.urls import URL_CHARS
-from disthealth_rollup.views.status import counts_against
 
 
 class JunitReport:
@@ -22,7 +22,7 @@ class JunitReport:
         dataset = next((one.title or one.iri for one in status.datasets), None) or "distributions"
         name = tidy(status.url, URL_CHARS) + (f" ({status.media_type})" if status.media_type else "")
         case = SubElement(self._suite, "testcase", classname=dataset, name=name)
-        warning = next(filter(counts_against, status.warnings), None)
+        warning = next((one for one in status.warnings if counts_against(one.code)), None)
         if status.problem:
             failure = SubElement(case, "failure", type=status.problem, message=status.message or "")
             failure.text = "\n".join(filter(None, (status.message, status.remedy, *evidence_lines(status))))

@@ -9,8 +9,8 @@ from rdflib import DCAT, RDF, SH, BNode, Graph, Literal, URIRef
 from disthealth.documents import Status
 from disthealth_core.iris import as_iri
 from disthealth_core.messages.declarations import Mention
+from disthealth_core.messages.outcomes import counts_against
 from disthealth_core.urls import normal_url
-from disthealth_rollup.views.status import counts_against
 
 
 class ShaclReport:
@@ -21,7 +21,9 @@ class ShaclReport:
     def add(self, status: Status, mentions: Sequence[Mention] = ()) -> None:
         findings = [(SH.Violation, status.problem, status.message, status.remedy)] if status.problem else []
         for warning in status.warnings:
-            findings.append((SH.Warning if counts_against(warning) else SH.Info, warning.code, warning.message, None))
+            findings.append(
+                (SH.Warning if counts_against(warning.code) else SH.Info, warning.code, warning.message, None)
+            )
         places = dict.fromkeys((mention.node, mention.property) for mention in mentions)
         for severity, code, message, remedy in findings:
             for node, path in places or [(status.url, DCAT.downloadURL)]:

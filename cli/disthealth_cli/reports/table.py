@@ -14,34 +14,14 @@ from disthealth.rule import NO_VERDICT
 from disthealth_cli.reports.wording import evidence_lines, format_of, size_of
 from disthealth_core.formats import Format
 from disthealth_core.messages.declarations import Mention
+from disthealth_core.messages.outcomes import counts_against, meaning_of
 from disthealth_core.text import counted, tidy
 from disthealth_core.urls import URL_CHARS, host_of
-from disthealth_rollup.fold.ledger import label_of
-from disthealth_rollup.views.status import counts_against, in_words
+from disthealth_rollup.views.status import in_words, label_of
 
 EXAMPLES = 10
 # A group's failures are mostly alike, so a few show what there is to see.
 _WITH_EVIDENCE = 3
-_TITLES = {
-    "network-error": "No answer",
-    "server-error": "Server error",
-    "not-found": "Dead link",
-    "auth-required": "Needs a login",
-    "http-error": "Unexpected answer",
-    "sparql-failed": "No query results",
-    "content-type-mismatch": "Not the declared format",
-    "invalid-url": "Not a URL",
-    "blocked": "Not a public address",
-    "parse-error": "Does not parse",
-    "empty": "Holds no data",
-}
-_UNCHECKED_TITLES = {
-    "excused": "Fails, and is excused",
-    "skipped": "Skipped by the policy",
-    "bot-wall": "Behind a bot wall",
-    "restricted": "Restricted, as declared",
-    "not-ready": "Not ready yet",
-}
 _COLOURS = {"usable": "green", "reachable": "green", "invalid": "red", "unreachable": "red"}
 # The sections in their order, each with its mark and colour.
 _ERROR, _GRACE, _WARNING = (0, "✗", "red"), (1, "!", "yellow"), (2, "!", "yellow")
@@ -73,13 +53,14 @@ class Table:
         self._warned += bool(status.warnings)
         probe = status.reachability
         for warning in status.warnings:
-            if counts_against(warning) or status.label != "unchecked":
+            if counts_against(warning.code) or status.label != "unchecked":
                 self._file(_WARNING, f"Warning [{warning.code}]", None, status, warning.message)
             else:
-                title = f"{_UNCHECKED_TITLES.get(warning.code, 'Not checked')} [{warning.code}]"
+                title = f"{meaning_of(warning.code).title} [{warning.code}]"
                 self._file(_UNCHECKED, title, status.remedy, status, warning.message)
         if status.problem:
-            self._file(_ERROR, f"{_TITLES[status.problem]} [{status.problem}]", status.remedy, status, status.message)
+            title = f"{meaning_of(status.problem).title} [{status.problem}]"
+            self._file(_ERROR, title, status.remedy, status, status.message)
         elif probe and probe.grace_ends_at:
             message = f"{probe.message} Unusable from {when(probe.grace_ends_at)} if this lasts."
             self._file(_GRACE, f"Failing, still in grace [{probe.outcome}]", status.remedy, status, message)

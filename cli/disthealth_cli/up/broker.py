@@ -14,13 +14,15 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 from disthealth.errors import DisthealthError
-from disthealth_cli.options.bus import BrokerOptions
+from disthealth_cli.settings import StorageSettings
+from disthealth_cli.up import accounts
 from disthealth_cli.up.children import Child, child_process
 from disthealth_cli.up.data_folder import DataFolder
 from disthealth_cli.up.restarting import HUNG_S, HungError, keep_running, until_first_ends
-from disthealth_core.bus.connection import FULL_STORE, Address, connected
+from disthealth_core.bus.connection import FULL_STORE, connected
 from disthealth_core.bus.health import HealthWatch
 from disthealth_core.messages.health import SystemHealth
+from disthealth_core.settings import Address
 from disthealth_core.text import tidy
 
 OLDEST = (2, 9, 10)
@@ -43,24 +45,29 @@ log = logging.getLogger("disthealth.up")
 
 
 @asynccontextmanager
-async def own_broker(folder: DataFolder, port: int, options: BrokerOptions | None = None) -> AsyncIterator[str]:
-    """Its URL, once it takes connections. The folder must be locked. Only a first start that fails is an error."""
-    broker = _OwnBroker(folder, port, options or BrokerOptions())
+async def own_broker(folder: DataFolder, port: int, options: StorageSettings | None = None) -> AsyncIterator[Address]:
+    """Its address with the services' credentials, once it takes connections.
+
+    The folder must be locked. Only a first start that fails is an error.
+    """
+    broker = _OwnBroker(folder, port, options or StorageSettings())
     _require_free(port)
     keeping = asyncio.create_task(keep_running("broker", broker.run))
     try:
         await broker.started
-        yield broker.url
+        yield broker.address
     finally:
         keeping.cancel()
         await asyncio.wait([keeping])
 
 
 class _OwnBroker:
-    def __init__(self, folder: DataFolder, port: int, options: BrokerOptions) -> None:
+    def __init__(self, folder: DataFolder, port: int, options: StorageSettings) -> None:
         self._folder, self._port, self._program = folder, port, _program()
-        self._configuration = configuration(folder.broker_store, port, options, _version_of(self._program))
-        self.url = f"nats://{_HOST}:{port}"
+        self._configuration = configuration(folder, port, options, _version_of(self._program))
+        self._url = f"nats://{_HOST}:{port}"
+        self.address = _as_services(self._url, folder)
+        _move_into_account(folder.broker_store / "jetstream")
         self.started = asyncio.get_running_loop().create_future()
 
     async def run(self) -> None:
@@ -74,15 +81,21 @@ class _OwnBroker:
 
     async def _run(self) -> None:
         command, locks = [self._program, "--config", "/dev/stdin"], [self._folder.lock]
+        self._folder.require_present()
         self._bound_log()
         with self._folder.broker_log.open("ab") as output:
             options = {"stdout": output, "stderr": output, "pass_fds": locks, "env": {**_GO_SETTINGS, **os.environ}}
             async with child_process(command, self._configuration, **options) as child:
                 await self._until_listening(child)
                 if not self.started.done():
-                    self._folder.note_broker(self.url)
+                    self._folder.note_broker(self._url)
                     self.started.set_result(None)
-                await until_first_ends(child.until_ended(), self._until_useless())
+                try:
+                    await until_first_ends(child.until_ended(), self._until_useless())
+                finally:
+                    if not self._folder.is_present():
+                        # On its way out it would write its state, into what may by now be another system's folder.
+                        child.kill()
 
     async def _until_listening(self, child: Child) -> None:
         for _ in range(100 * _START_PATIENCE_S):
@@ -95,7 +108,7 @@ class _OwnBroker:
 
     async def _until_useless(self) -> None:
         """After a failed write, nats-server takes no more messages for that stream until it is restarted."""
-        async with connected(Address(url=self.url), patience_s=HUNG_S, quiet=True) as bus:
+        async with connected(self.address, patience_s=HUNG_S, quiet=True) as bus:
             watch = HealthWatch(bus, (), self._folder.path)
 
             async def count_strikes() -> None:
@@ -127,15 +140,35 @@ def restart_may_help(health: SystemHealth) -> bool:
     return bool(topics & {"broker", "store"}) and "disk" not in topics and FULL_STORE not in health.cause
 
 
-def configuration(store: Path, port: int, options: BrokerOptions, version: tuple[int, ...]) -> bytes:
-    jetstream: dict[str, object] = {"store_dir": str(store), "max_file_store": options.max_store or _NO_LIMIT}
+def configuration(folder: DataFolder, port: int, options: StorageSettings, version: tuple[int, ...]) -> bytes:
+    jetstream: dict[str, object] = {
+        "store_dir": str(folder.broker_store),
+        "max_file_store": options.max_store_bytes or _NO_LIMIT,
+    }
     if options.sync and version >= _SYNCS_SINCE:
         jetstream["sync_interval"] = "always"
     elif options.sync:
         log.warning("This nats-server is older than 2.10, so a power cut can lose the last two minutes of the log.")
     # Its parser reads JSON, except for \u escapes.
-    settings = {"listen": f"{_HOST}:{port}", "jetstream": jetstream}
+    settings = {"listen": f"{_HOST}:{port}", "jetstream": jetstream} | accounts.accounts(folder.password(), version)
     return os.fsencode(json.dumps(settings, indent=1, ensure_ascii=False))
+
+
+def with_credentials(address: Address, folder: DataFolder) -> Address:
+    """Whoever can read the data folder reaches its broker as the services do."""
+    url = folder.running_broker()
+    is_its_broker = url is not None and [one.replace("//localhost:", f"//{_HOST}:") for one in address.servers] == [url]
+    return _as_services(url, folder) if url and is_its_broker else address
+
+
+def _as_services(url: str, folder: DataFolder) -> Address:
+    return Address(url=url.replace("//", f"//{accounts.USER}:{folder.password()}@"), inbox=accounts.INBOX)
+
+
+def _move_into_account(store: Path) -> None:
+    """Up to release 1.1.0 the broker had no accounts, and kept the streams in its global one."""
+    if (store / "$G/streams").is_dir() and not (store / accounts.ACCOUNT).exists():
+        (store / "$G").rename(store / accounts.ACCOUNT)
 
 
 def unused_port() -> int:

@@ -24,6 +24,9 @@ class Child:
     def is_alive(self) -> bool:
         return self._process.poll() is None
 
+    def kill(self) -> None:
+        self._process.kill()
+
     async def until_ended(self) -> None:
         """Always raises, since no child is meant to end."""
         while self.is_alive:

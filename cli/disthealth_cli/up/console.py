@@ -12,7 +12,7 @@ from disthealth_cli.progress import progress
 from disthealth_cli.reports.table import change_line
 from disthealth_cli.up.output import Outlet
 from disthealth_core.bus import asking, names
-from disthealth_core.bus.connection import Bus, persistently
+from disthealth_core.bus.connection import Bus
 from disthealth_core.bus.follow import LogRewoundError, follow
 from disthealth_core.bus.health import ask_health
 from disthealth_core.bus.log import last_position
@@ -42,7 +42,7 @@ class Console:
         while True:
             with suppress(LogRewoundError):
                 await self._print_new_changes()
-            self._last_change = await persistently("read the changes", lambda: last_position(self._bus, names.CHANGES))
+            self._last_change = await last_position(self._bus.patient, names.CHANGES)
 
     async def _print_new_changes(self) -> None:
         window_ends, seen = 0.0, 0
@@ -65,7 +65,7 @@ class Console:
 async def _show_first_probes(bus: Bus) -> None:
     async def counts() -> tuple[int, int]:
         await asyncio.sleep(1)
-        summary = (await persistently("ask the rollup", lambda: asking.ask(bus, Summarise(), Overview))).summary
+        summary = (await asking.ask(bus.patient, Summarise(), Overview)).summary
         return sum(summary.outcomes.values()), summary.total
 
     while sys.stderr.isatty():

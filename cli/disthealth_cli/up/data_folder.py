@@ -1,5 +1,6 @@
-"""The folder in which `up` keeps the broker's store, the services' caches and the token."""
+"""The folder in which `up` keeps the broker's store, the services' caches, and their secrets."""
 
+import asyncio
 import fcntl
 import os
 import secrets
@@ -43,6 +44,25 @@ class DataFolder:
             self.lock = None
             os.close(lock)
 
+    def is_present(self) -> bool:
+        """A folder that was deleted and made anew has another lock, and belongs to whoever holds that."""
+        try:
+            return self.lock is None or os.path.samestat(os.fstat(self.lock), self._lock_file.stat())
+        except (FileNotFoundError, NotADirectoryError):
+            return False
+
+    def require_present(self) -> None:
+        if not self.is_present():
+            raise DisthealthError(
+                f"The data folder {self.path}, or the file `lock` in it, was deleted or moved while disthealth ran. "
+                "Put it back or restore a backup, and start again."
+            )
+
+    async def until_gone(self) -> None:
+        while True:
+            self.require_present()
+            await asyncio.sleep(0.1)
+
     def note_broker(self, url: str) -> None:
         # Only commands with --data-dir read this, so a full disk must not stop the start here.
         with suppress(OSError):
@@ -52,15 +72,22 @@ class DataFolder:
         try:
             with self._lock_file.open() as file:
                 return None if _try_lock(file.fileno(), fcntl.LOCK_SH) else file.read() or None
-        except FileNotFoundError:
+        except OSError:
             return None
 
     def token(self) -> str:
+        return self._secret(self.token_file)
+
+    def password(self) -> str:
+        """That of the services on the folder's own broker."""
+        return self._secret(self.path / "broker-password")
+
+    def _secret(self, file: Path) -> str:
         self._make()
-        if not (self.token_file.exists() and self.token_file.read_text().strip()):
-            self.token_file.touch(0o600)
-            self.token_file.write_text(secrets.token_urlsafe(32) + "\n")
-        return self.token_file.read_text().strip()
+        if not (file.exists() and file.read_text().strip()):
+            file.touch(0o600)
+            file.write_text(secrets.token_urlsafe(32) + "\n")
+        return file.read_text().strip()
 
     def _make(self) -> None:
         try:

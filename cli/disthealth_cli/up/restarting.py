@@ -17,6 +17,7 @@ import nats.errors
 from nats.aio.msg import Msg
 
 from disthealth.errors import DisthealthError
+from disthealth_core.backoff import backoff_s
 from disthealth_core.bus import names
 from disthealth_core.bus.connection import BUS_ERRORS, Bus, explain
 from disthealth_core.bus.diagnosis import Roster
@@ -44,7 +45,7 @@ async def keep_running(
     pause: Callable[[str, float], Awaitable[None]] | None = None,
 ) -> NoReturn:
     """Run `attempt` for ever. `pause` gets the reason for a restart and the seconds to wait before it."""
-    task, pause_s, told = asyncio.current_task(), 0.0, None
+    task, failures, told = asyncio.current_task(), 0, None
     assert task is not None
     while True:
         started = time.monotonic()
@@ -57,11 +58,12 @@ async def keep_running(
         if task.cancelling():
             raise asyncio.CancelledError
         if time.monotonic() - started > _STEADY_S:
-            pause_s, told = 0.0, None
+            failures, told = 0, None
         if reason != told:
             log.error("Restarting the %s. %s", name, told := reason, exc_info=bug)
+        pause_s = backoff_s(failures, 0.1, _LONGEST_PAUSE_S) if failures else 0.0
         await (pause(reason, pause_s) if pause else asyncio.sleep(pause_s))
-        pause_s = min(2 * pause_s + 0.1, _LONGEST_PAUSE_S)
+        failures += 1
 
 
 async def until_first_ends(*works: Coroutine[Any, Any, object]) -> None:

@@ -14,7 +14,7 @@ from disthealth_catalog.catalogue import DistributionTable
 from disthealth_catalog.distributions import Distribution, distributions_in
 from disthealth_catalog.graph import Graph
 from disthealth_catalog.iris import is_web_url, masked
-from disthealth_catalog.limits import SourceLimits
+from disthealth_catalog.settings import SourceLimits
 from disthealth_catalog.vocabulary import Node, is_blank, text_of
 from disthealth_core.sandbox import child
 

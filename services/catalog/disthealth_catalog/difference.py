@@ -6,7 +6,6 @@ Both sides may have millions of distributions, so both are taken a page at a tim
 import asyncio
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import islice
 from typing import TypeVar
 
@@ -16,13 +15,13 @@ from disthealth.documents import Notice
 from disthealth_catalog.catalogue import Catalogue
 from disthealth_catalog.distributions import Distribution
 from disthealth_core.bus import asking, names
-from disthealth_core.bus.connection import Bus, persistently
-from disthealth_core.bus.contacts import addresses_for, store_contacts
-from disthealth_core.bus.key_value import LOGINS
+from disthealth_core.bus.connection import Bus
 from disthealth_core.bus.log import append, last_position, stamp
 from disthealth_core.messages.declarations import Declaration
 from disthealth_core.messages.events import Event, Registered, Withdrawal, Withdrawn, encode
 from disthealth_core.messages.queries import DeclarationPage, Declared, Search, StatusPage
+from disthealth_core.records.contacts import addresses_for, store_contacts
+from disthealth_core.records.logins import LOGINS
 
 _EVENTS_AT_ONCE = 256
 # Half of the largest message, so that a Status still has room for the rest.
@@ -47,10 +46,10 @@ class Difference:
 
 async def compare(bus: Bus, source: str, catalogue: Catalogue) -> Difference:
     difference = Difference(source, unchanged=bytearray(catalogue.last_place() + 1))
-    position = await persistently("ask the rollup", lambda: last_position(bus, names.EVENTS))
+    position = await last_position(bus, names.EVENTS)
     query = Declared(source=source, at_least=position)
     while True:
-        page = await persistently("ask the rollup", partial(asking.ask, bus, query, DeclarationPage))
+        page = await asking.ask(bus, query, DeclarationPage)
         difference.logged += len(page.items)
         for logged in page.items:
             if found := catalogue.find(logged.id):
@@ -70,7 +69,7 @@ async def log_difference(bus: Bus, difference: Difference, catalogue: Catalogue,
     """Bring the log in line with the catalogue, and tell whether that took any event."""
     # Before the events, so that whoever hears of a distribution can find its contacts and its password.
     staying = difference.kept if withdraws else difference.kept + difference.missing
-    await persistently("store the contacts", lambda: _store_contacts(bus, difference.source, catalogue, staying))
+    await _store_contacts(bus, difference.source, catalogue, staying)
     has_changed = False
     for some in catalogue.in_batches(_EVENTS_AT_ONCE, skipping=difference.unchanged):
         for one in some:
@@ -82,7 +81,7 @@ async def log_difference(bus: Bus, difference: Difference, catalogue: Catalogue,
         withdrawal = Withdrawal(source=difference.source)
         for ids in _batches(difference.missing):
             await _append(bus, [Withdrawn(**stamp("catalog"), subject=one, data=withdrawal) for one in ids])
-        await persistently("delete a password", lambda: _delete_logins(bus, difference.missing_with_login))
+        await _delete_logins(bus, difference.missing_with_login)
     return has_changed or (withdraws and bool(difference.missing))
 
 
@@ -110,12 +109,8 @@ async def _store_contacts(bus: Bus, source: str, catalogue: Catalogue, staying: 
 
 
 async def _store_login(bus: Bus, distribution: Distribution) -> None:
-    async def store(login: str) -> None:
-        if await LOGINS.get(bus, distribution.declaration.id) != login:
-            await LOGINS.put(bus, distribution.declaration.id, login)
-
-    if distribution.login:
-        await persistently("store a password", partial(store, distribution.login))
+    if distribution.login and await LOGINS.get(bus, distribution.declaration.id) != distribution.login:
+        await LOGINS.put(bus, distribution.declaration.id, distribution.login)
 
 
 async def _delete_logins(bus: Bus, distributions: list[str]) -> None:

@@ -3,11 +3,12 @@
 import asyncio
 from collections import Counter
 
-from disthealth_catalog.limits import SourceLimitError
 from disthealth_catalog.loading import PageLoader
+from disthealth_catalog.settings import SourceLimitError
 from disthealth_core.content.findings import NotJudgedError
 from disthealth_core.http.failures import RequestFailedError
-from disthealth_core.urls import host_of, normal_url, without_secrets
+from disthealth_core.secrets import without_secrets
+from disthealth_core.urls import host_of, normal_url
 
 # The client holds each host to its own limit as well.
 _AT_ONCE = 4

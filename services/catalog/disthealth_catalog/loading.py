@@ -11,9 +11,9 @@ from typing import NamedTuple
 from disthealth.documents import Notice
 from disthealth.verdicts import RDF_TYPES
 from disthealth_catalog.iris import parameters_of
-from disthealth_catalog.limits import SourceLimitError, SourceLimits
 from disthealth_catalog.pages import PageSummary, SourcePage
 from disthealth_catalog.parsing import parse_page
+from disthealth_catalog.settings import SourceLimitError, SourceLimits
 from disthealth_core import formats
 from disthealth_core.content.chunks import CHUNK_BYTES
 from disthealth_core.content.findings import NotJudgedError
@@ -25,8 +25,9 @@ from disthealth_core.iris import as_iri
 from disthealth_core.messages.fingerprint import content_length
 from disthealth_core.messages.sources import STANDARD_INPUT, Source
 from disthealth_core.sandbox.pool import Sandbox
+from disthealth_core.secrets import split_secrets, without_secrets
 from disthealth_core.text import in_bytes, tidy
-from disthealth_core.urls import host_of, split_login, split_secrets, without_secrets
+from disthealth_core.urls import host_of, split_login
 
 # Processor time for the parser without progress.
 STUCK_CPU_S = 10.0

@@ -5,7 +5,7 @@ from pathlib import Path
 from msgspec import Struct, field
 
 from disthealth.documents import Notice
-from disthealth_catalog.limits import SourceLimits
+from disthealth_catalog.settings import SourceLimits
 
 
 class SourcePage(Struct, frozen=True, kw_only=True):

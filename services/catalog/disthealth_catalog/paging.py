@@ -10,7 +10,8 @@ from disthealth.documents import Notice
 from disthealth_catalog.loading import Download, PageLoader
 from disthealth_core.content.findings import NotJudgedError
 from disthealth_core.messages.sources import Source
-from disthealth_core.urls import normal_url, without_secrets
+from disthealth_core.secrets import without_secrets
+from disthealth_core.urls import normal_url
 
 _PAGES_WITHOUT_NEWS = 20
 

@@ -15,11 +15,11 @@ from disthealth.errors import SourceError
 from disthealth_catalog.catalogue import Catalogue
 from disthealth_catalog.conclusions import conclude, survey
 from disthealth_catalog.iris import WITHOUT_SCHEME, masked
-from disthealth_catalog.limits import SourceLimits
 from disthealth_catalog.linked import read_linked
 from disthealth_catalog.loading import STUCK_CPU_S, PageLoader, PartialReadError
 from disthealth_catalog.paging import Paged, read_pages
 from disthealth_catalog.scratch import scratch_folder
+from disthealth_catalog.settings import SourceLimits
 from disthealth_catalog.sources import first_url
 from disthealth_catalog.sources.endpoint import read_endpoint
 from disthealth_catalog.spool import no_room
@@ -28,8 +28,8 @@ from disthealth_core.http.failures import RequestFailedError
 from disthealth_core.http.web import Web
 from disthealth_core.messages.sources import STANDARD_INPUT, Source
 from disthealth_core.sandbox.pool import Sandbox
+from disthealth_core.secrets import without_secrets
 from disthealth_core.text import counted, tidy
-from disthealth_core.urls import without_secrets
 
 PASTED = "the description"
 # A limit for hostile input. Reading a million distributions takes under 100 MB.

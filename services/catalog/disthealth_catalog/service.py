@@ -12,31 +12,33 @@ from msgspec.structs import replace
 from disthealth.errors import SourceError
 from disthealth_catalog.difference import compare, log_difference
 from disthealth_catalog.doubt import Shrinkage, shrinkage_after
-from disthealth_catalog.limits import SourceLimits
 from disthealth_catalog.reader import reading
-from disthealth_core.bus.connection import Bus, persistently
+from disthealth_catalog.requests import answer_requests
+from disthealth_catalog.settings import SourceLimits
+from disthealth_core.bus.connection import Bus
 from disthealth_core.bus.heartbeat import beat, instance_name
-from disthealth_core.bus.key_value import KeyValueStore
 from disthealth_core.bus.lease import Lease
 from disthealth_core.bus.restoring import until_restored
-from disthealth_core.bus.sources import READINGS, SOURCES, remove_source
 from disthealth_core.http.web import Web
 from disthealth_core.messages.jobs import Heartbeat
 from disthealth_core.messages.sources import Reading, Source
+from disthealth_core.records.sources import READINGS, SOURCES, remove_source
+from disthealth_core.records.store import Records
+from disthealth_core.secrets import without_secrets
 from disthealth_core.text import counted, tidy
-from disthealth_core.urls import without_secrets
 
 _SOURCES_AT_ONCE = 2
 _SOONEST_RETRY_S = 5.0
-_SHRINKAGES = KeyValueStore("shrinkage", Shrinkage)
+_SHRINKAGES = Records("shrinkage", Shrinkage)
 
 log = logging.getLogger("disthealth.catalog")
 
 
 async def run(bus: Bus, web: Web, limits: SourceLimits, interval_s: float) -> None:
-    watcher = _SourceWatcher(bus, web, limits, interval_s, asyncio.Semaphore(_SOURCES_AT_ONCE))
+    watcher = _SourceWatcher(bus.patient, web, limits, interval_s, asyncio.Semaphore(_SOURCES_AT_ONCE))
     async with asyncio.TaskGroup() as group:
         group.create_task(beat(bus, lambda: Heartbeat(service="catalog", instance=instance_name())))
+        group.create_task(answer_requests(bus))
         await Lease(bus, "catalog").run(watcher.watch_all)
 
 
@@ -75,7 +77,7 @@ class _SourceWatcher:
                 await asyncio.sleep(_SOONEST_RETRY_S)
 
     async def _watch(self, source: Source) -> None:
-        last = await persistently("read the settings", lambda: READINGS.get(self.bus, source.key))
+        last = await READINGS.get(self.bus, source.key)
         last = last or Reading(location=source.location)
         if last.read_at and last.added_at == source.added_at:
             # Across a restart there is only the wall clock. However wrong it is, the rest stays within one interval.
@@ -88,7 +90,7 @@ class _SourceWatcher:
 
     async def _read(self, source: Source, before: Reading) -> Reading:
         started = datetime.now(UTC)
-        shrinkage = await persistently("read the settings", lambda: _SHRINKAGES.get(self.bus, source.key))
+        shrinkage = await _SHRINKAGES.get(self.bus, source.key)
         try:
             result, after = await self._log_reading(source, before, shrinkage, started)
         except Exception as error:
@@ -100,9 +102,9 @@ class _SourceWatcher:
             since = before.failing_since or started
             result = replace(before, read_at=started, error=tidy(cause, 3000), failing_since=since)
         if after != shrinkage:
-            await persistently("store a setting", lambda: self._store_shrinkage(source, after))
+            await self._store_shrinkage(source, after)
         result = replace(result, added_at=source.added_at, in_doubt=after.doubt if after else None)
-        await persistently("store a setting", lambda: READINGS.put(self.bus, source.key, result))
+        await READINGS.put(self.bus, source.key, result)
         return result
 
     async def _log_reading(
@@ -138,10 +140,10 @@ class _SourceWatcher:
             "Removed %s.",
             f"the old name of {without_secrets(source.location)}" if source.shows_its_key else source.location,
         )
-        await persistently("store a setting", lambda: self._store_shrinkage(source, None))
-        await persistently("store a setting", lambda: READINGS.delete(self.bus, source.key))
-        if await persistently("read the settings", lambda: SOURCES.get(self.bus, source.key)) == source:
-            await persistently("store a setting", lambda: SOURCES.delete(self.bus, source.key))
+        await self._store_shrinkage(source, None)
+        await READINGS.delete(self.bus, source.key)
+        if await SOURCES.get(self.bus, source.key) == source:
+            await SOURCES.delete(self.bus, source.key)
 
     async def _rename(self, old: Source) -> None:
         """Release 1.0.0 named a source with its key. That name goes once the new one declares the same."""

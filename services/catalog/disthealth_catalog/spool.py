@@ -11,7 +11,7 @@ from contextlib import closing, contextmanager
 from enum import IntEnum
 from pathlib import Path
 
-from disthealth_catalog.limits import SourceLimitError
+from disthealth_catalog.settings import SourceLimitError
 from disthealth_core.sandbox import child
 
 

@@ -7,8 +7,8 @@ import msgspec
 
 from disthealth.documents import Change, ImportOutcome
 from disthealth_core.bus import names
-from disthealth_core.bus.selection import ChangeState
 from disthealth_core.messages.events import Event
+from disthealth_core.messages.filters import ChangeState
 from disthealth_core.messages.incidents import IncidentEvent, IncidentPhase
 
 Json = dict[str, Any]

@@ -5,7 +5,8 @@ from datetime import UTC, datetime
 from uuid import NAMESPACE_URL, uuid5
 from xml.etree.ElementTree import Element, SubElement, tostring
 
-from disthealth_core.messages.queries import Filters, News, NewsKind
+from disthealth_core.messages.filters import Filters
+from disthealth_core.messages.queries import News, NewsKind
 from disthealth_core.text import tidy
 from disthealth_core.urls import URL_CHARS
 

@@ -1,24 +1,25 @@
 """What the routes of one gateway share."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
 from typing import TypeVar
 
 import msgspec
 from msgspec.structs import replace
 
-from disthealth.documents import Status
+from disthealth.documents import Notice, Status
 from disthealth_core.bus import asking
 from disthealth_core.bus.change_feed import Feed
 from disthealth_core.bus.connection import Bus
 from disthealth_core.bus.health import HealthWatch
-from disthealth_core.bus.incidents import IncidentList
 from disthealth_core.bus.selection import Selector
 from disthealth_core.http.web import Web
 from disthealth_core.messages.queries import MeasurePeriod, Page, PagedQuery, Query, TraceTrend
+from disthealth_core.messages.sources import Source
+from disthealth_core.records.incidents import IncidentList
 from disthealth_gateway.admission import Admission
 from disthealth_gateway.capacity import Capacity, OpenStreams
-from disthealth_gateway.settings import Checker, GatewaySettings
+from disthealth_gateway.settings import GatewaySettings
 
 # Somebody is waiting, and a 503 tells them more than a silence does.
 PATIENCE_S = 1.5
@@ -27,6 +28,9 @@ _LONG_PATIENCE_S = 6.0
 _LOG_READERS = 8
 
 T = TypeVar("T")
+# The strict path on a URL or a pasted description, deep or not. It gives the number of distributions, and then
+# each Status and each Notice about the description as a whole.
+Checker = Callable[[Source | bytes, bool], AsyncGenerator[int | Status | Notice, None]]
 
 
 class Gateway:

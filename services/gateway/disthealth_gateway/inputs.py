@@ -51,14 +51,14 @@ class GatewayRequest(Request[Any, Any, Any]):
     @property
     def page_url(self) -> str:
         """Of the web page, for links in a feed or a report. It has no final slash."""
-        return (self.gateway.settings.public_url or str(self.base_url)).rstrip("/")
+        return (self.gateway.settings.page_url() or str(self.base_url)).rstrip("/")
 
     @property
     def token(self) -> TokenState:
         scheme, _, given = self.headers.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer" or not given.strip():
             return "none"
-        is_valid = hmac.compare_digest(given.strip().encode("latin-1"), self.gateway.settings.token.encode())
+        is_valid = hmac.compare_digest(given.strip().encode("latin-1"), (self.gateway.settings.token or "").encode())
         return "valid" if is_valid else "wrong"
 
     async def require_token(self) -> None:

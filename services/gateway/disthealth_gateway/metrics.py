@@ -9,11 +9,11 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 
 from disthealth.documents import Outcome
-from disthealth_core.bus.webhooks import DeliveryProgress
 from disthealth_core.messages.health import Concern, SystemHealth, Topic
 from disthealth_core.messages.incidents import Incident, IncidentKind
 from disthealth_core.messages.queries import Overview
 from disthealth_core.messages.sources import Reading
+from disthealth_core.records.webhooks import DeliveryProgress
 
 
 @dataclass(frozen=True, kw_only=True)

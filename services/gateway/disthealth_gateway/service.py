@@ -11,11 +11,9 @@ from disthealth_core.bus.heartbeat import beat, instance_name
 from disthealth_core.http.web import Web
 from disthealth_core.messages.jobs import Heartbeat
 from disthealth_gateway.app import application
-from disthealth_gateway.context import Gateway
+from disthealth_gateway.context import Checker, Gateway
 from disthealth_gateway.server import BACKLOG, serve
-from disthealth_gateway.settings import Checker, GatewaySettings
-
-__all__ = ["Checker", "GatewaySettings", "listen", "run"]
+from disthealth_gateway.settings import GatewaySettings
 
 
 def listen(host: str, port: int) -> socket.socket:

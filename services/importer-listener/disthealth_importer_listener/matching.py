@@ -29,7 +29,7 @@ def concerned(outcome: ImportOutcome, at_url: Iterable[Status]) -> list[Status]:
 def in_our_terms(outcome: ImportOutcome, status: Status) -> ImportOutcome:
     """An importer that computes lde's fingerprint leaves out the ETag or digest that ours may have."""
     ours = status.reachability.fingerprint if status.reachability else None
-    is_same_version = outcome.job is None and outcome.fingerprint is not None and outcome.fingerprint == lde_form(ours)
+    is_same_version = outcome.fingerprint is not None and outcome.fingerprint == lde_form(ours)
     return replace(outcome, fingerprint=ours) if is_same_version else outcome
 
 

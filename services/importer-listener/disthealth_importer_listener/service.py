@@ -2,35 +2,51 @@
 
 import asyncio
 
+from msgspec.structs import replace
 from nats.aio.msg import Msg
 
 from disthealth.documents import ImportOutcome, Status
 from disthealth_core.bus import asking, names
-from disthealth_core.bus.connection import Bus, persistently
+from disthealth_core.bus.connection import Bus
 from disthealth_core.bus.heartbeat import beat, instance_name
 from disthealth_core.bus.log import append, last_position, stamp
 from disthealth_core.bus.queues import Consumer, UnusableMessageError, delivery_id
-from disthealth_core.bus.streams import OUTCOME_QUEUE
-from disthealth_core.messages.events import Imported
+from disthealth_core.bus.streams import OUTCOME_QUEUE, OWN_OUTCOME_QUEUE
+from disthealth_core.messages.events import Imported, ImportReport
 from disthealth_core.messages.imports import report_of
-from disthealth_core.messages.jobs import Heartbeat
+from disthealth_core.messages.jobs import Heartbeat, JobResult
 from disthealth_core.messages.queries import Search
 from disthealth_importer_listener.matching import concerned, in_our_terms
 
+# Each file has one job at a time, so these need no order.
+_OWN_AT_ONCE = 4
+
 
 async def run(bus: Bus) -> None:
-    async def on_outcome(outcome: ImportOutcome, message: Msg) -> None:
-        for status in await persistently("ask the rollup", lambda: _distributions(bus, outcome)):
-            # With this id, the broker drops the second event when an outcome is delivered twice.
-            attributes = stamp("importer-listener", f"{delivery_id(message)}-{status.id}")
-            await append(bus, Imported(**attributes, subject=status.id, data=report_of(in_our_terms(outcome, status))))
+    async def keep(distribution: str, report: ImportReport, message: Msg) -> None:
+        # With this id, the broker drops the second event when an outcome is delivered twice.
+        attributes = stamp("importer-listener", f"{delivery_id(message)}-{distribution}")
+        await append(bus, Imported(**attributes, subject=distribution, data=report))
 
-    consumer = Consumer(bus, names.IMPORTS, OUTCOME_QUEUE, ImportOutcome, on_outcome)
+    async def on_own(result: JobResult, message: Msg) -> None:
+        await keep(result.distribution, result.report, message)
+
+    async def on_outside(outcome: ImportOutcome, message: Msg) -> None:
+        # A job marks a verdict as the monitor's own, and anybody may send these.
+        outcome = replace(outcome, job=None)
+        for status in await _distributions(bus.patient, outcome):
+            await keep(status.id, report_of(in_our_terms(outcome, status)), message)
+
+    own = Consumer(bus, names.OWN_IMPORTS, OWN_OUTCOME_QUEUE, JobResult, on_own, _OWN_AT_ONCE)
+    outside = Consumer(bus, names.IMPORTS, OUTCOME_QUEUE, ImportOutcome, on_outside)
+
+    def heartbeat() -> Heartbeat:
+        return Heartbeat(service="importer-listener", instance=instance_name(), trouble=outside.trouble or own.trouble)
+
     async with asyncio.TaskGroup() as group:
-        group.create_task(consumer.run())
-        await beat(
-            bus, lambda: Heartbeat(service="importer-listener", instance=instance_name(), trouble=consumer.trouble)
-        )
+        group.create_task(own.run())
+        group.create_task(outside.run())
+        await beat(bus, heartbeat)
 
 
 async def _distributions(bus: Bus, outcome: ImportOutcome) -> list[Status]:

@@ -18,12 +18,14 @@ from disthealth_core.http.expectation import accept, expected_of
 from disthealth_core.http.failures import RequestFailedError, own_trouble_in
 from disthealth_core.http.samples import Sampler, sample_of, unknown_encoding
 from disthealth_core.messages.declarations import Declaration
+from disthealth_core.messages.events import ImportReport
 from disthealth_core.messages.fingerprint import Version, content_length, version_of
+from disthealth_core.messages.imports import report_of
 from disthealth_core.messages.observations import INCONCLUSIVE_OUTCOMES, pause_after_429
 from disthealth_core.text import in_bytes
 from disthealth_importer.checksums import Checksum
 from disthealth_importer.download import RestartError, ResumingDownload
-from disthealth_importer.limits import STUCK_CPU_S, ImportLimits
+from disthealth_importer.settings import STUCK_CPU_S, ImportLimits
 from disthealth_importer.whole import parse_whole
 
 # For a download that breaks off and cannot be resumed.
@@ -184,6 +186,11 @@ class Import:
 
     def _note_downloaded(self, size: int) -> None:
         self._downloaded_bytes += size
+
+
+def own_report(outcome: ImportOutcome, parsed: Parsed | None, job: str) -> ImportReport:
+    outcome = replace(outcome, job=job)
+    return report_of(outcome, parsed.data_digest, parsed.columns) if parsed else report_of(outcome)
 
 
 def outcome_of(declared: Declaration, parsed: Parsed, fingerprint: str | None) -> ImportOutcome:

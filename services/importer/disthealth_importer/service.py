@@ -1,28 +1,29 @@
-"""The importer on the bus: a job in, and an import outcome out, exactly as an outside importer would send it."""
+"""The importer on the bus: a job in, and its result out to the listener."""
 
 from msgspec.structs import replace
 
-from disthealth.documents import ImportOutcome
 from disthealth_core.bus import names
-from disthealth_core.bus.connection import Bus, persistently
+from disthealth_core.bus.connection import Bus
 from disthealth_core.bus.log import store
 from disthealth_core.bus.streams import IMPORT_QUEUE
 from disthealth_core.bus.worker import Worker
 from disthealth_core.http.samples import Sampler
-from disthealth_core.messages.events import encode
-from disthealth_core.messages.jobs import ImportJob
-from disthealth_importer.importing import Import
-from disthealth_importer.limits import ImportLimits
+from disthealth_core.messages.events import ImportReport, encode
+from disthealth_core.messages.jobs import ImportJob, JobResult
+from disthealth_core.records.logins import with_secrets
+from disthealth_importer.importing import Import, own_report
+from disthealth_importer.settings import ImportLimits
 
 
-async def run(bus: Bus, sampler: Sampler, limits: ImportLimits, slots: int) -> None:
-    async def perform(job: ImportJob, login: str | None) -> ImportOutcome:
-        return await Import(sampler, limits, job.declaration, job.syntax).download(login)
+async def run(bus: Bus, sampler: Sampler, limits: ImportLimits) -> None:
+    async def perform(job: ImportJob) -> ImportReport:
+        declared, login = await with_secrets(bus.patient, job.declaration)
+        parsing = Import(sampler, limits, declared, job.syntax)
+        found = own_report(await parsing.download(login), parsing.parsed, job.id)
+        return replace(found, columns=None) if found.digest == job.known_digest else found
 
-    async def report(job: ImportJob, outcome: ImportOutcome) -> None:
-        # Without a type, the verdict would apply to other distributions at the URL.
-        payload = encode(replace(outcome, media_type=outcome.media_type or job.syntax, job=job.id))
-        headers = {"Nats-Msg-Id": job.id}
-        await persistently("store an import outcome", lambda: store(bus, names.IMPORT_OUTCOME, payload, headers))
+    async def report(job: ImportJob, found: ImportReport) -> None:
+        result = encode(JobResult(distribution=job.distribution, report=found))
+        await store(bus.patient, f"{names.OWN_OUTCOME}.result", result, {"Nats-Msg-Id": job.id})
 
-    await Worker(bus, "importer", IMPORT_QUEUE, ImportJob, slots=slots, perform=perform, report=report).run()
+    await Worker(bus, "importer", IMPORT_QUEUE, ImportJob, slots=limits.imports, perform=perform, report=report).run()

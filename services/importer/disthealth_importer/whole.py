@@ -9,7 +9,7 @@ from disthealth_core.content.judging import Judgement
 from disthealth_core.content.rdf.reading import Contexts
 from disthealth_core.content.reader import Expected, FileReading
 from disthealth_core.sandbox import child
-from disthealth_importer.limits import EXPANSION_ALLOWANCE_BYTES, ImportLimits
+from disthealth_importer.settings import EXPANSION_ALLOWANCE_BYTES, ImportLimits
 
 _REPORT_EVERY_S = 0.2
 

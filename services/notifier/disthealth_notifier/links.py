@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from urllib.parse import quote
 
-from disthealth_core.bus.unsubscribing import UNSUBSCRIBE_PATH
+from disthealth_core.records.mail import UNSUBSCRIBE_PATH
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from disthealth_core.http.web import Web
 from disthealth_core.messages.health import SystemHealth
 from disthealth_core.messages.incidents import Incident
 from disthealth_core.messages.jobs import Heartbeat
+from disthealth_notifier.channels import Channels
 from disthealth_notifier.incidents import conditions
 from disthealth_notifier.incidents.book import IncidentBook
 from disthealth_notifier.incidents.dead_hosts import DeadHostWatch
@@ -20,14 +21,13 @@ from disthealth_notifier.incidents.following import HostFollower
 from disthealth_notifier.incidents.probing import Prober
 from disthealth_notifier.notices.alarm import raise_alarms
 from disthealth_notifier.notices.sender import NoticeSender, take_places
-from disthealth_notifier.settings import NotifierSettings
 from disthealth_notifier.webhooks.sender import post_to_webhooks
 
 # A digest waits at most this long for the probes that may turn its changes into an incident.
 _SETTLING_S = 30.0
 
 
-async def run(bus: Bus, web: Web, settings: NotifierSettings, health: Callable[[], SystemHealth], folder: Path) -> None:
+async def run(bus: Bus, web: Web, settings: Channels, health: Callable[[], SystemHealth], folder: Path) -> None:
     notifier = _Notifier(bus, settings, health)
     async with asyncio.TaskGroup() as group:
         group.create_task(post_to_webhooks(bus, web, settings.links))
@@ -35,7 +35,7 @@ async def run(bus: Bus, web: Web, settings: NotifierSettings, health: Callable[[
 
 
 class _Notifier:
-    def __init__(self, bus: Bus, settings: NotifierSettings, health: Callable[[], SystemHealth]) -> None:
+    def __init__(self, bus: Bus, settings: Channels, health: Callable[[], SystemHealth]) -> None:
         self._bus, self._settings, self._health, self._timing = bus, settings, health, settings.timing
         self._lease, self._book = Lease(bus, "notifier"), IncidentBook(bus)
         self._follower = HostFollower(bus, self._timing)
@@ -52,7 +52,7 @@ class _Notifier:
     async def _lead(self) -> None:
         bus, settings, lease = self._bus, self._settings, self._lease
         # Before any incident can open, so that a new target hears of the first.
-        places = await persistently("read the targets' places", lambda: take_places(bus, settings.targets))
+        places = await take_places(bus.patient, settings.targets)
         await persistently("read the incidents", self._book.refresh)
         async with asyncio.TaskGroup() as group:
             group.create_task(self._dead_hosts.run())

@@ -1,21 +1,23 @@
-"""What the command line gives the notifier."""
+"""Whom to tell, and how."""
 
 from dataclasses import dataclass
-from pathlib import Path
+from typing import Annotated
 
-from disthealth_notifier.incidents.timing import Timing
-from disthealth_notifier.links import Links
-from disthealth_notifier.mail.server import MailSettings
-from disthealth_notifier.notices.targets import Target
+from disthealth_core.settings import DAY_S, Cadence, option
 
 
-@dataclass(frozen=True, kw_only=True)
-class NotifierSettings:
-    links: Links
-    timing: Timing
-    digest_interval_s: float
-    targets: tuple[Target, ...] = ()
-    # Without these, no publisher is mailed.
-    mail: MailSettings | None = None
-    # Its rules may name another address for a publisher.
-    policy: Path | None = None
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Senders:
+    """It has no repr, since its URLs hold secrets."""
+
+    notify: Annotated[list[str] | None, option("Send notices to this Apprise URL. May be repeated.", metavar="URL")] = (
+        None
+    )
+    smtp: Annotated[str | None, option("The mail server: smtp[s]://[user:password@]host[:port].", metavar="URL")] = None
+    mail_from: Annotated[str | None, option("The sender of mail to publishers.", metavar="ADDRESS")] = None
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class NotifierSettings(Senders, Cadence):
+    digest_interval_s: Annotated[float, option("The time between digests, and between mails.")] = 7 * DAY_S
+    mail_publishers: Annotated[bool, option("Mail each publisher about their own links.", "--mail-publishers")] = False

@@ -201,14 +201,17 @@ def _observation(
     shallow_only: bool = False,
     start_digest: str | None = None,
 ) -> Observation:
+    version = response.version
     return Observation(
         outcome="ok",
         status_code=response.status,
         fingerprint=fingerprint,
-        etag=response.version.etag,
+        etag=version.etag,
         syntax=syntax,
         warnings=response.agreement.warnings + warnings,
         shallow_only=shallow_only,
         size=content_length(response.headers),
         start_digest=start_digest,
+        undated=version.last_modified is None,
+        last_modified=version.last_modified if version.last_modified != version.date else None,
     )

@@ -10,13 +10,15 @@ from disthealth_core.bus.worker import Worker
 from disthealth_core.http.samples import Sampler
 from disthealth_core.messages.events import Probed, ProbeReport
 from disthealth_core.messages.jobs import ProbeJob
+from disthealth_core.records.logins import with_secrets
 from disthealth_probe.probe import probe
 
 
 async def run(bus: Bus, sampler: Sampler, concurrency: int) -> None:
-    async def perform(job: ProbeJob, login: str | None) -> ProbeReport:
+    async def perform(job: ProbeJob) -> ProbeReport:
+        declared, login = await with_secrets(bus.patient, job.declaration)
         started = time.monotonic()
-        result = await probe(sampler, job.declaration, login, job.known)
+        result = await probe(sampler, declared, login, job.known)
         return result.report(grace_s=job.grace_s, job=job.id, took_ms=round(1000 * (time.monotonic() - started)))
 
     async def report(job: ProbeJob, found: ProbeReport) -> None:

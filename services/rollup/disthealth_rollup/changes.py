@@ -1,4 +1,4 @@
-"""Publishing each change exactly once: change n can only be stored at position n.
+"""Publishing each change exactly once: change n can only be stored at position n. The same holds for updates.
 
 Every replica computes the same bytes for n, so it does not matter which of them stores it. That is
 why replicas need no lease, and why a crash neither loses nor repeats a change.
@@ -8,12 +8,11 @@ from collections.abc import Sequence
 from functools import partial
 from itertools import groupby
 
-from disthealth.documents import Change
 from disthealth_core.bus import names
 from disthealth_core.bus.connection import Bus, persistently
 from disthealth_core.bus.follow import LogRewoundError
 from disthealth_core.bus.log import Mark, append_all_at, entry_at, last_entry, last_position
-from disthealth_core.messages.events import Gap, Repaired, decode_event, encode
+from disthealth_core.messages.events import Gap, Published, encode, gap_in
 from disthealth_rollup.fold.ledger import Ledger
 
 
@@ -25,93 +24,110 @@ class DivergedError(Exception):
 
 
 class ReconnectedError(Exception):
-    """The broker may have come back without the events that gave the changes. The change log must be opened again."""
+    """The broker may have come back without the events that gave the changes. The publisher must be opened again."""
 
 
-class ChangeLog:
+class Publisher:
+    """Publishes the changes and the updates."""
+
     def __init__(self, bus: Bus) -> None:
         self._bus = bus
-        self._opened_on = bus.unbroken_since
-        self._stored = 0
-        # Changes caused before the last repair are history, whatever the fold now makes of their events.
-        self._settled_before = 0
+        self._streams = {output: _Stream(bus, output) for output in names.OUTPUTS}
 
-    async def open(self, ledger: Ledger, mark: Mark | None, unpublished: Sequence[Change]) -> None:
+    async def open(self, ledger: Ledger, mark: Mark | None, unpublished: Sequence[Published]) -> None:
         """Publish what a ledger still owes. `mark` is its last event.
 
-        Raises LogRewoundError when it does not fit the stored events or changes.
+        Raises LogRewoundError when it does not fit what is stored.
         """
-        self._opened_on = self._bus.unbroken_since
+        opened_on = self._bus.unbroken_since
         if mark:
-            await self._require(mark)
+            found = await entry_at(self._bus.patient, names.EVENTS, mark.position)
+            if found is None or Mark.of(found) != mark:
+                raise LogRewoundError(names.EVENTS, mark.position)
         gap = await last_gap(self._bus)
         if gap and not gap.final:
             raise DivergedError("a repair was not finished")
-        self._settled_before = gap.start if gap else 0
-        self._stored = await self._count_stored()
-        if gap and self._stored < gap.last_change:
-            raise DivergedError("changes from before the last repair are missing")
+        for stream in self._streams.values():
+            await stream.open(opened_on, gap)
         await self.publish(unpublished)
-        last = ledger.last_change
-        if last and last.data.caused_by >= self._settled_before and not await self._is_stored(last):
-            raise LogRewoundError(names.CHANGES, ledger.sequence)
+        for last in (ledger.last_change, ledger.last_update):
+            if last:
+                await self._streams[names.output_of(last)].require(last)
 
-    async def publish(self, changes: Sequence[Change]) -> None:
-        due = (change for change in changes if change.data.caused_by >= self._settled_before)
-        # A repair makes the numbers jump.
-        for _, run in groupby(enumerate(due), lambda pair: pair[1].data.sequence - pair[0]):
-            await self._publish_run([change for _, change in run])
+    async def publish(self, published: Sequence[Published]) -> None:
+        for output, stream in self._streams.items() if published else ():
+            await stream.publish([one for one in published if names.output_of(one) == output])
 
     async def verify(self, ledger: Ledger) -> None:
-        """Either stream may lose its tail while there is nothing to publish."""
-        # In this order: every change read then has its cause among the events read.
-        stored = await last_position(self._bus, names.CHANGES)
-        events = await last_position(self._bus, names.EVENTS)
-        if ledger.position < self._settled_before:
-            return
-        if stored < ledger.sequence:
-            raise LogRewoundError(names.CHANGES, ledger.sequence)
-        if stored > ledger.sequence and events == ledger.position:
-            raise DivergedError(f"{stored} changes are stored, and the events give {ledger.sequence}")
+        """Any stream may lose its tail while there is nothing to publish."""
+        await self._streams["changes"].verify(ledger.position, ledger.sequence)
+        await self._streams["updates"].verify(ledger.position, ledger.updates)
 
-    async def _publish_run(self, run: list[Change]) -> None:
+
+class _Stream:
+    def __init__(self, bus: Bus, output: names.Output) -> None:
+        self._bus, self._output, self._name = bus, output, names.OUTPUTS[output]
+        self._opened_on = bus.unbroken_since
+        self._stored = 0
+        # What was caused before the last repair is history, whatever the fold now makes of its events.
+        self._settled_before = 0
+
+    async def open(self, opened_on: float, gap: Gap | None) -> None:
+        self._opened_on, self._settled_before = opened_on, gap.start if gap else 0
+        self._stored = await last_position(self._bus.patient, self._name)
+        if gap and self._stored < (gap.last_change if self._output == "changes" else gap.last_update):
+            raise DivergedError(f"{self._output} from before the last repair are missing")
+
+    async def require(self, last: Published) -> None:
+        if last.data.caused_by >= self._settled_before and not await self._is_stored(last):
+            raise LogRewoundError(self._name, last.data.sequence)
+
+    async def publish(self, published: Sequence[Published]) -> None:
+        due = (one for one in published if one.data.caused_by >= self._settled_before)
+        # A repair and an erasure make the numbers jump.
+        for _, run in groupby(enumerate(due), lambda pair: pair[1].data.sequence - pair[0]):
+            await self._publish_run([one for _, one in run])
+
+    async def verify(self, position: int, given: int) -> None:
+        # In this order: everything read then has its cause among the events read.
+        stored = await last_position(self._bus, self._name)
+        events = await last_position(self._bus, names.EVENTS)
+        if position < self._settled_before:
+            return
+        if stored < given:
+            raise LogRewoundError(self._name, given)
+        if stored > given and events == position:
+            raise DivergedError(f"{stored} {self._output} are stored, and the events give {given}")
+
+    async def _publish_run(self, run: list[Published]) -> None:
         """A position may be taken by another replica, or by an attempt whose answer was lost."""
         first = run[0].data.sequence
         while True:
             taken = max(self._stored - first + 1, 0)
-            # Of the changes that are there already, the last is compared. `audit` compares them all.
+            # Of those that are there already, the last is compared. `audit` compares them all.
             if 0 < taken <= len(run) and not await self._is_stored(run[taken - 1]):
-                raise DivergedError(f"change {self._stored} is not the one that the events give")
+                raise DivergedError(f"{self._output[:-1]} {self._stored} is not the one that the events give")
             if taken >= len(run):
                 return
-            messages = [(names.change_subject(change), encode(change)) for change in run[taken:]]
-            if await persistently("store a change", partial(self._append, first + taken, messages)):
+            messages = [(names.published_subject(one), encode(one)) for one in run[taken:]]
+            if await persistently(f"store the {self._output}", partial(self._append, first + taken, messages)):
                 self._stored = run[-1].data.sequence
                 return
-            self._stored = await self._count_stored()
+            self._stored = await last_position(self._bus.patient, self._name)
             if self._stored < first + taken - 1:
-                raise LogRewoundError(names.CHANGES, first + taken - 1)
+                raise LogRewoundError(self._name, first + taken - 1)
 
     async def _append(self, position: int, messages: Sequence[tuple[str, bytes]]) -> bool:
         # A change of a lost event, sent again after a repair, would take the position of a correction.
         if self._bus.unbroken_since != self._opened_on:
             raise ReconnectedError
-        return await append_all_at(self._bus, names.CHANGES, position, messages)
+        return await append_all_at(self._bus, self._name, position, messages)
 
-    async def _require(self, mark: Mark) -> None:
-        found = await persistently("read the log", lambda: entry_at(self._bus, names.EVENTS, mark.position))
-        if found is None or Mark.of(found) != mark:
-            raise LogRewoundError(names.EVENTS, mark.position)
-
-    async def _count_stored(self) -> int:
-        return await persistently("read the changes", lambda: last_position(self._bus, names.CHANGES))
-
-    async def _is_stored(self, change: Change) -> bool:
-        stored = await persistently("read a change", lambda: entry_at(self._bus, names.CHANGES, change.data.sequence))
-        return stored is not None and stored.payload == encode(change)
+    async def _is_stored(self, one: Published) -> bool:
+        stored = await entry_at(self._bus.patient, self._name, one.data.sequence)
+        return stored is not None and stored.payload == encode(one)
 
 
 async def last_gap(bus: Bus) -> Gap | None:
-    entry = await persistently("read the log", lambda: last_entry(bus, names.EVENTS, names.GAP))
-    event = decode_event(entry.payload) if entry else None
-    return event.data if isinstance(event, Repaired) else None
+    entry = await last_entry(bus.patient, names.EVENTS, names.GAP)
+    return gap_in(entry.payload) if entry else None

@@ -9,14 +9,14 @@ from pathlib import Path
 
 from disthealth_core.bus import names
 from disthealth_core.bus.aside import set_aside
-from disthealth_core.bus.connection import BUS_ERRORS, Bus, persistently
+from disthealth_core.bus.connection import BUS_ERRORS, Bus
 from disthealth_core.bus.follow import LogRewoundError, follow
 from disthealth_core.bus.heartbeat import beat, instance_name
 from disthealth_core.bus.log import Entry, last_position
 from disthealth_core.bus.restoring import until_restored
 from disthealth_core.messages.events import Probed, Undecodable, decode_event
 from disthealth_core.messages.jobs import Heartbeat
-from disthealth_rollup.changes import ChangeLog, DivergedError, ReconnectedError, last_gap
+from disthealth_rollup.changes import DivergedError, Publisher, ReconnectedError, last_gap
 from disthealth_rollup.responder import CATCHING_UP, Responder
 from disthealth_rollup.store.database import STORAGE_ERRORS
 from disthealth_rollup.store.state import State
@@ -44,7 +44,7 @@ async def run(bus: Bus, folder: Path) -> None:
 
 class _Rollup:
     def __init__(self, bus: Bus, storage: Storage) -> None:
-        self._bus, self._storage, self._changes = bus, storage, ChangeLog(bus)
+        self._bus, self._storage, self._changes = bus, storage, Publisher(bus)
         self._responder = Responder(bus, storage)
 
     async def run(self) -> None:
@@ -83,7 +83,7 @@ class _Rollup:
         database, ledger, mark = self._storage.database, state.ledger, state.mark
         await self._changes.open(ledger, mark, state.unpublished)
         state.unpublished = []
-        end = await persistently("read the log", lambda: last_position(self._bus, names.EVENTS))
+        end = await last_position(self._bus.patient, names.EVENTS)
         verify, commit, try_disk = _Timer(_VERIFY_EVERY_S), _Timer(_COMMIT_EVERY_S), _Timer(_TRY_DISK_EVERY_S)
         try_disk.is_due()
         async with aclosing(follow(self._bus, names.EVENTS, mark or 0)) as batches:

@@ -4,9 +4,8 @@ from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple
 
-from disthealth.documents import ImportOutcome
 from disthealth_core.http.host_queue import HostQueue
-from disthealth_core.messages.events import Event, Probed
+from disthealth_core.messages.events import Event, ImportReport, Probed
 from disthealth_core.messages.jobs import Heartbeat, ImportJob, ProbeJob
 from disthealth_scheduler.downloads import Downloads
 from disthealth_scheduler.plan import Plan
@@ -56,7 +55,7 @@ class Agenda:
         if job:
             self._ended.append(job)
 
-    def download_ended(self, outcome: ImportOutcome, now: float) -> None:
+    def download_ended(self, outcome: ImportReport, now: float) -> None:
         self.job_ended(outcome.job)
         if outcome.job and (running := self._downloads.running.answered(outcome.job)):
             size, retry_after_s = outcome.downloaded_bytes, outcome.retry_after_s

@@ -7,13 +7,14 @@ from collections.abc import Callable, Iterator
 
 from disthealth_core.http.host_queue import HostQueue
 from disthealth_core.messages.jobs import ImportJob
+from disthealth_core.settings import DAY_S
 from disthealth_core.text import counted, in_bytes
 from disthealth_scheduler.plan import Plan
 from disthealth_scheduler.projection import Projection
 from disthealth_scheduler.running import RunningJob, RunningJobs
 from disthealth_scheduler.sweep import Sweep
 from disthealth_scheduler.timetable import Timetable
-from disthealth_scheduler.timing import DAY_S, can_be_parsed, known_of
+from disthealth_scheduler.timing import can_be_parsed, known_of
 
 # An entry is the size in hexadecimal and then the id, which takes half the memory of a pair.
 _SIZE_DIGITS = 16
@@ -86,7 +87,11 @@ class Downloads:
                 record, syntax = plan.record, known_of(plan).syntax
                 assert syntax is not None
                 job = ImportJob(
-                    id=self._new_id(), distribution=record.id, declaration=record.declaration, syntax=syntax
+                    id=self._new_id(),
+                    distribution=record.id,
+                    declaration=record.declaration,
+                    syntax=syntax,
+                    known_digest=record.contents.digest if record.contents else None,
                 )
                 self._demanded.discard(record.id)
                 self.start(job.id, record.id, plan.hosts, now)

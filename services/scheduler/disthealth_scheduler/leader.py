@@ -16,13 +16,11 @@ from msgspec.structs import replace
 from nats.aio.msg import Msg
 
 from disthealth_core.bus import names
-from disthealth_core.bus.connection import BUS_ERRORS, Bus, persistently
+from disthealth_core.bus.connection import BUS_ERRORS, Bus
 from disthealth_core.bus.dispatch import Dispatcher
 from disthealth_core.bus.heartbeat import listening
-from disthealth_core.bus.key_value import KeyValueStore
 from disthealth_core.bus.lease import Lease
 from disthealth_core.bus.log import append, stamp
-from disthealth_core.bus.scheduling import FAILURE
 from disthealth_core.messages.events import (
     DECODING_ERRORS,
     WHOLE_LOG,
@@ -34,6 +32,7 @@ from disthealth_core.messages.events import (
     WentOffline,
 )
 from disthealth_core.messages.jobs import Recheck
+from disthealth_core.records.store import Records
 from disthealth_scheduler.agenda import Agenda, Jobs
 from disthealth_scheduler.clock import Clock
 from disthealth_scheduler.connectivity import Connectivity
@@ -45,7 +44,7 @@ _TICK_S = 0.1
 _GATHER_S = 0.008
 _PROBES_PER_MESSAGE = 16
 # The log may be quiet for a day, so its last event does not show when the monitor stopped.
-_LAST_WATCHED, _KEY = KeyValueStore("scheduler", datetime), "last-watched"
+_LAST_WATCHED, _KEY = Records("scheduler", datetime), "last-watched"
 _NOTE_WATCHED_EVERY_S = 2.0
 _FAILURE = msgspec.json.Decoder(Probed)
 
@@ -77,11 +76,11 @@ class Leader:
         return self._agenda.trouble(self._clock.now())
 
     async def run(self, first_job_at: float) -> None:
-        noted = await persistently("read when the monitor last ran", lambda: _LAST_WATCHED.get(self._bus, _KEY))
+        noted = await _LAST_WATCHED.get(self._bus.patient, _KEY)
         self._interruptions = Interruptions(noted or self._agenda.projection.checkpoint.last_event_time)
         rechecks = await self._bus.nats.subscribe(names.RECHECK, cb=self._on_recheck)
         try:
-            async with listening(self._bus, FAILURE, self._on_failure), asyncio.TaskGroup() as group:
+            async with listening(self._bus, names.FAILURE, self._on_failure), asyncio.TaskGroup() as group:
                 group.create_task(self._empty_outbox())
                 await asyncio.sleep(max(first_job_at - self._clock.now(), 0))
                 log.debug("This scheduler is now the active one.")

@@ -13,7 +13,7 @@ from disthealth_core.messages.declarations import Declaration
 from disthealth_core.messages.events import ImportReport, ProbeReport
 from disthealth_core.messages.observations import NOT_READY, OWN_TROUBLE, Observation
 from disthealth_core.urls import host_of
-from disthealth_rollup.fold import format2
+from disthealth_rollup.fold import format3
 from disthealth_rollup.fold.record import Record, after_registration
 
 # The probe answers `invalid-url` from these warnings of the catalogue.
@@ -64,7 +64,7 @@ def probed(plan: Plan, report: ProbeReport, time: datetime, unwatched_s: float, 
     final_host = host_of(seen.final_url) if seen.final_url else None if seen.status_code else plan.final_host
     return replace(
         plan,
-        record=format2.after_probe(plan.record, time, report, report.grace_s, unwatched_s),
+        record=format3.after_probe(plan.record, time, report, report.grace_s, unwatched_s),
         final_host=None if final_host == plan.host else final_host,
         probed_at=at,
         unread_probes=0 if seen.start_digest else plan.unread_probes + 1,
@@ -73,7 +73,7 @@ def probed(plan: Plan, report: ProbeReport, time: datetime, unwatched_s: float, 
 
 
 def imported(plan: Plan, report: ImportReport, time: datetime, at: float) -> Plan:
-    record = format2.after_import(plan.record, time, replace(report, warnings=()))
+    record = format3.after_import(plan.record, time, replace(report, warnings=(), columns=None))
     # The fold passes over an outside importer's word on another version.
     counts = record.imported_at == time
     is_parsed = report.verdict is not None and (counts or plan.parsed_at is None)

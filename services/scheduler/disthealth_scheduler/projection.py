@@ -6,10 +6,12 @@ from msgspec.structs import replace
 
 from disthealth_core.messages.events import Event, Imported, Probed, Registered, Resumed, WentOffline, Withdrawn
 from disthealth_core.messages.observations import Observation
+from disthealth_core.settings import DAY_S
 from disthealth_rollup.fold.record import after_withdrawal
 from disthealth_scheduler.cache import Cache, HostState
 from disthealth_scheduler.plan import Plan, imported, probed, registered
-from disthealth_scheduler.timing import DAY_S, Schedule, import_due, obeyed_s, pause_s, probe_due
+from disthealth_scheduler.settings import Schedule
+from disthealth_scheduler.timing import import_due, obeyed_s, pause_s, probe_due
 
 _REMEMBERED_DOWNLOADS = 4096
 _PLANS_PER_PAGE = 2000

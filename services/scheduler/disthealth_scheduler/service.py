@@ -10,26 +10,24 @@ import msgspec
 from nats.aio.msg import Msg
 from nats.nuid import NUID
 
-from disthealth.documents import ImportOutcome
 from disthealth_core.bus import names
-from disthealth_core.bus.connection import BUS_ERRORS, Bus, persistently
+from disthealth_core.bus.connection import BUS_ERRORS, Bus
 from disthealth_core.bus.dispatch import Dispatcher, dispatching
 from disthealth_core.bus.follow import LogRewoundError, follow
 from disthealth_core.bus.heartbeat import HEARTBEAT_S, beat, heartbeat_in, instance_name, listening
 from disthealth_core.bus.lease import Lease
 from disthealth_core.bus.log import Entry, Mark, call, last_position
 from disthealth_core.bus.restoring import until_restored
-from disthealth_core.bus.scheduling import NEXT_CHECK
 from disthealth_core.http.policy_file import PolicyFile
 from disthealth_core.messages.events import Probed, Undecodable, decode_event, encode
-from disthealth_core.messages.jobs import START_S, Heartbeat
+from disthealth_core.messages.jobs import START_S, Heartbeat, JobResult
 from disthealth_scheduler.agenda import Agenda
 from disthealth_scheduler.cache import CACHE_ERRORS, Cache
 from disthealth_scheduler.clock import Clock
 from disthealth_scheduler.leader import Leader
 from disthealth_scheduler.policy_changes import follow_policy
 from disthealth_scheduler.projection import Projection
-from disthealth_scheduler.timing import Schedule
+from disthealth_scheduler.settings import Schedule
 
 # By this long after the previous holder's last act, each of its jobs is in a heartbeat or will never start.
 _ROLL_CALL_S = START_S + HEARTBEAT_S + 0.2
@@ -98,7 +96,7 @@ class _Scheduler:
             raise
 
     async def _follow(self) -> None:
-        end = await persistently("read the log", lambda: last_position(self._bus, names.EVENTS))
+        end = await last_position(self._bus.patient, names.EVENTS)
         batches, committed_at = follow(self._bus, names.EVENTS, self._checkpoint.mark or 0), time.monotonic()
         async with asyncio.TaskGroup() as group, aclosing(batches):
             async for batch in batches:
@@ -143,7 +141,7 @@ class _Scheduler:
 
         def on_outcome(message: Msg) -> None:
             # Heard on its way to the listener, so the host is free again even while the listener is down.
-            agenda.download_ended(msgspec.json.decode(message.data, type=ImportOutcome), self._clock.now())
+            agenda.download_ended(msgspec.json.decode(message.data, type=JobResult).report, self._clock.now())
             self._news.set()
 
         async def on_next_check(request: Msg) -> None:
@@ -151,12 +149,12 @@ class _Scheduler:
             with suppress(*BUS_ERRORS):
                 await request.respond(encode(None if due is None else self._clock.wall(due)))
 
-        questions = await self._bus.nats.subscribe(NEXT_CHECK, queue="scheduler", cb=on_next_check)
+        questions = await self._bus.nats.subscribe(names.NEXT_CHECK, queue="scheduler", cb=on_next_check)
         try:
             # On standby too: a worker that is frozen during the roll call goes on with its jobs when it wakes.
             async with (
                 listening(self._bus, names.HEARTBEAT, on_heartbeat),
-                listening(self._bus, names.IMPORT_OUTCOME, on_outcome),
+                listening(self._bus, f"{names.OWN_OUTCOME}.*", on_outcome),
             ):
                 await self._lease.run(lambda: self._lead(agenda))
         finally:
@@ -164,7 +162,7 @@ class _Scheduler:
                 await questions.unsubscribe()
 
     async def _lead(self, agenda: Agenda) -> None:
-        await persistently("purge old jobs", lambda: call(self._bus, f"STREAM.PURGE.{names.JOBS}"))
+        await call(self._bus.patient, f"STREAM.PURGE.{names.JOBS}")
         wait_s = max(self._lease.vacant_since + _ROLL_CALL_S - time.monotonic(), 0)
         self._leader = Leader(self._bus, self._lease, self._dispatcher, agenda, self._clock, self._news)
         try:

@@ -1,13 +1,13 @@
 """When each distribution is next due, on the scheduler's clock. A time of 0 means at once."""
 
-from dataclasses import dataclass
 from zlib import crc32
 
 from disthealth_core.messages.jobs import Known
 from disthealth_core.messages.observations import DEFAULT_RETRY_AFTER_S, Observation
+from disthealth_core.settings import DAY_S
 from disthealth_scheduler.plan import Plan
+from disthealth_scheduler.settings import Schedule
 
-DAY_S = 24 * 3600.0
 REVALIDATE_AFTER_S = 30 * DAY_S
 # HEAD may go on answering for a file that GET no longer gives, or that was replaced in place.
 READ_EVERY = 7
@@ -15,18 +15,6 @@ READ_EVERY = 7
 _FIRST_POSTPONEMENT_S = 5.0
 # A host's Retry-After is obeyed up to the interval, or up to this when the interval is shorter.
 _LONGEST_PAUSE_S = 3600.0
-
-
-@dataclass(frozen=True, kw_only=True)
-class Schedule:
-    interval_s: float = DAY_S
-    grace_s: float = 7 * DAY_S
-    # Many catalogues keep every dump on one small server.
-    per_host: int = 4
-    deep: bool = True
-    deep_cooldown_s: float = DAY_S
-    # For each host and day.
-    deep_budget_bytes: int = 10 * 10**9
 
 
 def probe_due(plan: Plan, schedule: Schedule) -> float:

@@ -8,7 +8,7 @@ import msgspec
 from disthealth.documents import Time
 from disthealth.rule import Value
 from disthealth_core.bus import names
-from disthealth_core.bus.connection import Bus, persistently
+from disthealth_core.bus.connection import Bus
 from disthealth_core.bus.follow import read
 from disthealth_core.bus.log import store
 from disthealth_core.messages.events import encode
@@ -32,7 +32,7 @@ async def set_aside(bus: Bus, key: str, subject: str, payload: bytes, reason: st
     text = tidy(payload.decode(errors="backslashreplace").replace("\\/", "/"), KEPT_CHARS)
     note = SetAside(time=datetime.now(UTC), subject=tidy(subject), reason=tidy(reason), message=text)
     log.warning("Set aside a message on %s: %s (see `disthealth set-aside`)", note.subject, note.reason)
-    await persistently("set a message aside", lambda: store(bus, f"{names.ASIDE}.{key}", encode(note)))
+    await store(bus.patient, f"{names.ASIDE}.{key}", encode(note))
 
 
 async def list_set_aside(bus: Bus) -> list[SetAside]:

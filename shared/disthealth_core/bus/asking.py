@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Iterator, Sequence
+from functools import partial
 from typing import TypeVar
 
 import msgspec
@@ -9,6 +10,7 @@ from msgspec.structs import replace
 
 from disthealth.documents import Status
 from disthealth.errors import BusError
+from disthealth_core.backoff import backoff_s
 from disthealth_core.bus import names
 from disthealth_core.bus.connection import BUS_ERRORS, Bus
 from disthealth_core.messages.declarations import Declaration
@@ -44,7 +46,7 @@ async def ask(bus: Bus, query: Query, answer: type[T], patience_s: float = PATIE
 
 async def ask_json(bus: Bus, query: Query, patience_s: float = PATIENCE_S) -> bytes:
     """The rollup's answer as it was sent. Raises BusError or BadQueryError."""
-    return await _request(bus, names.QUERY, encode(query), "rollup", patience_s)
+    return await request(bus, names.QUERY, encode(query), "rollup", patience_s)
 
 
 async def pages(
@@ -95,7 +97,7 @@ async def recheck(bus: Bus, url: str, patience_s: float = PATIENCE_S) -> int:
     page = await ask(bus, Search(url=url, limit=MAX_PAGE), StatusPage, patience_s)
     if page.items:
         ids = tuple(status.id for status in page.items)
-        await _request(bus, names.RECHECK, encode(Recheck(ids=ids)), "scheduler", patience_s)
+        await request(bus, names.RECHECK, encode(Recheck(ids=ids)), "scheduler", patience_s)
     return len(page.items)
 
 
@@ -112,9 +114,14 @@ def _fitting_one_message(urls: list[str]) -> Iterator[tuple[str, ...]]:
         yield tuple(some)
 
 
+async def request(bus: Bus, subject: str, payload: bytes, service: str, patience_s: float = PATIENCE_S) -> bytes:
+    """Raises BusError when the service does not answer in time, and BadQueryError when it refuses the request."""
+    return await bus.attempt(f"ask the {service}", partial(_request, bus, subject, payload, service, patience_s))
+
+
 async def _request(bus: Bus, subject: str, payload: bytes, service: str, patience_s: float) -> bytes:
     loop = asyncio.get_running_loop()
-    deadline, pause_s = loop.time() + patience_s, 0.005
+    deadline, failures = loop.time() + patience_s, 0
     while True:
         try:
             # Asking again soon reaches another replica when this one is frozen.
@@ -130,5 +137,5 @@ async def _request(bus: Bus, subject: str, payload: bytes, service: str, patienc
                 raise BadQueryError(complaint)
         if loop.time() >= deadline:
             raise BusError(complaint)
-        await asyncio.sleep(pause_s)
-        pause_s = min(2 * pause_s, 0.25)
+        failures += 1
+        await asyncio.sleep(backoff_s(failures, 0.005, 0.25))

@@ -1,4 +1,4 @@
-"""One subscription to the changes, for every stream and webhook.
+"""One subscription to the changes, or to the updates, for every stream and webhook.
 
 A reader is only a position: nothing is queued for it. One that is behind the recent changes is
 served from the log, a page at a time, so every reader gets each change once and in order.
@@ -11,12 +11,11 @@ from collections.abc import Iterable
 from contextlib import aclosing, suppress
 from typing import NamedTuple
 
-from disthealth.documents import Change
 from disthealth_core.bus import names
-from disthealth_core.bus.connection import Bus, persistently
+from disthealth_core.bus.connection import Bus
 from disthealth_core.bus.follow import LogRewoundError, follow, read
 from disthealth_core.bus.log import Entry, Mark, entry_at, last_position
-from disthealth_core.messages.events import decode_change, encode
+from disthealth_core.messages.events import Published, decode_published, encode
 
 KEPT = 2000
 PAGE = 1000
@@ -32,7 +31,7 @@ _REPLICA_LAG_S = 1.0
 
 class FeedItem(NamedTuple):
     position: int
-    change: Change
+    change: Published
     json: bytes
 
 
@@ -43,8 +42,9 @@ class Batch(NamedTuple):
 
 
 class Feed:
-    def __init__(self, bus: Bus) -> None:
-        self._bus = bus
+    def __init__(self, bus: Bus, stream: str = names.CHANGES) -> None:
+        """`stream` is that of the changes, or that of the updates."""
+        self._bus, self.stream = bus, stream
         # Holds every change after `_start`, up to `_head`.
         self._recent: list[FeedItem] = []
         self._start = self._head = 0
@@ -72,7 +72,7 @@ class Feed:
 
     async def after(self, position: int) -> Batch:
         """Waits for what follows a position, at most NUDGE_S. A position beyond the log's end becomes that end."""
-        if position > self._head and (end := await last_position(self._bus, names.CHANGES)) < position:
+        if position > self._head and (end := await last_position(self._bus, self.stream)) < position:
             return Batch([], end)
         if position < self._head:
             await asyncio.sleep(0)
@@ -88,23 +88,20 @@ class Feed:
 
     async def stored(self, after: int, until: int) -> list[FeedItem]:
         async with self._log_readers:
-            batches = read(self._bus, names.CHANGES, after, until=until)
+            batches = read(self._bus, self.stream, after, until=until)
             return [item async for batch in batches for item in _items(batch)]
 
     async def _follow(self) -> None:
-        last = await persistently("read the changes", self._last_entry)
+        last = await entry_at(self._bus.patient, self.stream, await last_position(self._bus.patient, self.stream))
         self._recent = []
         self._start = self._head = last.position if last else 0
         self._wake()
-        async with aclosing(follow(self._bus, names.CHANGES, Mark.of(last) if last else 0)) as batches:
+        async with aclosing(follow(self._bus, self.stream, Mark.of(last) if last else 0)) as batches:
             async for batch in batches:
                 self._confirmed_at = time.monotonic()
                 if batch:
                     self._keep(batch)
                     await asyncio.sleep(self._wake() * _PAUSE_PER_READER_S)
-
-    async def _last_entry(self) -> Entry | None:
-        return await entry_at(self._bus, names.CHANGES, await last_position(self._bus, names.CHANGES))
 
     def _keep(self, batch: list[Entry]) -> None:
         self._recent += _items(batch)
@@ -127,4 +124,6 @@ class Feed:
 
 def _items(entries: Iterable[Entry]) -> list[FeedItem]:
     # Encoded anew, so that it is one line whoever stored it.
-    return [FeedItem(one.position, change, encode(change)) for one in entries if (change := decode_change(one.payload))]
+    return [
+        FeedItem(one.position, change, encode(change)) for one in entries if (change := decode_published(one.payload))
+    ]

@@ -6,8 +6,7 @@ import ssl
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
-from pathlib import Path
+from functools import cached_property
 from typing import Any, ParamSpec, TypeVar
 
 import nats.errors
@@ -17,13 +16,17 @@ from nats.aio.subscription import Subscription
 from disthealth.errors import BusError
 from disthealth_core.bus.group_commit import GroupCommit
 from disthealth_core.bus.refusals import STORE_IS_FULL, Refusals
+from disthealth_core.settings import Address
 from disthealth_core.text import tidy
+from disthealth_core.tls import trusting
 
-DEFAULT_URL = "nats://127.0.0.1:4222"
 # What a call to the broker raises when the broker, or the way to it, is in trouble.
 BUS_ERRORS = (nats.errors.Error, OSError, BusError)
 REQUEST_TIMEOUT_S = 3.0
 FULL_STORE = "its store is full (max_file_store, or the account's limit)"
+NO_MESSAGE, WRONG_LAST_SEQUENCE = 10037, (10071, 10164)
+# These error codes are answers, which another try would not change.
+_ANSWERS = (NO_MESSAGE, *WRONG_LAST_SEQUENCE)
 _RETRY_S = 0.25
 _HANG_UP_S = 4.0
 _QUIET_S, _COMPLAIN_EVERY_S = 2.0, 60.0
@@ -35,42 +38,27 @@ T = TypeVar("T")
 log = logging.getLogger("disthealth.bus")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Address:
-    """`url` may list several servers, with commas, and may hold a user and password or a token."""
+def client_options(address: Address) -> dict[str, Any]:
+    return {
+        "servers": address.servers,
+        "name": "disthealth",
+        "inbox_prefix": address.inbox,
+        # Out of reconnects, a pull subscriber spins and a follower goes deaf.
+        "max_reconnect_attempts": -1,
+        "reconnect_time_wait": _RETRY_S,
+        # A frozen server closes no socket; unanswered pings are the only sign.
+        "ping_interval": 2,
+        "max_outstanding_pings": 2,
+    }
 
-    url: str = DEFAULT_URL
-    credentials: Path | None = None
-    ca: Path | None = None
-    certificate: Path | None = None
-    key: Path | None = None
 
-    def __str__(self) -> str:
-        return ",".join(tidy(server) for server in self.servers)
-
-    @property
-    def servers(self) -> list[str]:
-        return [server.strip() if "://" in server else f"nats://{server.strip()}" for server in self.url.split(",")]
-
-    def tls(self) -> ssl.SSLContext | None:
-        if not (self.ca or self.certificate):
-            return None
-        context = ssl.create_default_context(cafile=self.ca)
-        if self.certificate:
-            context.load_cert_chain(self.certificate, self.key)
-        return context
-
-    def options(self) -> dict[str, Any]:
-        return {
-            "servers": self.servers,
-            "name": "disthealth",
-            # Out of reconnects, a pull subscriber spins and a follower goes deaf.
-            "max_reconnect_attempts": -1,
-            "reconnect_time_wait": _RETRY_S,
-            # A frozen server closes no socket; unanswered pings are the only sign.
-            "ping_interval": 2,
-            "max_outstanding_pings": 2,
-        }
+def tls_of(address: Address) -> ssl.SSLContext | None:
+    if not (address.ca or address.certificate or address.servers[0].startswith("tls://")):
+        return None
+    context = trusting(address.ca, only=True)
+    if address.certificate:
+        context.load_cert_chain(address.certificate, address.key)
+    return context
 
 
 def _mended(method: Callable[P, Awaitable[T]]) -> Callable[P, Coroutine[Any, Any, T]]:
@@ -123,6 +111,16 @@ class Bus:
         # On the monotonic clock. What was sent before this may have passed through a broker that was killed since.
         self.unbroken_since = time.monotonic()
 
+    @cached_property
+    def patient(self) -> "Bus":
+        """The same connection, on which each read, write and query is repeated until the broker takes it."""
+        twin = object.__new__(_PatientBus)
+        twin.__dict__ = self.__dict__
+        return twin
+
+    async def attempt(self, what: str, call: Callable[[], Awaitable[T]]) -> T:
+        return await call()
+
     async def until_closed(self) -> None:
         """The client gives up only on errors that reconnecting cannot mend, such as revoked credentials."""
         await self._closed.wait()
@@ -151,8 +149,8 @@ class Bus:
         credentials = self.address.credentials
         connecting = asyncio.ensure_future(
             self.nats.connect(
-                **self.address.options(),
-                tls=self.address.tls(),
+                **client_options(self.address),
+                tls=tls_of(self.address),
                 user_credentials=credentials and str(credentials),
                 error_cb=on_error,
                 disconnected_cb=on_disconnected,
@@ -192,6 +190,11 @@ class Bus:
                 await self.nats.close()
 
 
+class _PatientBus(Bus):
+    async def attempt(self, what: str, call: Callable[[], Awaitable[T]]) -> T:
+        return await persistently(what, call)
+
+
 @asynccontextmanager
 async def connected(address: Address, patience_s: float | None = 0.0, *, quiet: bool = False) -> AsyncIterator[Bus]:
     """With a patience of None, wait for a broker that is not there yet. A `quiet` one logs no lost connection."""
@@ -215,6 +218,8 @@ async def persistently(what: str, attempt: Callable[[], Awaitable[T]]) -> T:
         except nats.errors.ConnectionClosedError as error:
             raise BusError(f"Cannot {what}: {explain(error)}.") from error
         except BUS_ERRORS as error:
+            if getattr(error, "err_code", None) in _ANSWERS:
+                raise
             # A leader election or a restart takes a few tries, and is not worth a line.
             if (now := time.monotonic()) - started > _QUIET_S and now > _next_complaint.get(what, 0):
                 _next_complaint[what] = now + _COMPLAIN_EVERY_S

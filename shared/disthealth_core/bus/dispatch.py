@@ -13,7 +13,7 @@ from typing import Generic, TypeVar
 
 from disthealth.rule import Value
 from disthealth_core.bus import names
-from disthealth_core.bus.connection import Bus, persistently
+from disthealth_core.bus.connection import Bus
 from disthealth_core.bus.heartbeat import heartbeat_in, listening
 from disthealth_core.bus.log import store
 from disthealth_core.messages.events import encode
@@ -56,7 +56,7 @@ class Dispatcher:
             await self._has_sent.wait()
             await asyncio.sleep(_CHECK_EVERY_S)
             self._has_sent.clear()
-            await persistently("hand out work", lambda: store(self._bus, names.PROBE_JOB, empty))
+            await store(self._bus.patient, names.PROBE_JOB, empty)
 
 
 @asynccontextmanager

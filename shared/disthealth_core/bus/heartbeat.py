@@ -43,14 +43,14 @@ async def send_heartbeat(bus: Bus, heartbeat: Heartbeat) -> None:
 
 
 @asynccontextmanager
-async def listening(bus: Bus, subject: str, hear: Callable[[Msg], object]) -> AsyncIterator[None]:
+async def listening(bus: Bus, subject: str, hear: Callable[[Msg], object], queue: str = "") -> AsyncIterator[None]:
     """Call `hear` with each message on a subject. One that it cannot decode is dropped."""
 
     async def receive(message: Msg) -> None:
         with suppress(*DECODING_ERRORS):
             hear(message)
 
-    subscription = await bus.nats.subscribe(subject, cb=receive)
+    subscription = await bus.nats.subscribe(subject, queue, cb=receive)
     try:
         yield
     finally:

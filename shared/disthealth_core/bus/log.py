@@ -15,12 +15,11 @@ from nats.nuid import NUID
 
 from disthealth.errors import BusError
 from disthealth_core.bus import names
-from disthealth_core.bus.connection import BUS_ERRORS, REQUEST_TIMEOUT_S, Bus, explain, persistently
+from disthealth_core.bus.connection import BUS_ERRORS, NO_MESSAGE, REQUEST_TIMEOUT_S, WRONG_LAST_SEQUENCE, Bus, explain
 from disthealth_core.bus.group_commit import MAX_BATCH, Outgoing
-from disthealth_core.messages.events import Event, encode
+from disthealth_core.checkpoints import leaf_hash
+from disthealth_core.messages.events import Erased, Event, Undecodable, encode
 
-_NO_MESSAGE = 10037
-_WRONG_LAST_SEQUENCE = (10071, 10164)
 # nats-server gives no answer at all to a write that its disk refuses.
 _UNCONFIRMED = "it confirms no write, as when its disk is full or a file has reached a size limit"
 _ids = NUID()
@@ -33,6 +32,15 @@ class Entry(Struct, frozen=True, gc=False):
     payload: bytes
     # On the first event of a restored log: the position at which that log is whole.
     restoring: int = 0
+
+
+def as_hashed(entry: Entry) -> bytes:
+    """An event as the digest and the Merkle tree take it: with its position, and the time at which it was stored."""
+    return b"%d %d %d\n%b" % (entry.position, entry.stored_ns // 1000, len(entry.payload), entry.payload)
+
+
+def leaf_of(entry: Entry, event: Event | Undecodable) -> bytes:
+    return event.data.leaf if isinstance(event, Erased) else leaf_hash(as_hashed(entry))
 
 
 class Mark(Struct, frozen=True):
@@ -62,7 +70,7 @@ async def append(bus: Bus, event: Event) -> None:
     message = Outgoing(names.event_subject(event), encode(event), {"Nats-Msg-Id": event.id})
     # A batch that failed may have been stored all the same. The broker then knows the id, and drops the repeat.
     if not await bus.group_commit.offer(message, partial(_try_batch, bus)):
-        await persistently("store an event", lambda: store(bus, *message))
+        await store(bus.patient, *message)
 
 
 async def append_at(bus: Bus, position: int, subject: str, payload: bytes, **headers: str) -> bool:
@@ -70,7 +78,7 @@ async def append_at(bus: Bus, position: int, subject: str, payload: bytes, **hea
     try:
         await store(bus, subject, payload, {"Nats-Expected-Last-Sequence": str(position - 1), **headers})
     except APIError as error:
-        if error.err_code in _WRONG_LAST_SEQUENCE:
+        if error.err_code in WRONG_LAST_SEQUENCE:
             return False
         raise
     return True
@@ -88,7 +96,7 @@ async def append_all_at(bus: Bus, stream: str, position: int, messages: Sequence
         try:
             await _store_atomically(bus, batch)
         except APIError as error:
-            if error.err_code in _WRONG_LAST_SEQUENCE:
+            if error.err_code in WRONG_LAST_SEQUENCE:
                 return False
             raise
     return True
@@ -96,12 +104,16 @@ async def append_all_at(bus: Bus, stream: str, position: int, messages: Sequence
 
 async def store(bus: Bus, subject: str, payload: bytes, headers: dict[str, str] | None = None) -> None:
     """Every write goes through here, so that the heartbeat can tell when the broker keeps refusing them."""
+    await bus.attempt("store a message", partial(_store, bus, subject, payload, headers))
+
+
+async def _store(bus: Bus, subject: str, payload: bytes, headers: dict[str, str] | None) -> None:
     try:
         reply = await bus.nats.request(subject, payload, REQUEST_TIMEOUT_S, headers=headers)
         if b'"error"' in reply.data:
             _decoded(reply.data)
     except BUS_ERRORS as error:
-        if getattr(error, "err_code", None) not in _WRONG_LAST_SEQUENCE:
+        if getattr(error, "err_code", None) not in WRONG_LAST_SEQUENCE:
             reason = _UNCONFIRMED if isinstance(error, TimeoutError) else explain(error)
             bus.refusals.note_failure(subject, reason, time.monotonic())
         raise
@@ -129,8 +141,11 @@ def entry(position: int, stored_ns: int, subject: str, payload: bytes, headers: 
 async def call(bus: Bus, operation: str, request: object = None) -> dict[str, Any]:
     """One call of the JetStream API."""
     body = b"" if request is None else encode(request)
-    reply = await bus.nats.request(f"$JS.API.{operation}", body, REQUEST_TIMEOUT_S)
-    return _decoded(reply.data)
+
+    async def once() -> dict[str, Any]:
+        return _decoded((await bus.nats.request(f"$JS.API.{operation}", body, REQUEST_TIMEOUT_S)).data)
+
+    return await bus.attempt("read from the broker", once)
 
 
 async def _try_batch(bus: Bus, messages: Sequence[Outgoing]) -> bool:
@@ -155,19 +170,19 @@ async def _store_atomically(bus: Bus, messages: Sequence[Outgoing]) -> None:
     """All or none. The broker answers only the last message, and refuses a batch of which a part is missing."""
     *first, last = messages
     if not first:
-        return await store(bus, *last)
+        return await _store(bus, *last)
     batch = {"Nats-Batch-Id": _ids.next().decode()}
     for number, (subject, payload, headers) in enumerate(first, 1):
         await bus.nats.publish(subject, payload, headers=headers | batch | {"Nats-Batch-Sequence": str(number)})
     commit = {"Nats-Batch-Sequence": str(len(messages)), "Nats-Batch-Commit": "1"}
-    return await store(bus, last.subject, last.payload, last.headers | batch | commit)
+    return await _store(bus, last.subject, last.payload, last.headers | batch | commit)
 
 
 async def _get(bus: Bus, stream: str, request: dict[str, object]) -> Entry | None:
     try:
         message = (await call(bus, f"STREAM.MSG.GET.{stream}", request))["message"]
     except APIError as error:
-        if error.err_code == _NO_MESSAGE:
+        if error.err_code == NO_MESSAGE:
             return None
         raise
     lines = b64decode(message.get("hdrs", "")).decode(errors="replace").splitlines()

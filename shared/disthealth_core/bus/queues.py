@@ -20,7 +20,7 @@ from nats.js.api import ConsumerConfig
 
 from disthealth.errors import BusError
 from disthealth_core.bus.aside import set_aside
-from disthealth_core.bus.connection import BUS_ERRORS, Bus, explain, persistently
+from disthealth_core.bus.connection import BUS_ERRORS, Bus, client_options, explain, persistently, tls_of
 from disthealth_core.bus.streams import declare_queue, passed_over
 from disthealth_core.messages.events import DECODING_ERRORS
 
@@ -89,11 +89,11 @@ class Consumer(Generic[T]):
     def _broker(self) -> NatsBroker:
         address = self._bus.address
         if address.credentials:
-            security: NatsSecurity = NatsCredentials(str(address.credentials), ssl_context=address.tls())
+            security: NatsSecurity = NatsCredentials(str(address.credentials), ssl_context=tls_of(address))
         else:
-            security = NatsSecurity(ssl_context=address.tls())
+            security = NatsSecurity(ssl_context=tls_of(address))
         return NatsBroker(
-            **address.options(),
+            **client_options(address),
             security=security,
             error_cb=_note_error,
             logger=None,

@@ -4,7 +4,7 @@ import asyncio
 import logging
 
 from disthealth_core.bus import names
-from disthealth_core.bus.connection import Bus, persistently
+from disthealth_core.bus.connection import Bus
 from disthealth_core.bus.log import entry_at, last_position
 
 log = logging.getLogger("disthealth.log")
@@ -14,11 +14,11 @@ async def until_restored(bus: Bus) -> bool:
     """Wait while `restore` is filling the log, since a new event would take a restored one's place."""
 
     async def unfinished() -> bool:
-        first = await entry_at(bus, names.EVENTS, 1)
-        return first is not None and first.restoring > await last_position(bus, names.EVENTS)
+        first = await entry_at(bus.patient, names.EVENTS, 1)
+        return first is not None and first.restoring > await last_position(bus.patient, names.EVENTS)
 
     waited = False
-    while await persistently("read the log", unfinished):
+    while await unfinished():
         if not waited:
             log.warning("Waiting for a restore to finish. If it was interrupted, run it again.")
         waited = True

@@ -5,12 +5,11 @@ from datetime import datetime
 
 import msgspec
 
+from disthealth_core.bus import names
 from disthealth_core.bus.connection import BUS_ERRORS, Bus
 from disthealth_core.bus.log import append
 from disthealth_core.messages.events import DECODING_ERRORS, Probed, encode
 
-FAILURE = "disthealth.failure"
-NEXT_CHECK = "disthealth.next-check"
 _NEXT_CHECK_TIMEOUT_S = 0.5
 
 
@@ -23,13 +22,13 @@ async def report_probe(bus: Bus, event: Probed) -> None:
         await append(bus, event)
     elif bus.nats.is_connected:
         with suppress(*BUS_ERRORS):
-            await bus.nats.publish(FAILURE, encode(event))
+            await bus.nats.publish(names.FAILURE, encode(event))
 
 
 async def next_check(bus: Bus, distribution: str) -> datetime | None:
     """When its next probe is due, which is now at the earliest. None when no scheduler knows."""
     with suppress(*BUS_ERRORS, *DECODING_ERRORS):
-        reply = await bus.nats.request(NEXT_CHECK, distribution.encode(), _NEXT_CHECK_TIMEOUT_S)
+        reply = await bus.nats.request(names.NEXT_CHECK, distribution.encode(), _NEXT_CHECK_TIMEOUT_S)
         due: datetime | None = msgspec.json.decode(reply.data, type=datetime | None)
         return due
     return None

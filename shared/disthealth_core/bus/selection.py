@@ -1,52 +1,20 @@
 """Which changes a subscriber wants."""
 
 import asyncio
-from collections.abc import Collection, Sequence
-from typing import Annotated, Literal, NamedTuple
+from collections.abc import Collection
+from typing import NamedTuple
 
-from msgspec import Meta
-
-from disthealth.documents import Change, Dataset
-from disthealth.rule import Value
+from disthealth.documents import Dataset
 from disthealth_core.bus import names
 from disthealth_core.bus.asking import ask
 from disthealth_core.bus.connection import Bus
 from disthealth_core.bus.log import last_entry, last_position
-from disthealth_core.messages.events import Registered, decode_event
-from disthealth_core.messages.queries import Search, StatusPage, Text
-from disthealth_core.urls import host_of, normal_url, url_key
+from disthealth_core.messages.events import Published, Registered, decode_event
+from disthealth_core.messages.filters import Selection, fits_dataset
+from disthealth_core.messages.queries import Search, StatusPage
 
 _REMEMBERED = 4000
 _PATIENCE_S = 2.0
-
-ChangeState = Literal["usable", "unusable", "unknown", "withdrawn"]
-
-
-class Selection(Value, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """All given filters must hold."""
-
-    url: Annotated[Text | None, Meta(description="The distribution's URL.")] = None
-    state: Annotated[ChangeState | None, Meta(description="The state that it changes to.")] = None
-    dataset: Annotated[Text | None, Meta(description="The IRI of a dataset that declares it.")] = None
-    publisher: Annotated[Text | None, Meta(description="A publisher's IRI, or its exact name.")] = None
-    host: Annotated[Text | None, Meta(description="A host, as named in the summary.")] = None
-
-
-def fits_change(selection: Selection, change: Change) -> bool:
-    data = change.data
-    return (
-        selection.state in (None, data.current.state if data.current else "withdrawn")
-        and (selection.url is None or url_key(normal_url(selection.url)) == url_key(data.url))
-        and (selection.host is None or selection.host == host_of(data.url))
-    )
-
-
-def fits_datasets(selection: Selection, datasets: Sequence[Dataset], publisher_iris: Collection[str] = ()) -> bool:
-    """`publisher_iris` are those that the publisher's name stood for earlier."""
-    publishers = {None, *(one.publisher for one in datasets), *(one.publisher_iri for one in datasets)}
-    return selection.dataset in {None, *(one.iri for one in datasets)} and (
-        selection.publisher in publishers or not publishers.isdisjoint(publisher_iris)
-    )
 
 
 class Circumstances(NamedTuple):
@@ -65,14 +33,14 @@ class Selector:
         self._known: dict[tuple[str, str], Circumstances] = {}
         self._looking = asyncio.Lock()
 
-    async def wants(self, selection: Selection, change: Change, publisher_iris: Collection[str] = ()) -> bool:
-        if not fits_change(selection, change):
+    async def wants(self, selection: Selection, change: Published, publisher_iris: Collection[str] = ()) -> bool:
+        if not selection.fits(change):
             return False
         if selection.dataset is None and selection.publisher is None:
             return True
-        return fits_datasets(selection, (await self.circumstances(change)).datasets, publisher_iris)
+        return any(fits_dataset(selection, one, publisher_iris) for one in (await self.circumstances(change)).datasets)
 
-    async def circumstances(self, change: Change) -> Circumstances:
+    async def circumstances(self, change: Published) -> Circumstances:
         """As they are now, or as they last were before a withdrawal."""
         key = change.subject, change.id
         if key not in self._known:
@@ -83,7 +51,7 @@ class Selector:
                         del self._known[next(iter(self._known))]
         return self._known[key]
 
-    async def _look_up(self, change: Change) -> Circumstances:
+    async def _look_up(self, change: Published) -> Circumstances:
         # The log may have lost the event that caused the change, and a rollup would wait for it in vain.
         at_least = min(change.data.caused_by, await last_position(self._bus, names.EVENTS))
         page = await ask(self._bus, Search(id=change.subject, at_least=at_least), StatusPage, _PATIENCE_S)

@@ -1,6 +1,7 @@
 """Every stream and durable consumer, declared in this one place."""
 
 import re
+from contextlib import suppress
 from typing import Any
 
 from nats.js.api import (
@@ -8,6 +9,7 @@ from nats.js.api import (
     ConsumerConfig,
     KeyValueConfig,
     PersistMode,
+    RePublish,
     RetentionPolicy,
     StoreCompression,
     StreamConfig,
@@ -16,20 +18,22 @@ from nats.js.errors import APIError, NotFoundError
 
 from disthealth.errors import DisthealthError
 from disthealth_core.bus import names
-from disthealth_core.bus.connection import Bus, explain, persistently
+from disthealth_core.bus.connection import BUS_ERRORS, Bus, explain, persistently
 from disthealth_core.bus.log import call
 from disthealth_core.messages.events import LOG_FORMAT, NewerFormatError
 
-SETTINGS = f"KV_{names.SETTINGS_BUCKET}"
+RECORDS = f"KV_{names.RECORDS_BUCKET}"
 KEPT_ASIDE = 10_000
+# Pages of answers, declarations and gaps are all cut to fit this.
+MESSAGE_BYTES = 2**20
 # Error codes for which waiting does not help: no JetStream, no cluster to replicate on, subjects that are taken.
 _HOPELESS = (10039, 10074, 10076, 10065)
 _NO_STREAM = 10059
-_COMPRESSES_SINCE = (2, 10)
+_COMPRESSES_SINCE = REPUBLISHES_SINCE = (2, 10)
 # Atomic batches came with 2.12, but only from this version on does a batch cost a single sync.
 _BATCHES_SINCE = (2, 15)
 # Also set on a stream that exists. The description names the log's format, which stops an earlier release at its start.
-_UPGRADED = ("description", "compression", "allow_atomic")
+_UPGRADED = ("description", "subjects", "compression", "allow_atomic", "republish")
 
 PROBE_QUEUE = ConsumerConfig(
     durable_name="probe",
@@ -53,11 +57,21 @@ OUTCOME_QUEUE = ConsumerConfig(
     # One at a time across all listeners: of two outcomes for one file, the later must win.
     max_ack_pending=1,
 )
-QUEUES = ((names.JOBS, PROBE_QUEUE), (names.JOBS, IMPORT_QUEUE), (names.IMPORTS, OUTCOME_QUEUE))
+OWN_OUTCOME_QUEUE = ConsumerConfig(
+    durable_name="own-outcomes", filter_subject=f"{names.OWN_OUTCOME}.*", ack_policy=AckPolicy.EXPLICIT, ack_wait=5
+)
+QUEUES = (
+    (names.JOBS, PROBE_QUEUE),
+    (names.JOBS, IMPORT_QUEUE),
+    (names.IMPORTS, OUTCOME_QUEUE),
+    (names.OWN_IMPORTS, OWN_OUTCOME_QUEUE),
+)
 
 
 async def declare(bus: Bus, replicas: int = 1) -> None:
     """Make what is missing. What exists keeps its limits, and gets at least `replicas` copies."""
+    require_capable(bus)
+    await require_credentials(bus)
     await persistently("declare the streams", lambda: _declare(bus, replicas))
 
 
@@ -104,6 +118,25 @@ async def passed_over(bus: Bus, stream: str, queue: ConsumerConfig) -> int | Non
     return None
 
 
+def require_capable(bus: Bus) -> None:
+    if bus.nats.max_payload < MESSAGE_BYTES:
+        raise DisthealthError(
+            f"The broker at {bus.address} takes messages of at most {bus.nats.max_payload:,} bytes, and disthealth "
+            "needs 1 MiB. Set max_payload to 1MB or more in its configuration."
+        )
+
+
+async def require_credentials(bus: Bus) -> None:
+    """The broker of `up` gives a client without credentials no answer about the records, only an error beside it."""
+    with suppress(*BUS_ERRORS):
+        await bus.nats.request(f"$JS.API.STREAM.INFO.{RECORDS}", timeout=1)
+    if "permissions violation" in str(bus.nats.last_error).lower():
+        raise DisthealthError(
+            f"The broker at {bus.address} does not let this client read its records or write to its log. "
+            "If it is the broker of `disthealth up`, name that folder with --data-dir."
+        )
+
+
 async def require_system(bus: Bus) -> None:
     """For commands that use a system and must not make one."""
     if (log := await _stored_config(bus, names.EVENTS)) is None:
@@ -113,14 +146,14 @@ async def require_system(bus: Bus) -> None:
 
 async def _declare(bus: Bus, replicas: int) -> None:
     try:
-        if await _stored_config(bus, SETTINGS) is None:
-            await bus.jetstream.create_key_value(KeyValueConfig(names.SETTINGS_BUCKET, replicas=replicas))
+        if await _stored_config(bus, RECORDS) is None:
+            await bus.jetstream.create_key_value(KeyValueConfig(names.RECORDS_BUCKET, replicas=replicas))
         # 2.9 lets a lone broker raise the number of copies, and then never has them.
-        if replicas > 1 and "name" not in (await call(bus, f"STREAM.INFO.{SETTINGS}")).get("cluster", {}):
+        if replicas > 1 and "name" not in (await call(bus, f"STREAM.INFO.{RECORDS}")).get("cluster", {}):
             raise DisthealthError(
                 f"The broker at {bus.address} cannot keep the log in {replicas} copies, since it is not in a cluster."
             )
-        await _declare_stream(bus, StreamConfig(SETTINGS), replicas)
+        await _declare_stream(bus, StreamConfig(RECORDS), replicas)
     except Exception as error:
         if getattr(error, "err_code", None) in _HOPELESS:
             raise DisthealthError(f"The broker at {bus.address} cannot keep the log: {explain(error)}.") from error
@@ -150,7 +183,7 @@ async def _declare_stream(bus: Bus, config: StreamConfig, replicas: int) -> None
         return
     _check_format(existing)
     wanted = existing | {"num_replicas": replicas}
-    wanted |= {setting: value for setting in _UPGRADED if (value := getattr(config, setting))}
+    wanted |= {setting: value for setting, value in config.as_dict().items() if setting in _UPGRADED and value}
     if wanted != existing:
         await call(bus, f"STREAM.UPDATE.{config.name}", wanted)
 
@@ -179,8 +212,12 @@ def _check_format(config: dict[str, Any]) -> None:
 def _streams(version: tuple[int, int], replicas: int) -> list[StreamConfig]:
     def log(name: str, subjects: str, description: str = f"disthealth log, format {LOG_FORMAT}") -> StreamConfig:
         config = StreamConfig(name, description, [f"{subjects}.>"], deny_delete=True, deny_purge=True)
+        if name in (names.CHANGES, names.UPDATES):
+            config.subjects = [f"{subjects}.>", names.erased_subject(name)]
         if version >= _COMPRESSES_SINCE:
             config.compression = StoreCompression.S2
+        if version >= REPUBLISHES_SINCE:
+            config.republish = RePublish(f"{subjects}.>", f"{names.REPUBLISHED}.{subjects}.>")
         if version >= _BATCHES_SINCE:
             config.allow_atomic = True
         return config
@@ -193,9 +230,11 @@ def _streams(version: tuple[int, int], replicas: int) -> list[StreamConfig]:
     # EVENTS comes last: a command that finds it can count on the rest.
     return [
         StreamConfig(names.IMPORTS, subjects=[names.IMPORT_OUTCOME], retention=queue),
+        StreamConfig(names.OWN_IMPORTS, subjects=[f"{names.OWN_OUTCOME}.*"], retention=queue),
         jobs,
         StreamConfig(names.SET_ASIDE, subjects=[f"{names.ASIDE}.>"], max_msgs=KEPT_ASIDE, max_msgs_per_subject=1),
         log(names.INCIDENTS, names.INCIDENT, "disthealth incidents"),
+        log(names.UPDATES, names.UPDATE),
         log(names.CHANGES, names.USABILITY),
         log(names.EVENTS, names.EVENT),
     ]

@@ -14,10 +14,9 @@ from nats.aio.msg import Msg
 from nats.js.api import ConsumerConfig
 
 from disthealth_core.bus import names
-from disthealth_core.bus.connection import BUS_ERRORS, Bus, persistently
+from disthealth_core.bus.connection import BUS_ERRORS, Bus
 from disthealth_core.bus.dispatch import JobBatch
 from disthealth_core.bus.heartbeat import HEARTBEAT_S, instance_name, send_heartbeat
-from disthealth_core.bus.key_value import LOGINS
 from disthealth_core.bus.queues import Consumer
 from disthealth_core.messages.jobs import FENCE_S, START_S, Claim, Heartbeat, Job
 from disthealth_core.urls import host_of
@@ -27,7 +26,7 @@ R = TypeVar("R")
 
 
 class Worker(Generic[J, R]):
-    """`perform` gets a job and its URL's login and makes the requests; `report` stores the result."""
+    """`perform` makes a job's requests, and `report` stores the result."""
 
     def __init__(
         self,
@@ -37,7 +36,7 @@ class Worker(Generic[J, R]):
         job_type: type[J],
         *,
         slots: int,
-        perform: Callable[[J, str | None], Awaitable[R]],
+        perform: Callable[[J], Awaitable[R]],
         report: Callable[[J, R], Awaitable[None]],
     ) -> None:
         self._bus, self._service, self._slots, self._perform, self._report = bus, service, slots, perform, report
@@ -84,16 +83,11 @@ class Worker(Generic[J, R]):
         try:
             async with asyncio.timeout_at(self._fence_at) as fence:
                 self._running[job.id] = job, fence
-                return await self._perform(job, await self._login(job))
+                return await self._perform(job)
         except TimeoutError:
             return None
         finally:
             self._running.pop(job.id, None)
-
-    async def _login(self, job: J) -> str | None:
-        if not job.declaration.has_login:
-            return None
-        return await persistently("read a password", lambda: LOGINS.get(self._bus, job.distribution))
 
     async def _heartbeat(self) -> None:
         claims = tuple(

@@ -1,29 +1,19 @@
 """What one visit knows that nobody else may see: logins, the policy's headers, cookies and keys in a query."""
 
-import re
 from base64 import b64encode
 from collections.abc import Iterable, Iterator
 from urllib.parse import quote, unquote, unquote_to_bytes
 
 from yarl import URL
 
-HIDDEN = "***"
-# A parameter that is named like a key, a session or the signature of a signed URL, also inside another's value.
-_KEY = re.compile(
-    r"((?:[?&;]|%3F|%26)(?:[\w.-]{0,40}(?:key|token|secret|passw(?:or)?d|signature|credential|sessi?(?:on)?_?id)"
-    r"|pass|pwd|auth|authorization|sig|jwt|ticket|sid)(?:=|%3D))([^&;#\s\"'<>]+)",
-    re.IGNORECASE,
-)
+from disthealth_core.secrets import MASK, masked, secrets_in
+
 # Shorter values, such as "en" or "true", are no secrets, and hiding them would garble every word that has them.
 _SHORTEST_SECRET, _SHORTEST_COOKIE = 5, 8
 
 
 def basic_authorization(login: str) -> str:
     return "Basic " + b64encode(unquote_to_bytes(login if ":" in login else f"{login}:")).decode()
-
-
-def without_keys(text: str) -> str:
-    return _KEY.sub(rf"\1{HIDDEN}", text) if "=" in text else text
 
 
 def origin_of(url: URL) -> tuple[str, str | None, int | None]:
@@ -41,7 +31,7 @@ class Credentials:
     @property
     def were_sent(self) -> bool:
         """Then an answer's body may be private."""
-        return bool(self._logins or self._policy_values or _KEY.search(f"?{self._query}"))
+        return bool(self._logins or self._policy_values or secrets_in(f"?{self._query}"))
 
     def add_login(self, url: URL, login: str) -> None:
         self._logins[origin_of(url)] = login
@@ -63,8 +53,8 @@ class Credentials:
     def hidden_in(self, text: str) -> str:
         """Servers repeat what they were sent, in redirects, headers and error pages."""
         for secret in sorted(set(self._secrets()), key=len, reverse=True):
-            text = text.replace(secret, HIDDEN)
-        return without_keys(text)
+            text = text.replace(secret, MASK)
+        return masked(text)
 
     def _cookie_header(self, url: URL) -> str | None:
         import httpx
@@ -77,7 +67,7 @@ class Credentials:
         return next(iter(request.headers.get_list("cookie")), None)
 
     def _secrets(self) -> Iterator[str]:
-        own = [value for _, value in _KEY.findall(f"?{self._query}")]
+        own = secrets_in(f"?{self._query}")
         for login in self._logins.values():
             own += [login, login.rpartition(":")[2], basic_authorization(login).partition(" ")[2]]
         for value in self._policy_values:

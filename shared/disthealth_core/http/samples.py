@@ -17,9 +17,10 @@ from disthealth_core.content.signatures import SLICE_BYTES, compression_of, raw_
 from disthealth_core.http.contexts import ContextLoader
 from disthealth_core.http.expectation import Judged as Judged
 from disthealth_core.http.failures import own_trouble, own_trouble_in
-from disthealth_core.http.web import Web, WebSettings
+from disthealth_core.http.web import Web
 from disthealth_core.messages.fingerprint import digest_of
 from disthealth_core.sandbox.pool import Sandbox
+from disthealth_core.settings import WebSettings
 
 # A slice takes some milliseconds.
 SHALLOW_CPU_S = 2.0

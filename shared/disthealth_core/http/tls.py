@@ -5,7 +5,7 @@ import ssl
 from functools import cache
 from pathlib import Path
 
-from disthealth.errors import DisthealthError
+from disthealth_core.tls import trusting
 
 _CURRENT = "@SECLEVEL=2:ECDHE+AESGCM:ECDHE+CHACHA20:DHE+AESGCM:DHE+CHACHA20:!aNULL:!aDSS"
 # What curl also takes: RSA key exchange and CBC. Only a server that refuses the current suites is offered these.
@@ -16,15 +16,8 @@ _OLD = "@SECLEVEL=2:HIGH:!aNULL:!eNULL:!aDSS:!PSK:!SRP"
 def tls_context(ca_bundle: Path | None, *, old: bool) -> ssl.SSLContext:
     # Without a descriptor, OpenSSL would load no certificates and say nothing. This raises the reason.
     os.close(os.open(os.devnull, os.O_RDONLY))
-    context = ssl.create_default_context()
+    context = trusting(ca_bundle)
     context.set_ciphers(_OLD if old else _CURRENT)
-    # Python 3.13 turns this on, and then refuses certificates that browsers accept.
-    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
-    try:
-        if ca_bundle:
-            context.load_verify_locations(ca_bundle)
-    except OSError as error:
-        raise DisthealthError(f"Cannot use {ca_bundle} as a CA bundle: {error.strerror}.") from error
     return context
 
 

@@ -1,10 +1,8 @@
 """The one way out to the web. It holds what all requests share: connections, host limits, the policy and robots.txt."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import version
-from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
@@ -19,31 +17,12 @@ from disthealth_core.http.requestable import URL_CHARACTERS, requestable
 from disthealth_core.http.robots import Robots
 from disthealth_core.http.transport import Transport
 from disthealth_core.http.visit import Visit
+from disthealth_core.settings import WebSettings
 
 if TYPE_CHECKING:
     import httpx
 
-__all__ = ["Answer", "Visit", "Web", "WebSettings"]
-
-
-@dataclass(frozen=True, kw_only=True)
-class WebSettings:
-    timeout_s: float = 5.0
-    # Sources and whole dumps may take long, so they time out on silence instead.
-    silence_s: float = 30.0
-    allow_private: bool = False
-    # Goes into the User-Agent, so that a host's owner can reach the operator.
-    contact: str | None = None
-    ca_bundle: Path | None = None
-    per_host: int = 4
-    policy: Path | None = None
-    # A stranger's description must not make us use the operator's keys, or request what the policy skips.
-    sends_policy_headers: bool = True
-    obeys_robots: bool = False
-    # Caps a host's pause, though a Retry-After of up to an hour is always obeyed.
-    longest_pause_s: float = 24 * 3600.0
-    # A file by which the processes of one machine share each host's limit and pause.
-    hosts_file: Path | None = None
+__all__ = ["Answer", "Visit", "Web"]
 
 
 class Web:

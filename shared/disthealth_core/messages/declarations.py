@@ -53,6 +53,15 @@ class Declaration(Value, frozen=True, kw_only=True):
     description_url: str | None = None
     # The linked descriptions that declare it, when the source itself only links to its dataset.
     described_at: tuple[str, ...] = ()
+    title: str | None = None
+    # Its titles and those of its datasets in other languages, for searching.
+    other_titles: tuple[str, ...] = ()
+    # The latest date that its datasets declare. An export that is made on request has no date of its own.
+    dataset_modified: Time | None = None
+    # When the keys in `url` are masked: the id of the URL as it was declared. That URL is kept apart, like a login.
+    keyed_id: str | None = None
+    # The id of the distribution whose place it took in this source, under another URL.
+    succeeds: str | None = None
 
     @property
     def declared_type(self) -> str | None:
@@ -60,7 +69,7 @@ class Declaration(Value, frozen=True, kw_only=True):
 
     @property
     def id(self) -> str:
-        return distribution_id(self.url, self.media_type, self.kind)
+        return self.keyed_id or distribution_id(self.url, self.media_type, self.kind)
 
     @property
     def compression(self) -> Compression | None:
@@ -98,6 +107,9 @@ def merged(declarations: Sequence[Declaration]) -> Declaration:
         described_at=_distinct(one.described_at for one in declarations)[:_MOST_IRIS],
         compressions=_distinct(one.compressions for one in declarations),
         landing=all(one.landing for one in declarations),
+        title=next((one.title for one in declarations if one.title), None),
+        other_titles=_distinct(one.other_titles for one in declarations)[:_MOST_IRIS],
+        dataset_modified=max(filter(None, (one.dataset_modified for one in declarations)), default=None),
         has_login=any(one.has_login for one in declarations),
         datasets=_distinct(one.datasets for one in declarations),
         warnings=_distinct(one.warnings for one in declarations)[:10],

@@ -5,14 +5,14 @@ from typing import Annotated, ClassVar, Literal
 import msgspec
 from msgspec import Meta
 
-from disthealth.documents import Change, Kind, Notice, Time
+from disthealth.documents import Change, Column, Kind, Notice, Time, Update
 from disthealth.errors import DisthealthError
 from disthealth.rule import Usability, ValidityVerdict, Value
-from disthealth_core.messages import format1
+from disthealth_core.messages import format1, format2
 from disthealth_core.messages.declarations import Declaration
 from disthealth_core.messages.observations import Observation, Seconds
 
-LOG_FORMAT = 2
+LOG_FORMAT = 3
 # The subject of an event about the log or the monitor, where other events name a distribution.
 WHOLE_LOG = "log"
 
@@ -21,6 +21,8 @@ Count = Annotated[int, Meta(ge=0, le=2**53)]
 
 class Withdrawal(Value, frozen=True, kw_only=True):
     source: str
+    # The id of the distribution that took its place, under another URL.
+    successor: str | None = None
 
 
 class ProbeReport(Value, frozen=True, kw_only=True):
@@ -49,6 +51,9 @@ class ImportReport(Value, frozen=True, kw_only=True):
     downloaded_bytes: Count | None = None
     # It was aborted because of the download, and not because of a limit or a gap in a reader.
     download_failed: bool = False
+    # Of all the data in a valid file. The columns are left out when the job named the same digest.
+    digest: str | None = None
+    columns: tuple[Column, ...] | None = None
 
 
 class Announced(Value, frozen=True, kw_only=True):
@@ -72,6 +77,9 @@ class Gap(Value, frozen=True, kw_only=True):
     # The number that this part's corrections count on from.
     sequence: Count
     announced: tuple[Announced, ...] = ()
+    # The same for the updates, which need no corrections. The next one gets the number after `last_update`.
+    first_update: Count = 1
+    last_update: Count = 0
 
 
 class Outage(Value, frozen=True, kw_only=True):
@@ -92,6 +100,24 @@ class Interruption(Value, frozen=True, kw_only=True):
     since: Time
 
 
+class Tombstone(Value, frozen=True, kw_only=True):
+    """What is left of an erased event, so that every checkpoint and every later number still holds."""
+
+    # Its hash in the Merkle tree, and its format.
+    leaf: Annotated[bytes, Meta(min_length=32, max_length=32)]
+    logformat: Literal[1, 2, 3]
+    # How many changes and updates it caused, which are erased with it.
+    changes: Count = 0
+    updates: Count = 0
+    # The event's JSON without the erased texts, when a distribution that stays depends on it.
+    kept: str | None = None
+
+
+class Erasure(Value, frozen=True, kw_only=True):
+    reason: str
+    events: Count
+
+
 class _Envelope(Value, frozen=True, kw_only=True, omit_defaults=False, tag_field="type"):
     kind: ClassVar[str]
 
@@ -100,7 +126,7 @@ class _Envelope(Value, frozen=True, kw_only=True, omit_defaults=False, tag_field
     source: str
     subject: str
     time: Time
-    logformat: Literal[1, 2] = 2
+    logformat: Literal[1, 2, 3] = 3
 
 
 class Registered(_Envelope, frozen=True, kw_only=True, tag="disthealth.distribution.registered.v1"):
@@ -156,7 +182,23 @@ class Resumed(_Envelope, frozen=True, kw_only=True, tag="disthealth.monitor.resu
         return (self.time - self.data.since).total_seconds()
 
 
-Event = Registered | Withdrawn | Probed | Imported | Repaired | WentOffline | Resumed
+class Erased(_Envelope, frozen=True, kw_only=True, tag="disthealth.event.erased.v1"):
+    """It stands in the place of an event that held personal data."""
+
+    kind = "erased"
+    data: Tombstone
+
+
+class ErasureRecorded(_Envelope, frozen=True, kw_only=True, tag="disthealth.log.erased.v1"):
+    """An operator erased some of the events before this one."""
+
+    kind = "erasure"
+    data: Erasure
+
+
+Event = Registered | Withdrawn | Probed | Imported | Repaired | WentOffline | Resumed | Erased | ErasureRecorded
+# What the fold publishes.
+Published = Change | Update
 
 
 class Undecodable(Value, frozen=True):
@@ -176,7 +218,7 @@ class _Versioned(Value, frozen=True):
 
 _EVENT: msgspec.json.Decoder[Event] = msgspec.json.Decoder(Event)
 _VERSION = msgspec.json.Decoder(_Versioned)
-_CHANGE = msgspec.json.Decoder(Change)
+_CHANGE, _UPDATE = msgspec.json.Decoder(Change), msgspec.json.Decoder(Update)
 # What msgspec raises for bytes that are not the JSON it was asked for.
 DECODING_ERRORS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 encode = msgspec.json.Encoder().encode
@@ -191,7 +233,9 @@ def decode_event(payload: bytes) -> Event | Undecodable:
         logformat = _VERSION.decode(payload).logformat
         if logformat > LOG_FORMAT:
             raise NewerFormatError(logformat)
-        return _EVENT.decode(payload if logformat == LOG_FORMAT else format1.known_part(payload))
+        if logformat < LOG_FORMAT:
+            payload = (format2 if logformat == 2 else format1).known_part(payload)
+        return _EVENT.decode(payload)
     except DECODING_ERRORS as error:
         return Undecodable(str(error))
 
@@ -201,3 +245,29 @@ def decode_change(payload: bytes) -> Change | None:
         return _CHANGE.decode(payload)
     except DECODING_ERRORS:
         return None
+
+
+def decode_update(payload: bytes) -> Update | None:
+    try:
+        return _UPDATE.decode(payload)
+    except DECODING_ERRORS:
+        return None
+
+
+def decode_published(payload: bytes) -> Published | None:
+    return decode_change(payload) or decode_update(payload)
+
+
+def erased_output(caused_by: int) -> bytes:
+    """What stands in the place of an erased change or update."""
+    return b'{"type":"disthealth.erased.v1","data":{"causedBy":%d}}' % caused_by
+
+
+def remains_of(event: Event | Undecodable) -> Event | Undecodable:
+    """What was kept of an erased event, if anything was; and any other event as it is."""
+    return decode_event(event.data.kept.encode()) if isinstance(event, Erased) and event.data.kept else event
+
+
+def gap_in(payload: bytes) -> Gap | None:
+    event = remains_of(decode_event(payload))
+    return event.data if isinstance(event, Repaired) else None

@@ -20,6 +20,8 @@ class Version(Value, frozen=True, kw_only=True):
     date: datetime | None = None
     size: int | None = None
     etag: str | None = None
+    # The server's own date, when it is believable.
+    last_modified: datetime | None = None
 
     def fingerprint(self, digest: str | None = None) -> str | None:
         """`date|size`, with the ETag or else the digest when one of the two is missing; None without either."""
@@ -42,7 +44,16 @@ def version_of(declaration: Declaration, headers: Mapping[str, str]) -> Version:
         date=date and date.astimezone(UTC),
         size=declaration.size if length is None else length,
         etag=tidy(etag, 200) if etag else None,
+        last_modified=served,
     )
+
+
+def date_in(fingerprint: str | None) -> datetime | None:
+    try:
+        date = datetime.fromisoformat((fingerprint or "").partition("|")[0])
+    except ValueError:
+        return None
+    return date if date.tzinfo else None
 
 
 def lde_form(fingerprint: str | None) -> str | None:

@@ -1,14 +1,17 @@
 """An import outcome as the log keeps it. The listener and `check --deep` both go through this."""
 
+from collections.abc import Sequence
+
 from msgspec.structs import replace
 
-from disthealth.documents import ImportOutcome, Notice
+from disthealth.documents import Column, ImportOutcome, Notice
 from disthealth.verdicts import ImportFailed, ImportSuccessful, import_outcome_to_verdict
 from disthealth_core.messages.events import ImportReport
 from disthealth_core.text import tidy
 
 
-def report_of(outcome: ImportOutcome) -> ImportReport:
+def report_of(outcome: ImportOutcome, digest: str | None = None, columns: Sequence[Column] = ()) -> ImportReport:
+    """Only our own importer knows the `digest` and the `columns` of a valid file."""
     error = tidy(outcome.error or "The importer gave no reason.")
     report = ImportReport(job=outcome.job, downloaded_bytes=outcome.downloaded_bytes)
     if outcome.outcome == "aborted":
@@ -24,4 +27,6 @@ def report_of(outcome: ImportOutcome) -> ImportReport:
     verdict = import_outcome_to_verdict(ImportSuccessful(triple_count=count), outcome.fingerprint)
     if records == 0 and not verdict.valid:
         verdict = replace(verdict, message=tidy(outcome.error or "The file holds no records."))
+    if verdict.valid and digest:
+        report = replace(report, digest=digest, columns=tuple(columns) or None)
     return replace(report, verdict=verdict, triple_count=triples, record_count=records, warnings=warnings)

@@ -3,6 +3,7 @@
 from disthealth.documents import Notice
 from disthealth.rule import Value
 from disthealth_core.messages.declarations import Declaration
+from disthealth_core.messages.events import ImportReport
 
 # A job not started in START_S is dropped. A worker out of contact for FENCE_S drops what it runs.
 # So a job that no heartbeat has named for LOST_S makes no more requests, and its slot is free.
@@ -39,6 +40,8 @@ class ProbeJob(Job, frozen=True, kw_only=True):
 
 class ImportJob(Job, frozen=True, kw_only=True):
     syntax: str
+    # Of the data as it was last parsed. If it is still the same, the log need not hold its columns again.
+    known_digest: str | None = None
 
 
 class Claim(Value, frozen=True, kw_only=True):
@@ -75,3 +78,10 @@ class Recheck(Value, frozen=True, kw_only=True):
     ids: tuple[str, ...]
     # Start from nothing: read the file's start, and then parse it whole. Otherwise it is an ordinary probe.
     thorough: bool = True
+
+
+class JobResult(Value, frozen=True, kw_only=True):
+    """From the built-in importer, which knows the distribution, to the listener."""
+
+    distribution: str
+    report: ImportReport

@@ -4,13 +4,9 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from disthealth.documents import Evidence, Notice, Outcome
+from disthealth.documents import Evidence, Notice, Outcome, Time
 from disthealth.rule import Value
 
-# These may pass by themselves, so the lenient path gives them grace.
-TRANSIENT_OUTCOMES: frozenset[Outcome] = frozenset(
-    {"network-error", "server-error", "not-found", "auth-required", "http-error", "sparql-failed"}
-)
 # These say something about us, and nothing about the distribution.
 INCONCLUSIVE_OUTCOMES: frozenset[Outcome] = frozenset({"rate-limited", "not-checked"})
 
@@ -51,6 +47,10 @@ class Observation(Value, frozen=True, kw_only=True):
     # From the policy: what would be unusable is not checked; and the rule's note.
     excused: bool = False
     note: str | None = None
+    # The server gave no Last-Modified, or only the time of the request.
+    undated: bool = False
+    # Its Last-Modified, where the fingerprint has the catalogue's later date instead.
+    last_modified: Time | None = None
 
     @property
     def is_failure(self) -> bool:

@@ -1,13 +1,13 @@
 """What the rollup can be asked over request and reply, and its answers."""
 
-from typing import Annotated, Any, Generic, Literal, TypeVar
+from typing import Annotated, Generic, Literal, TypeVar
 
 from msgspec import Meta, field
 
-from disthealth.documents import Dataset, Label, Outcome, Status, Summary, Tally, Time
-from disthealth.rule import State, Value
+from disthealth.documents import Dataset, Label, Status, Summary, Tally, Time
+from disthealth.rule import Value
 from disthealth_core.messages.declarations import Declaration
-from disthealth_core.urls import URL_CHARS
+from disthealth_core.messages.filters import Filters, Words
 
 MAX_PAGE = 1000
 DEFAULT_PERIOD_DAYS = 30
@@ -16,9 +16,6 @@ MAX_PERIOD_DAYS = 366
 TREND_DAYS = 90
 
 T = TypeVar("T")
-Q = TypeVar("Q", bound="Filters")
-Text = Annotated[str, Meta(min_length=1, max_length=URL_CHARS)]
-Words = Annotated[str, Meta(max_length=500)]
 Limit = Annotated[int, Meta(ge=1, le=MAX_PAGE, description="The most items in a page.")]
 Cursor = Annotated[str | None, Meta(description="The `next` of the page before.")]
 Order = Annotated[
@@ -48,33 +45,6 @@ TallyOrder = Annotated[
 Health = Literal["usable", "partly", "unusable", "unknown"]
 Section = Literal["newlyBroken", "stillBroken", "failing", "mended"]
 NewsKind = Literal["broken", "mended", "failing", "recovered", "withdrawn"]
-
-
-class Filters(Value, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """Which distributions are meant. All given filters must hold."""
-
-    url: Annotated[Text | None, Meta(description="The distribution's URL, with or without percent-encoding.")] = None
-    state: Annotated[State | None, Meta(description="Whether it can be used.")] = None
-    label: Annotated[Label | None, Meta(description="The state in one word for people.")] = None
-    outcome: Annotated[Outcome | None, Meta(description="How the latest probe ended.")] = None
-    problem: Annotated[Text | None, Meta(description="Why it is unusable: an outcome, or a verdict's reason.")] = None
-    failing: Annotated[bool | None, Meta(description="Whether its probes fail while it is still within grace.")] = None
-    format: Annotated[Text | None, Meta(description="A media type, as named in the summary.")] = None
-    dataset: Annotated[Text | None, Meta(description="The IRI of a dataset that declares it.")] = None
-    publisher: Annotated[Text | None, Meta(description="A publisher's IRI, or its exact name.")] = None
-    host: Annotated[Text | None, Meta(description="A host, as named in the summary.")] = None
-    source: Annotated[Text | None, Meta(description="The location of a source that declares it.")] = None
-    q: Annotated[
-        Words | None,
-        Meta(
-            description="Words that must all stand in the URL, or in a dataset's IRI, title or publisher. "
-            "Case and accents do not matter, and quotes hold a phrase together."
-        ),
-    ] = None
-
-    def asking(self, query: type[Q], **more: Any) -> Q:
-        """A query with these filters, such as `filters.asking(Search, limit=10)`."""
-        return query(**{name: getattr(self, name) for name in Filters.__struct_fields__} | more)
 
 
 class Query(Filters, frozen=True, kw_only=True, tag_field="query"):

@@ -1,10 +1,12 @@
 """Where a catalogue is read from, and how the last reading went."""
 
 from hashlib import sha256
+from typing import Literal
 
 from disthealth.documents import Notice, Time
 from disthealth.rule import Value
-from disthealth_core.urls import split_login, split_secrets
+from disthealth_core.secrets import split_secrets
+from disthealth_core.urls import split_login
 
 STANDARD_INPUT = "-"
 
@@ -68,3 +70,20 @@ class Reading(Value, frozen=True, kw_only=True, omit_defaults=False):
 
 def source_key(location: str) -> str:
     return sha256(location.encode(errors="backslashreplace")).hexdigest()[:20]
+
+
+class SourceRequest(Value, frozen=True, kw_only=True):
+    """To the catalog service, since a client without credentials cannot reach the records."""
+
+    action: Literal["add", "remove", "look", "list"]
+    source: Source | None = None
+    # For a list: the last location of the page before.
+    after: str = ""
+
+
+class SourceAnswer(Value, frozen=True, kw_only=True):
+    # Before the request: whether it was on the list, and whether it was only waiting to be withdrawn.
+    was_listed: bool = False
+    was_removed: bool = False
+    # A page of all readings; or for one source, the first reading that began after it was last added.
+    readings: tuple[Reading, ...] = ()

@@ -3,17 +3,18 @@
 import pytest
 
 from disthealth_catalog import service
-from disthealth_catalog.limits import SourceLimits
+from disthealth_catalog.settings import SourceLimits
 from disthealth_cli.commands import monitored
 from disthealth_core.bus import asking, names
-from disthealth_core.bus.contacts import addresses_for
 from disthealth_core.bus.follow import read
 from disthealth_core.bus.log import append, last_position
-from disthealth_core.bus.sources import SOURCES, add_source, readings
-from disthealth_core.http.web import Web, WebSettings
+from disthealth_core.http.web import Web
 from disthealth_core.messages.events import Withdrawn, decode_event
 from disthealth_core.messages.queries import Search
 from disthealth_core.messages.sources import Source
+from disthealth_core.records.contacts import addresses_for
+from disthealth_core.records.sources import SOURCES, add_source, readings
+from disthealth_core.settings import WebSettings
 from disthealth_rollup import service as rollup
 from tests.support.catalogues import AT
 from tests.support.events import declaration, registered

@@ -9,9 +9,11 @@ import httpx
 from disthealth_core.bus import asking, names
 from disthealth_core.bus.health import HealthWatch
 from disthealth_core.bus.log import append, last_position
-from disthealth_core.http.web import Web, WebSettings
+from disthealth_core.http.web import Web
 from disthealth_core.messages.queries import Overview, Summarise
+from disthealth_core.settings import WebSettings
 from disthealth_gateway import service
+from disthealth_gateway.settings import GatewaySettings
 from disthealth_rollup.fold.ledger import Ledger
 from disthealth_rollup.views.status import status_of
 from tests.support.events import declaration, probed, registered
@@ -36,7 +38,7 @@ async def no_check(subject, deep):
 @asynccontextmanager
 async def serving(bus, *, check=no_check, allow_private=True, port=0, expected_services=(), **settings):
     """Gives a client for the gateway."""
-    settings = service.GatewaySettings(**{"token": TOKEN, **settings})
+    settings = GatewaySettings(**{"token": TOKEN, **settings})
     with service.listen("127.0.0.1", port) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         async with (

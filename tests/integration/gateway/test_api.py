@@ -12,9 +12,9 @@ from disthealth.documents import Dataset, ImportOutcome
 from disthealth.errors import DisthealthError
 from disthealth_core.bus import names
 from disthealth_core.bus.log import entry_at
-from disthealth_core.bus.sources import READINGS, SOURCES
 from disthealth_core.messages.jobs import Recheck
 from disthealth_core.messages.sources import Doubt, Reading
+from disthealth_core.records.sources import READINGS, SOURCES
 from disthealth_gateway import service
 from tests.integration.gateway.harness import BEARER, DUMP, happen, refusal, serving
 from tests.support.events import declaration, probed, registered

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from disthealth.documents import Dataset, Notice
 from disthealth_core.bus.log import stamp
-from disthealth_core.bus.scheduling import NEXT_CHECK
+from disthealth_core.bus.names import NEXT_CHECK
 from disthealth_core.messages.events import WHOLE_LOG, Interruption, Outage, Resumed, WentOffline
 from disthealth_gateway.availability import availability
 from tests.integration.gateway.harness import DUMP, flap, happen, refusal

@@ -7,9 +7,9 @@ import msgspec
 
 from disthealth_core.bus import names
 from disthealth_core.bus.log import store
-from disthealth_core.bus.unsubscribing import is_unsubscribed, token_for
 from disthealth_core.messages.events import encode
 from disthealth_core.messages.incidents import Incident, IncidentEvent
+from disthealth_core.records.mail import is_unsubscribed, token_for
 from tests.integration.gateway.harness import metric, refusal
 
 NOW = datetime.now(UTC)

@@ -28,7 +28,7 @@ async def publish(bus, sequences, message=None):
     (model,) = ledger.apply(2, probed(DUMP))
     for sequence in sequences:
         change = replace(model, id=str(sequence), data=replace(model.data, sequence=sequence, message=message))
-        await store(bus, names.change_subject(change), encode(change))
+        await store(bus, names.published_subject(change), encode(change))
 
 
 async def test_it_starts_now_or_resumes_and_goes_live(bus, client):

@@ -9,10 +9,11 @@ import pytest
 from standardwebhooks import Webhook
 
 from disthealth.documents import Dataset
-from disthealth_core.bus.connection import Address, connected
+from disthealth_core.bus.connection import connected
 from disthealth_core.bus.log import store
-from disthealth_core.bus.webhooks import PROGRESS, DeliveryProgress
-from disthealth_core.http.web import Web, WebSettings
+from disthealth_core.http.web import Web
+from disthealth_core.records.webhooks import PROGRESS, DeliveryProgress
+from disthealth_core.settings import Address, WebSettings
 from disthealth_notifier.links import Links
 from disthealth_notifier.waiting import pause_after
 from disthealth_notifier.webhooks import sender

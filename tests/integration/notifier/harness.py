@@ -9,17 +9,18 @@ from tempfile import TemporaryDirectory
 import msgspec
 
 from disthealth_core.bus import asking, names
-from disthealth_core.bus.incidents import IncidentList
 from disthealth_core.bus.log import append, last_position
-from disthealth_core.http.web import Web, WebSettings
+from disthealth_core.http.web import Web
 from disthealth_core.messages.health import SystemHealth
 from disthealth_core.messages.jobs import Recheck
 from disthealth_core.messages.queries import Search, StatusPage
+from disthealth_core.records.incidents import IncidentList
+from disthealth_core.settings import WebSettings
 from disthealth_notifier import service
+from disthealth_notifier.channels import Channels
 from disthealth_notifier.incidents.timing import Timing
 from disthealth_notifier.links import Links
 from disthealth_notifier.notices.targets import targets_at
-from disthealth_notifier.settings import NotifierSettings
 from tests.support.events import DAY_S, declaration, probed, registered
 from tests.support.services import running
 from tests.support.site import Page, Site
@@ -93,7 +94,7 @@ class Chat(Site):
 
 @asynccontextmanager
 async def notifying(bus, *chats, health=SystemHealth, timing=QUICK, digest_interval_s=3600.0, **more):
-    settings = NotifierSettings(
+    settings = Channels(
         links=Links("https://health.example"),
         timing=timing,
         digest_interval_s=digest_interval_s,

@@ -8,19 +8,20 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from disthealth_core.bus import names
-from disthealth_core.bus.connection import Address, connected
+from disthealth_core.bus.connection import connected
 from disthealth_core.bus.follow import read
 from disthealth_core.bus.health import HealthWatch
 from disthealth_core.bus.heartbeat import send_heartbeat
-from disthealth_core.bus.incidents import IncidentList
 from disthealth_core.bus.log import call, stamp, store
-from disthealth_core.bus.sources import READINGS
-from disthealth_core.bus.undelivered import undelivered
 from disthealth_core.messages.events import WHOLE_LOG, Interruption, Outage, Resumed, WentOffline, encode
 from disthealth_core.messages.health import Concern, SystemHealth
 from disthealth_core.messages.incidents import Incident, IncidentEvent
 from disthealth_core.messages.jobs import Heartbeat
 from disthealth_core.messages.sources import Doubt, Reading
+from disthealth_core.records.incidents import IncidentList
+from disthealth_core.records.mail import undelivered
+from disthealth_core.records.sources import READINGS
+from disthealth_core.settings import Address
 from disthealth_notifier.incidents import conditions
 from disthealth_notifier.incidents.book import IncidentBook, Symptoms, Trouble
 from disthealth_notifier.notices import alarm

@@ -13,9 +13,8 @@ from aiosmtpd.controller import Controller
 from aiosmtpd.smtp import AuthResult
 
 from disthealth.documents import Dataset
-from disthealth_core.bus.contacts import store_contacts
-from disthealth_core.bus.undelivered import undelivered
-from disthealth_core.bus.unsubscribing import resubscribe, unsubscribe
+from disthealth_core.records.contacts import store_contacts
+from disthealth_core.records.mail import resubscribe, undelivered, unsubscribe
 from disthealth_notifier.mail.server import MailSettings, sender_of, server_at
 from disthealth_notifier.mail.trial import send_trial_mail
 from tests.integration.notifier.harness import notifying

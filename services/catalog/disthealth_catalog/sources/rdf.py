@@ -9,7 +9,7 @@ import pyoxigraph
 from pyoxigraph import RdfFormat
 
 from disthealth_catalog.iris import WITHOUT_SCHEME, is_web_url
-from disthealth_catalog.limits import SourceLimitError
+from disthealth_catalog.settings import SourceLimitError
 from disthealth_catalog.sources.kind import PageContent
 from disthealth_catalog.sources.slips import unclosed_iri, without_forbidden_characters, without_slips
 from disthealth_catalog.statements import Statements, UnclosedIriError

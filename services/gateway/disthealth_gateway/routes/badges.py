@@ -8,7 +8,8 @@ from msgspec import Meta, field
 
 from disthealth.rule import Value
 from disthealth_core.messages.events import encode
-from disthealth_core.messages.queries import MAX_PAGE, DatasetPage, ListDatasets, Text
+from disthealth_core.messages.filters import Text
+from disthealth_core.messages.queries import MAX_PAGE, DatasetPage, ListDatasets
 from disthealth_core.urls import normal_url
 from disthealth_gateway.badge import Badge, Shield, badge_of, dataset_badge_of, shield_of
 from disthealth_gateway.badge_picture import svg_of

@@ -5,11 +5,12 @@ from litestar.params import JSONBody
 
 from disthealth.documents import ImportOutcome
 from disthealth.rule import Value
-from disthealth_core.bus import asking, names, sources
+from disthealth_core.bus import asking, names
 from disthealth_core.bus.log import store
 from disthealth_core.messages.events import encode
-from disthealth_core.messages.queries import Text
+from disthealth_core.messages.filters import Text
 from disthealth_core.messages.sources import Reading
+from disthealth_core.records import sources
 from disthealth_gateway.context import PATIENCE_S
 from disthealth_gateway.inputs import GatewayRequest, token_guard, visitable
 from disthealth_gateway.problems import ProblemError

@@ -14,10 +14,10 @@ from disthealth_core.bus import asking
 from disthealth_core.exports import quality
 from disthealth_core.exports.report import Form, chunks, period_start
 from disthealth_core.exports.spreadsheet import COLUMNS, csv_of, row_of
+from disthealth_core.messages.filters import Filters
 from disthealth_core.messages.queries import (
     DEFAULT_PERIOD_DAYS,
     MAX_PERIOD_DAYS,
-    Filters,
     Limit,
     ListNews,
     MeasurePeriod,

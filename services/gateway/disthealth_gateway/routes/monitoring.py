@@ -15,12 +15,12 @@ from disthealth.rule import Value
 from disthealth_core.bus import names
 from disthealth_core.bus.connection import BUS_ERRORS, Bus
 from disthealth_core.bus.log import call, last_position
-from disthealth_core.bus.sources import readings
 from disthealth_core.bus.streams import QUEUES
-from disthealth_core.bus.undelivered import undelivered
-from disthealth_core.bus.webhooks import hooks_with_progress
 from disthealth_core.messages.health import ServiceHealth
 from disthealth_core.messages.queries import Overview, Summarise
+from disthealth_core.records.mail import undelivered
+from disthealth_core.records.sources import readings
+from disthealth_core.records.webhooks import hooks_with_progress
 from disthealth_gateway.inputs import GatewayRequest, TokenState
 from disthealth_gateway.metrics import Measurements
 from disthealth_gateway.problems import unavailable

@@ -7,15 +7,16 @@ from litestar.params import PathParameter
 from msgspec import Meta
 
 from disthealth.rule import Value
-from disthealth_core.bus import unsubscribing
+from disthealth_core.messages.filters import Text
 from disthealth_core.messages.incidents import IncidentKind, Incidents
-from disthealth_core.messages.queries import Limit, Text
+from disthealth_core.messages.queries import Limit
+from disthealth_core.records import mail
 from disthealth_gateway.inputs import GatewayRequest, QueryString
 from disthealth_gateway.problems import ProblemError
 from disthealth_gateway.responses import HTML, plain_page
 
 MailToken = Annotated[str, PathParameter(description="From the link in a mail.")]
-_UNSUBSCRIBE = f"{unsubscribing.UNSUBSCRIBE_PATH}/{{token:str}}"
+_UNSUBSCRIBE = f"{mail.UNSUBSCRIBE_PATH}/{{token:str}}"
 _UNKNOWN = "No mail carried this link. Check that all of it was copied."
 
 
@@ -51,7 +52,7 @@ async def list_incidents(request: GatewayRequest, query_string: QueryString[Inci
 @get(_UNSUBSCRIBE, media_type=HTML, refusals={404: _UNKNOWN})
 async def offer_to_unsubscribe(request: GatewayRequest, token: MailToken) -> str:
     """A page with a button. It changes nothing, since mail scanners open every link."""
-    if not await unsubscribing.is_known_token(request.gateway.bus, token):
+    if not await mail.is_known_token(request.gateway.bus, token):
         raise ProblemError(404, _UNKNOWN)
     return plain_page("Unsubscribe", "Stop the mail about the health of your data?", _button("Unsubscribe", undo=False))
 
@@ -59,7 +60,7 @@ async def offer_to_unsubscribe(request: GatewayRequest, token: MailToken) -> str
 @post(_UNSUBSCRIBE, status_code=200, media_type=HTML, refusals={404: _UNKNOWN})
 async def unsubscribe(request: GatewayRequest, token: MailToken, query_string: QueryString[Choice]) -> str:
     """Stop the mail to the address that got this link, in one click (RFC 8058). The body is not looked at."""
-    act = unsubscribing.resubscribe if query_string.undo else unsubscribing.unsubscribe
+    act = mail.resubscribe if query_string.undo else mail.unsubscribe
     if not await act(request.gateway.bus, token):
         raise ProblemError(404, _UNKNOWN)
     if query_string.undo:

@@ -6,10 +6,10 @@ from litestar import Response, get
 from msgspec import Meta
 
 from disthealth.documents import Summary
+from disthealth_core.messages.filters import Filters, Text, Words
 from disthealth_core.messages.queries import (
     Cursor,
     DatasetPage,
-    Filters,
     Health,
     Limit,
     ListDatasets,
@@ -23,10 +23,8 @@ from disthealth_core.messages.queries import (
     Summarise,
     TallyOrder,
     TallyPage,
-    Text,
     TraceTrend,
     Trend,
-    Words,
 )
 from disthealth_gateway.inputs import GatewayRequest, QueryString
 from disthealth_gateway.responses import encoded

@@ -8,14 +8,15 @@ from typing import Annotated
 from litestar import delete, get, post
 from litestar.params import JSONBody
 from msgspec import Meta
+from msgspec.structs import asdict, replace
 
 from disthealth.documents import Time
 from disthealth.rule import Value
 from disthealth_core.bus import names
 from disthealth_core.bus.log import last_position
-from disthealth_core.bus.selection import ChangeState, Selection
-from disthealth_core.bus.webhooks import HOOKS, PROGRESS, DeliveryProgress, Hook, hooks_with_progress
-from disthealth_core.messages.queries import Text
+from disthealth_core.messages.filters import ChangeState, EventKinds, Selection, Text, Urls
+from disthealth_core.records.webhooks import HOOKS, PROGRESS, DeliveryProgress, Hook, hooks_with_progress
+from disthealth_core.secrets import masked
 from disthealth_core.urls import normal_url
 from disthealth_gateway.inputs import GatewayRequest, Id, token_guard, visitable
 from disthealth_gateway.problems import ProblemError
@@ -24,10 +25,11 @@ MAX_HOOKS = 1000
 
 
 class WebhookRequest(Value, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """Where to post changes. The other fields filter them as on the stream; a misspelt one is refused."""
+    """Where to post. The other fields filter as on the stream; a misspelt one is refused."""
 
     url: Text
-    distribution_url: Text | None = None
+    events: EventKinds = ("usability",)
+    distribution_url: Urls = None
     state: ChangeState | None = None
     dataset: Text | None = None
     publisher: Text | None = None
@@ -40,7 +42,7 @@ class WebhookCreated(Value, frozen=True, kw_only=True):
 
 
 class Webhook(WebhookRequest, frozen=True, kw_only=True):
-    """A registered webhook, without its secret or its URL's password."""
+    """A registered webhook, without its secret or its URL's password, and with the keys in its URL masked."""
 
     id: str
     created_at: Time
@@ -57,20 +59,19 @@ async def add_webhook(request: GatewayRequest, data: JSONBody[WebhookRequest]) -
     target = visitable(data.url, request.gateway.web)
     if len(await HOOKS.all(request.gateway.bus)) >= MAX_HOOKS:
         raise ProblemError(409, f"There are {MAX_HOOKS:,} webhooks already. Remove one first.")
-    selection = Selection(
-        url=data.distribution_url and normal_url(data.distribution_url),
-        state=data.state,
-        dataset=data.dataset,
-        publisher=data.publisher,
-        host=data.host,
+    urls, selection = (
+        data.distribution_url,
+        Selection(**{name: getattr(data, name) for name in Selection.__struct_fields__}),
     )
+    urls = tuple(map(normal_url, urls)) if isinstance(urls, tuple) else urls and normal_url(urls)
     hook = Hook(
-        url=target.location,
+        url=target.keyed_url or target.location,
         login=target.login,
         secret=f"whsec_{b64encode(secrets.token_bytes(32)).decode()}",
-        selection=selection,
+        selection=replace(selection, url=urls),
         created_at=datetime.now(UTC),
         after=await last_position(request.gateway.bus, names.CHANGES),
+        after_update=await last_position(request.gateway.bus, names.UPDATES),
     )
     key = secrets.token_hex(10)
     await HOOKS.put(request.gateway.bus, key, hook)
@@ -93,17 +94,8 @@ async def remove_webhook(request: GatewayRequest, id: Id) -> None:
 
 
 def _shown(key: str, hook: Hook, progress: DeliveryProgress) -> Webhook:
-    return Webhook(
-        id=key,
-        url=hook.url,
-        distribution_url=hook.selection.url,
-        state=hook.selection.state,
-        dataset=hook.selection.dataset,
-        publisher=hook.selection.publisher,
-        host=hook.selection.host,
-        created_at=hook.created_at,
-        delivery=progress,
-    )
+    shown = Webhook(id=key, created_at=hook.created_at, delivery=progress, **asdict(hook.selection))
+    return replace(shown, url=masked(hook.url), distribution_url=hook.selection.url)
 
 
 ROUTES = (add_webhook, list_webhooks, remove_webhook)

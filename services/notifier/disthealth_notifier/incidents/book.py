@@ -15,10 +15,10 @@ from msgspec.structs import replace
 from disthealth.documents import Outcome
 from disthealth_core.bus import names
 from disthealth_core.bus.connection import Bus, persistently
-from disthealth_core.bus.incidents import IncidentList
 from disthealth_core.bus.log import append_at
 from disthealth_core.messages.events import encode
 from disthealth_core.messages.incidents import Incident, IncidentEvent, IncidentKind
+from disthealth_core.records.incidents import IncidentList
 
 log = logging.getLogger("disthealth.notifier")
 

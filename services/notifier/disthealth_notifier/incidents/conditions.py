@@ -10,11 +10,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
 
-from disthealth_core.bus.connection import Bus, persistently
-from disthealth_core.bus.sources import READINGS
+from disthealth_core.bus.connection import Bus
 from disthealth_core.messages.health import SystemHealth
 from disthealth_core.messages.incidents import Incident, IncidentKind
 from disthealth_core.messages.sources import Reading, Source
+from disthealth_core.records.sources import READINGS
 from disthealth_core.text import counted
 from disthealth_notifier.incidents.book import IncidentBook, Symptoms, Trouble
 from disthealth_notifier.incidents.following import HostFollower
@@ -117,7 +117,7 @@ class SourceWatch:
         self._unfetched = Debouncer(timing.step_s, 0.0)
 
     async def run(self) -> None:
-        self._readings = readings = await persistently("read the sources", lambda: READINGS.all(self._bus))
+        self._readings = readings = await READINGS.all(self._bus.patient)
         async with aclosing(READINGS.watch(self._bus)) as edits:
             async for key, reading in edits:
                 if reading:

@@ -12,11 +12,11 @@ from contextlib import aclosing, suppress
 from disthealth_core.bus import asking, names
 from disthealth_core.bus.connection import Bus, persistently
 from disthealth_core.bus.follow import LogRewoundError, follow
-from disthealth_core.bus.incidents import IncidentList
 from disthealth_core.bus.log import Entry, Mark, entry_at, last_entry, last_position
 from disthealth_core.bus.restoring import until_restored
 from disthealth_core.messages.events import WHOLE_LOG, Undecodable, WentOffline, decode_event
 from disthealth_core.messages.queries import Search
+from disthealth_core.records.incidents import IncidentList
 from disthealth_notifier.incidents.hosts import Host, Hosts
 from disthealth_notifier.incidents.timing import Timing
 
@@ -50,7 +50,7 @@ class HostFollower:
     async def caught_up(self) -> Hosts:
         """Returns when every event that the log holds now has been applied."""
         while True:
-            end = await persistently("read the log", lambda: last_position(self._bus, names.EVENTS))
+            end = await last_position(self._bus.patient, names.EVENTS)
             for _ in range(50):
                 if self.hosts and (self.position or 0) >= end:
                     return self.hosts

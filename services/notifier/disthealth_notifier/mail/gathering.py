@@ -7,16 +7,16 @@ from typing import NamedTuple
 from disthealth.documents import Status
 from disthealth_core.bus import asking, names
 from disthealth_core.bus.connection import Bus
-from disthealth_core.bus.contacts import addresses_for
-from disthealth_core.bus.key_value import KeyValueStore
 from disthealth_core.bus.log import last_position
-from disthealth_core.bus.unsubscribing import is_unsubscribed, recipient_key
 from disthealth_core.http.policy import Policy
 from disthealth_core.messages.queries import MAX_PAGE, Search
+from disthealth_core.records.contacts import addresses_for
+from disthealth_core.records.mail import is_unsubscribed, recipient_key
+from disthealth_core.records.store import Records
 from disthealth_notifier.mail.news import ContactNews, Link, Told, link_of, news_for, told_after
 
 # By a digest of the address. The address itself is kept only as long as a catalogue names it.
-TOLD = KeyValueStore("mail-told", Told)
+TOLD = Records("mail-told", Told)
 
 
 class Draft(NamedTuple):

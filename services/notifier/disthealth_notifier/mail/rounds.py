@@ -9,25 +9,23 @@ import logging
 from collections import Counter
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
-from functools import partial
 from itertools import accumulate, count
 
 from msgspec.structs import replace
 
 from disthealth.documents import Time
 from disthealth.rule import Value
-from disthealth_core.bus.connection import Bus, persistently
-from disthealth_core.bus.key_value import KeyValueStore
-from disthealth_core.bus.undelivered import MAIL, note_undelivered
-from disthealth_core.bus.unsubscribing import recipient_key, token_for
+from disthealth_core.bus.connection import Bus
 from disthealth_core.http.policy_file import PolicyFile
+from disthealth_core.records.mail import MAIL, note_undelivered, recipient_key, token_for
+from disthealth_core.records.store import Records
 from disthealth_core.text import counted
+from disthealth_notifier.channels import Channels
 from disthealth_notifier.mail.gathering import TOLD, Draft, gather
 from disthealth_notifier.mail.letter import compose
 from disthealth_notifier.mail.news import Told
 from disthealth_notifier.mail.server import MailSettings, mailbox
 from disthealth_notifier.mail.smtp import Refusal, hand_over
-from disthealth_notifier.settings import NotifierSettings
 from disthealth_notifier.waiting import pause_after, seconds_until
 
 # A mail that is put off is tried for about half an hour, which outlasts greylisting. Then it waits for the next round.
@@ -43,20 +41,20 @@ class LastRound(Value, frozen=True, kw_only=True):
     ended_at: Time
 
 
-ROUNDS = KeyValueStore("mail-round", LastRound)
+ROUNDS = Records("mail-round", LastRound)
 LAST = "last"
 
 
 class MailRounds:
     """`may_send` is false without the lease, and during our own outage."""
 
-    def __init__(self, bus: Bus, settings: NotifierSettings, mail: MailSettings, may_send: Callable[[], bool]) -> None:
+    def __init__(self, bus: Bus, settings: Channels, mail: MailSettings, may_send: Callable[[], bool]) -> None:
         self._bus, self._settings, self._mail, self._may_send = bus, settings, mail, may_send
         self._policies = PolicyFile(settings.policy)
 
     async def run(self) -> None:
         interval_s = self._settings.digest_interval_s
-        last = await persistently("read the last round of mail", lambda: ROUNDS.get(self._bus, LAST))
+        last = await ROUNDS.get(self._bus.patient, LAST)
         last = last or await self._end_round(0)
         wait_s = seconds_until(last.ended_at + timedelta(seconds=interval_s), interval_s)
         while True:
@@ -87,9 +85,9 @@ class MailRounds:
 
     async def _mail_all(self, number: int, given_up: set[str]) -> dict[str, Refusal]:
         await self._until_allowed()
-        gathered = await persistently("gather the news", lambda: gather(self._bus, self._policies.current()))
+        gathered = await gather(self._bus.patient, self._policies.current())
         for key in gathered.stale_keys:
-            await persistently("forget a contact", partial(TOLD.delete, self._bus, key))
+            await TOLD.delete(self._bus.patient, key)
         refusals, sent = {}, 0
         for draft in gathered.drafts:
             if not draft.news.is_worth_a_mail:
@@ -104,7 +102,7 @@ class MailRounds:
                     await self._remember(draft, replace(draft.after, mailed_at=now, round=number))
                     sent += 1
         waiting = sum(draft.news.is_worth_a_mail and draft.before.round != number for draft in gathered.drafts) - sent
-        await persistently("count the waiting mails", lambda: note_undelivered(self._bus, MAIL, waiting))
+        await note_undelivered(self._bus.patient, MAIL, waiting)
         if sent:
             log.info("Mailed %s.", counted(sent, "contact"))
         return refusals
@@ -113,17 +111,17 @@ class MailRounds:
         if (recipient := mailbox(draft.address)) is None:
             return Refusal("for-good", "That is not an address.")
         await self._until_allowed()
-        token = await persistently("store a mail's token", lambda: token_for(self._bus, draft.address))
+        token = await token_for(self._bus.patient, draft.address)
         mail = compose(draft.news, self._mail.sender, recipient, self._settings.links, token, now)
         return await hand_over(self._mail.server, mail)
 
     async def _remember(self, draft: Draft, told: Told) -> None:
         if told != draft.before:
-            await persistently("store what was mailed", lambda: TOLD.put(self._bus, recipient_key(draft.address), told))
+            await TOLD.put(self._bus.patient, recipient_key(draft.address), told)
 
     async def _end_round(self, number: int) -> LastRound:
         ended = LastRound(number=number, ended_at=datetime.now(UTC))
-        await persistently("store a round of mail", lambda: ROUNDS.put(self._bus, LAST, ended))
+        await ROUNDS.put(self._bus.patient, LAST, ended)
         return ended
 
     async def _until_allowed(self) -> None:

@@ -1,7 +1,6 @@
 """Handing a mail to the mail server. Its errors are put into our words here, without the addresses that they quote."""
 
 import ipaddress
-import ssl
 from contextlib import suppress
 from email.message import EmailMessage
 from typing import Literal, NamedTuple
@@ -9,6 +8,7 @@ from typing import Literal, NamedTuple
 import aiosmtplib
 
 from disthealth_core.text import tidy
+from disthealth_core.tls import trusting
 from disthealth_notifier.mail.letter import as_sent
 from disthealth_notifier.mail.server import MailServer
 
@@ -61,9 +61,6 @@ def _refusal(code: int) -> Refusal:
 
 
 def _client(server: MailServer) -> aiosmtplib.SMTP:
-    context = ssl.create_default_context()
-    if server.ca_bundle:
-        context.load_verify_locations(server.ca_bundle)
     return aiosmtplib.SMTP(
         hostname=server.host,
         port=server.port,
@@ -71,7 +68,7 @@ def _client(server: MailServer) -> aiosmtplib.SMTP:
         password=server.password,
         use_tls=server.is_tls,
         start_tls=_wants_starttls(server),
-        tls_context=context,
+        tls_context=trusting(server.ca_bundle),
         timeout=_TIMEOUT_S,
     )
 

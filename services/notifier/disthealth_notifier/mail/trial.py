@@ -6,7 +6,7 @@ from email.headerregistry import Address
 from email.message import EmailMessage
 
 from disthealth.errors import DisthealthError
-from disthealth_core.bus.unsubscribing import recipient_key
+from disthealth_core.records.mail import recipient_key
 from disthealth_core.text import counted
 from disthealth_notifier.links import Links
 from disthealth_notifier.mail.gathering import Gathered

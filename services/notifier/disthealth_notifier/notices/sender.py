@@ -20,17 +20,17 @@ from disthealth.rule import Value
 from disthealth_core.bus import asking, names
 from disthealth_core.bus.connection import Bus, persistently
 from disthealth_core.bus.follow import LogRewoundError, follow, read
-from disthealth_core.bus.incidents import decode_incident_event
-from disthealth_core.bus.key_value import KeyValueStore
 from disthealth_core.bus.log import last_position
-from disthealth_core.bus.undelivered import UNDELIVERED, note_undelivered
 from disthealth_core.messages.events import decode_change
 from disthealth_core.messages.incidents import Incident
 from disthealth_core.messages.queries import Search
+from disthealth_core.records.incidents import decode_incident_event
+from disthealth_core.records.mail import UNDELIVERED, note_undelivered
+from disthealth_core.records.store import Records
+from disthealth_notifier.channels import Channels
 from disthealth_notifier.notices.digest import Digest, DigestMaker
 from disthealth_notifier.notices.targets import OperatorNotice, Target
 from disthealth_notifier.notices.wording import digest_notice, incident_notice
-from disthealth_notifier.settings import NotifierSettings
 from disthealth_notifier.waiting import pause_after, seconds_until
 
 _PROMPT_S = 2.0
@@ -46,7 +46,7 @@ class TargetPlace(Value, frozen=True, kw_only=True):
     digested_at: Time
 
 
-PLACES = KeyValueStore("notice-place", TargetPlace)
+PLACES = Records("notice-place", TargetPlace)
 
 
 async def take_places(bus: Bus, targets: Sequence[Target]) -> dict[str, TargetPlace]:
@@ -73,7 +73,7 @@ class NoticeSender:
     def __init__(
         self,
         bus: Bus,
-        settings: NotifierSettings,
+        settings: Channels,
         target: Target,
         place: TargetPlace,
         settled_incidents: Callable[[], Awaitable[list[Incident]]],
@@ -87,7 +87,7 @@ class NoticeSender:
         while True:
             with suppress(LogRewoundError):
                 await self._follow_incidents()
-            end = await persistently("read the incidents", lambda: last_position(self._bus, names.INCIDENTS))
+            end = await last_position(self._bus.patient, names.INCIDENTS)
             await self._tell(None, incident=min(self._place.incident, end))
 
     async def send_digests(self) -> None:
@@ -137,9 +137,7 @@ class NoticeSender:
                 await self._store(before)
                 await self._retry(notice, await first_try)
                 await self._store(after)
-                await persistently(
-                    "count the waiting notices", lambda: note_undelivered(self._bus, self._target.key, 0)
-                )
+                await note_undelivered(self._bus.patient, self._target.key, 0)
             finally:
                 first_try.cancel()
 
@@ -162,7 +160,7 @@ class NoticeSender:
 
     async def _store(self, place: TargetPlace) -> None:
         await self._until_leading()
-        await persistently("store a target's place", lambda: PLACES.put(self._bus, self._target.key, place))
+        await PLACES.put(self._bus.patient, self._target.key, place)
         self._place = place
 
     async def _until_leading(self) -> None:

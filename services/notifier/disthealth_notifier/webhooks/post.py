@@ -9,8 +9,8 @@ from standardwebhooks import Webhook
 from disthealth.documents import Change, Dataset
 from disthealth_core.bus.change_feed import FeedItem
 from disthealth_core.bus.selection import Circumstances
-from disthealth_core.bus.webhooks import PostedChange, PostedData
 from disthealth_core.messages.events import Event, Imported, Probed, Undecodable, encode
+from disthealth_core.records.webhooks import PostedChange, PostedData
 from disthealth_notifier.links import Links
 
 

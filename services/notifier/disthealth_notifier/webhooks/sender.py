@@ -15,17 +15,18 @@ from http import HTTPStatus
 
 from msgspec.structs import replace
 
+from disthealth.documents import Change
 from disthealth_core.bus import asking, names
 from disthealth_core.bus.change_feed import Feed, FeedItem
 from disthealth_core.bus.connection import Bus, persistently
 from disthealth_core.bus.lease import Lease
 from disthealth_core.bus.log import entry_at
 from disthealth_core.bus.selection import Selector
-from disthealth_core.bus.webhooks import HOOKS, PROGRESS, DeliveryProgress, Hook
 from disthealth_core.http.failures import RequestFailedError
 from disthealth_core.http.web import Web
 from disthealth_core.messages.events import decode_event
 from disthealth_core.messages.queries import Search, StatusPage
+from disthealth_core.records.webhooks import HOOKS, PROGRESS, DeliveryProgress, Hook
 from disthealth_notifier.links import Links
 from disthealth_notifier.waiting import pause_after, seconds_until
 from disthealth_notifier.webhooks.post import body_of, signed_headers
@@ -79,7 +80,7 @@ class WebhookSender:
 
     async def run(self) -> None:
         """Ends when the receiver says that it is gone."""
-        stored = await persistently("read a webhook's position", lambda: PROGRESS.get(self._bus, self._key))
+        stored = await PROGRESS.get(self._bus.patient, self._key)
         self._progress = stored or self._progress
         position = self._progress.position
         while not self._progress.disabled_at:
@@ -96,6 +97,7 @@ class WebhookSender:
 
     async def _body_if_wanted(self, item: FeedItem) -> bytes | None:
         change, selector = item.change, self._shared.selector
+        assert isinstance(change, Change)
         if not await selector.wants(self._hook.selection, change, self._progress.publisher_iris):
             return None
         circumstances = await selector.circumstances(change)
@@ -166,5 +168,5 @@ class WebhookSender:
         await self._store(DeliveryProgress(position=position, publisher_iris=kept.publisher_iris, warning=kept.warning))
 
     async def _store(self, progress: DeliveryProgress) -> None:
-        await persistently("store a webhook's position", lambda: PROGRESS.put(self._bus, self._key, progress))
+        await PROGRESS.put(self._bus.patient, self._key, progress)
         self._progress = progress

@@ -1,7 +1,7 @@
-"""How a probe or an import changes a record under log format 2, the current one. See docs/log-format.md.
+"""How a probe or an import changes a record under log format 2. Never edit this file.
 
-`check` uses the same rules, with no grace and no past. Once a release has written this format, a rule
-can only be changed in a new format.
+Stored changes were computed by these rules, and `audit` must get the same bytes for ever. The
+constants are copies on purpose: the current format is free to change its own.
 """
 
 from datetime import datetime
@@ -11,9 +11,14 @@ from msgspec.structs import replace
 from disthealth.documents import Verdict
 from disthealth.rule import ValidityVerdict
 from disthealth_core.messages.events import ImportReport, ProbeReport
-from disthealth_core.messages.observations import INCONCLUSIVE_OUTCOMES, TRANSIENT_OUTCOMES, Observation
+from disthealth_core.messages.observations import Observation
 from disthealth_rollup.fold.record import Record
 
+TRANSIENT_OUTCOMES = frozenset(
+    {"network-error", "server-error", "not-found", "auth-required", "http-error", "sparql-failed"}
+)
+INCONCLUSIVE_OUTCOMES = frozenset({"rate-limited", "not-checked"})
+OFF_LIMITS_CODES = frozenset({"bot-wall", "restricted", "robots", "skipped", "url-too-long"})
 # A shallow and a deep verdict for the current file and for two other versions.
 KEPT_VERDICTS = 6
 
@@ -27,7 +32,7 @@ def after_probe(
         return _after_success(record, time, seen, report.verdict)
     if seen.outcome not in INCONCLUSIVE_OUTCOMES:
         return _after_failure(record, time, seen, grace_s, unwatched_s)
-    if seen.is_off_limits:
+    if seen.outcome == "not-checked" and any(warning.code in OFF_LIMITS_CODES for warning in seen.warnings):
         # No later probe may come to correct what we said of it, so we stop saying it.
         record = replace(record, latest=None, checked_at=None, failing_since=None, failures=0, aborted=None)
     return replace(record, redeclared=False, deferred=seen, deferred_at=time)
@@ -44,6 +49,7 @@ def after_import(record: Record, time: datetime, report: ImportReport) -> Record
         return replace(record, imported_at=time, aborted=report)
     current = record.fingerprint
     verdict = _as_kept(report.verdict, time, report.triple_count, report.record_count)
+    verdict = replace(verdict, origin="importer" if report.job else "outside")
     if report.job and current is not None and (record.fingerprint_drifts or _download_was_not_confirmed(record, time)):
         # Our own download got one more fingerprint, which no probe will ever see.
         verdict = replace(verdict, validated_fingerprint=current)
@@ -104,6 +110,7 @@ def _after_failure(record: Record, time: datetime, seen: Observation, grace_s: f
         failures=max(record.failures + (time != record.checked_at), 1),
         grace_s=ends_after_s,
         unwatched_before_s=unwatched_before_s,
+        unwatched_counted_s=unwatched_s,
         deferred=None,
         deferred_at=None,
     )
@@ -182,6 +189,7 @@ def _as_kept(new: ValidityVerdict, time: datetime, triples: int | None = None, r
         judged_at=time,
         triple_count=triples,
         record_count=records,
+        origin="probe",
     )
 
 

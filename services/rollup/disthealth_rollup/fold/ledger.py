@@ -1,8 +1,7 @@
-"""The fold: events in log order give the state and every change, with no clock and no settings.
+"""The fold: events in log order give the state, every change and every update, with no clock and no settings.
 
-The rollup, `replay`, `audit` and `repair` all run this. A log is folded by the rules of format 1 up to
-its first event of format 2, and by those of format 2 from there on. What the fold gives for a
-released format is fixed for good; tests/golden holds it to that.
+The rollup, `replay`, `audit` and `repair` all run this. The rules of each format hold from the log's first
+event of that format on. What the fold gives for a released format is fixed for good; tests/golden holds it to that.
 """
 
 from collections.abc import Callable, MutableMapping, Sequence
@@ -12,37 +11,28 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from disthealth.documents import Change, ChangeData, Label
+from disthealth.documents import Change, ChangeData, Update, UpdateData
 from disthealth.rule import NO_VERDICT, Usability
 from disthealth_core.messages.declarations import Declaration
 from disthealth_core.messages.events import (
     Announced,
+    Erased,
     Event,
     Imported,
     ImportReport,
     Probed,
     ProbeReport,
+    Published,
     Registered,
     Repaired,
     Resumed,
+    Tombstone,
     Undecodable,
     Withdrawn,
+    decode_event,
 )
-from disthealth_rollup.fold import format1, format2
+from disthealth_rollup.fold import format1, format2, format3
 from disthealth_rollup.fold.record import Record, after_registration, after_withdrawal, compact
-
-_LABELS: dict[str | None, Label] = {
-    None: "usable",
-    "no-verdict": "reachable",
-    "stale-verdict": "changed",
-    "invalid": "invalid",
-    "unreachable": "unreachable",
-}
-
-
-def label_of(usability: Usability | None) -> Label:
-    """Only what was probed has a usability, so no-verdict means reachable."""
-    return "unchecked" if usability is None else _LABELS[usability.cause]
 
 
 class _Rules(NamedTuple):
@@ -55,6 +45,7 @@ class _Rules(NamedTuple):
 _RULES = {
     1: _Rules(format1.confirms, format1.after_probe, format1.after_import, format1.complaint),
     2: _Rules(format2.confirms, format2.after_probe, format2.after_import, format2.complaint),
+    3: _Rules(format2.confirms, format3.after_probe, format3.after_import, format2.complaint),
 }
 
 
@@ -64,6 +55,8 @@ class Head(Struct, frozen=True, kw_only=True):
     position: int = 0
     sequence: int = 0
     last_change: Change | None = None
+    updates: int = 0
+    last_update: Update | None = None
     # The format whose rules hold, and the position from which they do.
     logformat: int = 1
     format_since: int = 1
@@ -86,7 +79,8 @@ class Ledger:
         head = head or Head()
         self.records: MutableMapping[str, Record] = {} if records is None else records
         self.position, self.sequence, self.last_change = head.position, head.sequence, head.last_change
-        self._logformat, self._format_since, self._unwatched_s = head.logformat, head.format_since, head.unwatched_s
+        self.updates, self.last_update, self.unwatched_s = head.updates, head.last_update, head.unwatched_s
+        self._logformat, self._format_since = head.logformat, head.format_since
         self._confirms, self._after_probe, self._after_import, self._complaint = _RULES[head.logformat]
         self._grace_s = grace_s
 
@@ -96,43 +90,93 @@ class Ledger:
             position=self.position,
             sequence=self.sequence,
             last_change=self.last_change,
+            updates=self.updates,
+            last_update=self.last_update,
             logformat=self._logformat,
             format_since=self._format_since,
-            unwatched_s=self._unwatched_s,
+            unwatched_s=self.unwatched_s,
         )
 
-    def apply(self, position: int, event: Event | Undecodable) -> Sequence[Change]:
-        """Take the next event, and give the changes that it causes."""
+    def apply(self, position: int, event: Event | Undecodable) -> Sequence[Published]:
+        """Take the next event, and give the changes and updates that it causes."""
         if position <= self.position:
             return ()
         self.position = position
+        return self._take(event)
+
+    def _take(self, event: Event | Undecodable) -> Sequence[Published]:
         if isinstance(event, Undecodable):
             return ()
+        if isinstance(event, Erased):
+            return self._pass_over(event.data)
         if event.logformat > self._logformat:
-            self._logformat, self._format_since = event.logformat, position
-            self._confirms, self._after_probe, self._after_import, self._complaint = _RULES[event.logformat]
+            self._go_on_under(event.logformat)
         if isinstance(event, Probed):
             record = self.records.get(event.subject)
             if record and self._confirms(record, event.data):
                 self.records[record.id] = replace(record, checked_at=event.time)
             elif record:
                 grace_s = event.data.grace_s if self._grace_s is None else self._grace_s
-                probed = self._after_probe(record, event.time, event.data, grace_s, self._unwatched_s)
+                probed = self._after_probe(record, event.time, event.data, grace_s, self.unwatched_s)
                 return self._settle(probed, event.time)
         elif isinstance(event, Imported):
-            if record := self.records.get(event.subject):
-                return self._settle(self._after_import(record, event.time, event.data), event.time)
+            return self._import(event)
         elif isinstance(event, Registered):
-            record = self.records.get(event.subject)
-            if (declared := after_registration(record, event.subject, compact(event.data))) is not record:
-                self.records[event.subject] = declared
+            self._register(event.subject, compact(event.data))
         elif isinstance(event, Withdrawn):
             return self._withdraw(event)
         elif isinstance(event, Repaired):
             return self._correct(event)
         elif isinstance(event, Resumed):
-            self._unwatched_s += event.unwatched_s
+            self.unwatched_s += event.unwatched_s
         return ()
+
+    def _go_on_under(self, logformat: int) -> None:
+        self._logformat, self._format_since = logformat, self.position
+        self._confirms, self._after_probe, self._after_import, self._complaint = _RULES[logformat]
+
+    def _pass_over(self, erased: Tombstone) -> Sequence[Published]:
+        """What an erased event caused is erased too, and keeps its numbers."""
+        if erased.logformat > self._logformat:
+            self._go_on_under(erased.logformat)
+        given = self._take(decode_event(erased.kept.encode())) if erased.kept else ()
+        if not (erased.changes or erased.updates):
+            return given
+        updates = sum(isinstance(one, Update) for one in given)
+        self.sequence += erased.changes - (len(given) - updates)
+        self.updates += erased.updates - updates
+        self.last_change = self.last_update = None
+        return ()
+
+    def _register(self, distribution: str, declaration: Declaration) -> None:
+        record = self.records.get(distribution)
+        if record is None and declaration.succeeds and (predecessor := self.records.get(declaration.succeeds)):
+            self.records[distribution] = format3.successor_of(predecessor, distribution, declaration)
+        elif (declared := after_registration(record, distribution, declaration)) is not record:
+            self.records[distribution] = declared
+
+    def _import(self, event: Imported) -> Sequence[Published]:
+        before = self.records.get(event.subject)
+        if before is None:
+            return ()
+        record = self._after_import(before, event.time, event.data)
+        changes, contents = self._settle(record, event.time), record.contents
+        if contents is None or contents is before.contents or not contents.is_update:
+            return changes
+        self.updates += 1
+        data = UpdateData(
+            sequence=self.updates,
+            url=record.declarations[0].url,
+            media_type=record.declarations[0].media_type,
+            record_count=contents.count,
+            previous_record_count=contents.previous_count,
+            added_columns=contents.added,
+            removed_columns=contents.removed,
+            fingerprint=event.data.verdict.validated_fingerprint if event.data.verdict else None,
+            caused_by=self.position,
+        )
+        self.last_update = Update(id=f"update-{self.updates}", subject=record.id, time=event.time, data=data)
+        return (*changes, self.last_update)
 
     def _withdraw(self, event: Withdrawn) -> Sequence[Change]:
         record = self.records.get(event.subject)
@@ -159,6 +203,7 @@ class Ledger:
     def _correct(self, event: Repaired) -> Sequence[Change]:
         """Carry on from what subscribers last heard, which the events that are left cannot explain."""
         self.sequence, self.last_change = event.data.sequence, None
+        self.updates, self.last_update = event.data.last_update, None
         changes = []
         for heard in event.data.announced:
             record = self.records.get(heard.id)

@@ -7,12 +7,38 @@ from sys import intern
 from msgspec import Struct
 from msgspec.structs import replace
 
-from disthealth.documents import Dataset, Kind, Notice, Verdict
+from disthealth.documents import Column, Dataset, Kind, Notice, Verdict
 from disthealth.rule import Reachability, Usability, ValidityVerdict, deciding_verdict, usability
-from disthealth.verdicts import RDF_TYPES
 from disthealth_core.messages.declarations import Declaration, merged
 from disthealth_core.messages.events import ImportReport
 from disthealth_core.messages.observations import Observation
+
+# They decide the `kind` in stored changes, so this copy stays as it is when the library learns another syntax.
+_RDF_TYPES = frozenset(
+    {
+        "application/ld+json",
+        "application/n-quads",
+        "application/n-triples",
+        "application/rdf+xml",
+        "application/trig",
+        "text/n3",
+        "text/turtle",
+    }
+)
+
+
+class Contents(Struct, frozen=True, kw_only=True, gc=False, array_like=True):
+    """The data that the last valid deep parse found."""
+
+    digest: str
+    columns: tuple[Column, ...]
+    count: int | None
+    first_seen: datetime
+    # It took the place of other data. These tell how the two differ.
+    is_update: bool = False
+    previous_count: int | None = None
+    added: tuple[str, ...] = ()
+    removed: tuple[str, ...] = ()
 
 
 class Record(Struct, frozen=True, kw_only=True, gc=False, array_like=True):
@@ -34,9 +60,15 @@ class Record(Struct, frozen=True, kw_only=True, gc=False, array_like=True):
     grace_s: float = 0.0
     # The fold's total of such time at `failing_since`.
     unwatched_before_s: float = 0.0
+    # And at the latest failure, up to which `grace_s` counts it.
+    unwatched_counted_s: float = 0.0
     # A later probe that said nothing about it, such as a 429.
     deferred: Observation | None = None
     deferred_at: datetime | None = None
+
+    # The first of such probes in a row, and the fold's total of unwatched time then.
+    unobserved_since: datetime | None = None
+    unobserved_before_s: float = 0.0
 
     # Newest first.
     verdicts: tuple[Verdict, ...] = ()
@@ -52,6 +84,9 @@ class Record(Struct, frozen=True, kw_only=True, gc=False, array_like=True):
     fingerprint_drifts: bool = False
     # The last read found another start under the same fingerprint.
     start_drifts: bool = False
+    # An earlier version failed its deep parse, and this one has had none yet.
+    awaits_deep: bool = False
+    contents: Contents | None = None
 
     # The last usability published, and when its state or cause began.
     published: Usability | None = None
@@ -70,11 +105,17 @@ class Record(Struct, frozen=True, kw_only=True, gc=False, array_like=True):
         declared = self.declarations[0].kind
         if self.last_ok is None or declared == "sparql":
             return declared
-        return "rdf" if self.last_ok.syntax in RDF_TYPES else "other"
+        return "rdf" if self.last_ok.syntax in _RDF_TYPES else "other"
 
     @property
     def verdict(self) -> ValidityVerdict | None:
         return deciding_verdict(self.fingerprint, self.verdicts)
+
+    @property
+    def is_export(self) -> bool:
+        """It is made on request: the server gives no date or ETag that tells one version from the next."""
+        seen = self.last_ok
+        return seen is not None and seen.undated and (seen.etag is None or self.fingerprint_drifts)
 
     @property
     def is_excused(self) -> bool:
@@ -127,4 +168,5 @@ def _redeclared(record: Record, declarations: tuple[Declaration, ...]) -> Record
 
 
 def _as_probed(declaration: Declaration) -> Declaration:
-    return replace(declaration, source="", datasets=(), warnings=(), iris=(), described_at=())
+    texts = replace(declaration, datasets=(), warnings=(), title=None, other_titles=(), dataset_modified=None)
+    return replace(texts, source="", iris=(), described_at=(), succeeds=None)

@@ -54,7 +54,7 @@ _MESSAGE, _ANY_JSON = msgspec.json.Decoder(_Message), msgspec.json.Decoder(Raw)
 
 async def write(log: Log, output: IO[bytes], advance: Callable[[int], None]) -> None:
     chain = _Chain()
-    output.write(chain.sealed(_Header("disthealth-log", log.logformat, log.extent)))
+    output.write(chain.sealed(_Header("disthealth-log", LOG_FORMAT, log.extent)))
     async for lines in log.lines():
         output.write(b"".join(chain.sealed(_message(*line)) for line in lines))
         advance(len(lines))
@@ -82,9 +82,8 @@ class Archive:
         self._chain, self._number = _Chain(), 0
         line = self._next_line().removeprefix(b"\xef\xbb\xbf")
         try:
-            self.logformat = msgspec.json.decode(line, type=_Version).logformat
-            if self.logformat > LOG_FORMAT:
-                raise NewerFormatError(self.logformat)
+            if (logformat := msgspec.json.decode(line, type=_Version).logformat) > LOG_FORMAT:
+                raise NewerFormatError(logformat)
             self.extent = msgspec.json.decode(line, type=_Header).extent
         except DECODING_ERRORS:
             raise self._error("it does not start as an export of disthealth does") from None
@@ -96,7 +95,7 @@ class Archive:
 
     async def lines(self) -> AsyncIterator[list[Line]]:
         batch: list[Line] = []
-        last = {"events": 0, "changes": 0}
+        last = {"events": 0, "changes": 0, "updates": 0}
         while (read := self._next_message()).stream != "end":
             if read.stored_at is None or not read.subject:
                 raise self._error("it has no time or no subject")
@@ -108,7 +107,7 @@ class Archive:
             if len(batch) == _LINES_PER_BATCH:
                 yield batch
                 batch = []
-        if (last["events"], last["changes"]) != (self.extent.events, self.extent.changes):
+        if any(position != getattr(self.extent, stream) for stream, position in last.items()):
             self._edited("it ends before the positions that its first line promises")
         if self._next_line():
             raise self._error("it goes on after its last line")

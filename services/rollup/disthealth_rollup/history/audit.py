@@ -1,13 +1,28 @@
-"""Recomputing every change from the events, and comparing it with the one that was stored."""
+"""Recomputing every change and update from the events, and comparing it with the one that was stored."""
 
 from collections import deque
+from collections.abc import Collection
 from hashlib import sha256
+from typing import NamedTuple
 
-from disthealth.documents import Change
+from disthealth.documents import Time, Update
 from disthealth.rule import Value
-from disthealth_core.bus.log import Entry
-from disthealth_core.messages.events import Repaired, Undecodable, decode_change, decode_event, encode
-from disthealth_core.text import tidy
+from disthealth_core.bus import names
+from disthealth_core.bus.log import Entry, as_hashed, leaf_of
+from disthealth_core.checkpoints import Tree
+from disthealth_core.messages.events import (
+    Erased,
+    ErasureRecorded,
+    Published,
+    Repaired,
+    Undecodable,
+    decode_event,
+    decode_published,
+    encode,
+    erased_output,
+    remains_of,
+)
+from disthealth_core.text import counted, tidy
 from disthealth_rollup.fold.ledger import Ledger
 from disthealth_rollup.history.log import Extent, Span, Stream
 from disthealth_rollup.views.status import in_words
@@ -19,113 +34,177 @@ class Mismatch(Value, frozen=True, kw_only=True):
     message: str
 
 
+class RecordedErasure(Value, frozen=True, kw_only=True):
+    position: int
+    time: Time
+    events: int
+    reason: str
+
+
 class Findings(Value, frozen=True, kw_only=True, omit_defaults=False):
     events: int
     changes: int
-    # Changes that the events give and the rollup has not stored yet.
+    updates: int
+    # Changes and updates that the events give and the rollup has not stored yet.
     pending: int
     malformed_events: int
     gaps: tuple[Span, ...]
+    erasures: tuple[RecordedErasure, ...]
     # The format whose rules hold at the end of the log, and the position from which they do.
     logformat: int
     format_since: int
     difference: Mismatch | None
-    # Of the events up to `until`, with their positions and the times at which they were stored.
-    digest: str
+    # Of the events up to `until`, with their positions and the times at which they were stored. There is none when one
+    # of them is erased, and `first_erased` then says which.
+    digest: str | None
     until: int
+    first_erased: int | None
 
 
 class Auditor:
-    def __init__(self, extent: Extent, until: int | None = None) -> None:
+    def __init__(self, extent: Extent, until: int | None = None, tree_sizes: Collection[int] = ()) -> None:
+        """`roots` gets the Merkle root at each of the `tree_sizes` that the log reaches."""
         self.ledger, self._extent = Ledger(), extent
         self._until = extent.events if until is None else until
-        self._digest = sha256()
-        self._computed: deque[Change] = deque()
-        self._stored: deque[Entry] = deque()
+        self._digest, self._tree, self._tree_sizes = sha256(), Tree(), tree_sizes
+        self._tree_until, self.roots = max(tree_sizes, default=0), {0: self._tree.root()}
+        self.outputs = {output: _Comparison(output, extent) for output in names.OUTPUTS}
         self._gaps_seen: list[Span] = []
-        self._malformed = self._pending = 0
-        self._difference: Mismatch | None = None
+        self._erasures: list[RecordedErasure] = []
+        self._malformed = self._erased = 0
+        self._first_erased: int | None = None
 
     def take(self, stream: Stream, entry: Entry) -> None:
         if stream == "events":
             self._take_event(entry)
-        elif self._difference is None and not self._is_excused(entry.position):
-            self._stored.append(entry)
-        while self._computed and self._stored:
-            self._compare(self._computed.popleft(), self._stored.popleft())
+        else:
+            self.outputs[stream].take_stored(entry)
 
     def findings(self) -> Findings:
-        if self._stored:
-            first = self._stored[0]
-            self._differ(
-                first.position, f"Change {first.position} is stored, and no event causes it: {_stored_words(first)}."
-            )
-        if self._computed:
-            first_missing = self._computed[0].data.sequence
-            self._differ(first_missing, f"Change {first_missing} is missing: {_words(self._computed[0])}.")
+        changes, head = self.outputs["changes"], self.ledger.head
+        for comparison in self.outputs.values():
+            comparison.finish(self._gaps_seen)
         if self._gaps_seen != list(self._extent.gaps):
-            self._differ(1, "The repairs that the first line names are not those in the log.")
-        if self._gaps_seen and self._gaps_seen[-1].last_change > self._extent.changes:
-            self._differ(self._extent.changes + 1, "Changes from before the last repair are missing.")
+            changes.differ(1, "The repairs that the first line names are not those in the log.")
+        if self._erased != (recorded := sum(one.events for one in self._erasures)):
+            changes.differ(1, f"The log has {counted(self._erased, 'erased event')}, and records {recorded:,}.")
+        of_updates = self.outputs["updates"].difference
+        has_digest = self._first_erased is None or self._first_erased > self._until
         return Findings(
             events=self._extent.events,
             changes=self._extent.changes,
-            pending=self._pending,
+            updates=self._extent.updates,
+            pending=sum(comparison.pending for comparison in self.outputs.values()),
             malformed_events=self._malformed,
             gaps=self._extent.gaps,
-            logformat=self.ledger.head.logformat,
-            format_since=self.ledger.head.format_since,
-            difference=self._difference,
-            digest=f"sha256:{self._digest.hexdigest()}",
+            erasures=tuple(self._erasures),
+            logformat=head.logformat,
+            format_since=head.format_since,
+            difference=changes.difference
+            or (of_updates and Mismatch(change=self._extent.changes + 1, message=of_updates.message)),
+            digest=f"sha256:{self._digest.hexdigest()}" if has_digest else None,
             until=self._until,
+            first_erased=self._first_erased,
         )
 
     def _take_event(self, entry: Entry) -> None:
-        if entry.position != self.ledger.position + 1:
-            self._differ(self.ledger.sequence + 1, f"Event {self.ledger.position + 1} is missing.")
-        if entry.position <= self._until:
-            self._digest.update(
-                b"%d %d %d\n%b" % (entry.position, entry.stored_ns // 1000, len(entry.payload), entry.payload)
-            )
-        event = decode_event(entry.payload)
+        ledger, position, event = self.ledger, entry.position, decode_event(entry.payload)
+        if position != ledger.position + 1:
+            self.outputs["changes"].differ(ledger.sequence + 1, f"Event {ledger.position + 1} is missing.")
+        if position <= self._until:
+            self._digest.update(as_hashed(entry))
+        if self._tree.size < self._tree_until:
+            self._tree.add(leaf_of(entry, event))
+            if self._tree.size in self._tree_sizes:
+                self.roots[self._tree.size] = self._tree.root()
         self._malformed += isinstance(event, Undecodable)
-        if isinstance(event, Repaired) and event.data.final:
-            self._gaps_seen.append(Span.of(event.data))
-        for change in self.ledger.apply(entry.position, event):
-            sequence = change.data.sequence
-            is_void = any(entry.position < gap.start and sequence >= gap.first_change for gap in self._extent.gaps)
-            if is_void or self._difference or self._is_excused(sequence):
-                continue
-            if sequence > self._extent.changes:
-                self._pending += 1
-            else:
-                self._computed.append(change)
+        if isinstance(repair := remains_of(event), Repaired) and repair.data.final:
+            self._gaps_seen.append(Span.of(repair.data))
+        for one in ledger.apply(position, event):
+            self.outputs[names.output_of(one)].take_due(_Due(one.data.sequence, position, encode(one)))
+        if isinstance(event, Erased):
+            self._erased, self._first_erased = self._erased + 1, self._first_erased or position
+            self.outputs["changes"].take_erased(position, ledger.sequence, event.data.changes)
+            self.outputs["updates"].take_erased(position, ledger.updates, event.data.updates)
+        elif isinstance(event, ErasureRecorded):
+            reason, events = event.data.reason, event.data.events
+            self._erasures.append(RecordedErasure(position=position, time=event.time, events=events, reason=reason))
 
-    def _is_excused(self, sequence: int) -> bool:
-        return any(gap.first_change <= sequence <= gap.last_change for gap in self._extent.gaps)
 
-    def _compare(self, computed: Change, stored: Entry) -> None:
-        sequence, cause = computed.data.sequence, computed.data.caused_by
-        if stored.position > sequence:
-            self._differ(sequence, f"Change {sequence} is missing. Event {cause} causes it: {_words(computed)}.")
-        elif stored.position < sequence or stored.payload != encode(computed):
-            found, due = _stored_words(stored), _words(computed)
-            detail = (
-                f"Stored: {found}. Event {cause} gives: {due}." if found != due else f"It is {due}, in other words."
-            )
-            self._differ(stored.position, f"Change {stored.position} is not what the events give. {detail}")
+class _Due(NamedTuple):
+    sequence: int
+    cause: int
+    payload: bytes
 
-    def _differ(self, sequence: int, message: str) -> None:
-        self._difference = self._difference or Mismatch(change=sequence, message=tidy(message, 3000))
-        self._computed.clear()
+
+class _Comparison:
+    """What the events give, beside what is stored, for the changes or for the updates."""
+
+    def __init__(self, output: names.Output, extent: Extent) -> None:
+        self._output, self._noun, self._end = output, output[:-1].title(), getattr(extent, output)
+        self._gaps = [(gap.start, *gap.numbers(output)) for gap in extent.gaps]
+        self._due: deque[_Due] = deque()
+        self._stored: deque[Entry] = deque()
+        self.pending = 0
+        self.difference: Mismatch | None = None
+
+    def take_due(self, due: _Due) -> None:
+        is_void = any(due.cause < start and due.sequence >= first for start, first, _ in self._gaps)
+        if is_void or self.difference or self._is_excused(due.sequence):
+            return
+        if due.sequence > self._end:
+            self.pending += 1
+        else:
+            self._due.append(due)
+            self._compare()
+
+    def take_erased(self, cause: int, last: int, count: int) -> None:
+        for sequence in range(last - count + 1, min(last, self._end + 1) + 1):
+            self.take_due(_Due(sequence, cause, erased_output(cause)))
+
+    def take_stored(self, entry: Entry) -> None:
+        if self.difference is None and not self._is_excused(entry.position):
+            self._stored.append(entry)
+            self._compare()
+
+    def finish(self, gaps: list[Span]) -> None:
+        if self._stored:
+            first = self._stored[0]
+            unexplained = f"is stored, and no event causes it: {_words(first.payload)}"
+            self.differ(first.position, f"{self._noun} {first.position} {unexplained}.")
+        if self._due:
+            due = self._due[0]
+            self.differ(due.sequence, f"{self._noun} {due.sequence} is missing: {_words(due.payload)}.")
+        if gaps and gaps[-1].numbers(self._output)[1] > self._end:
+            self.differ(self._end + 1, f"{self._noun}s from before the last repair are missing.")
+
+    def differ(self, sequence: int, message: str) -> None:
+        self.difference = self.difference or Mismatch(change=sequence, message=tidy(message, 3000))
+        self._due.clear()
         self._stored.clear()
 
+    def _is_excused(self, sequence: int) -> bool:
+        return any(first <= sequence <= last for _, first, last in self._gaps)
 
-def _stored_words(entry: Entry) -> str:
-    change = decode_change(entry.payload)
-    return _words(change) if change else "something that is not a change"
+    def _compare(self) -> None:
+        while self._due and self._stored:
+            (sequence, cause, payload), stored = self._due.popleft(), self._stored.popleft()
+            if stored.position > sequence:
+                missing = f"is missing. Event {cause} causes it: {_words(payload)}"
+                self.differ(sequence, f"{self._noun} {sequence} {missing}.")
+            elif stored.position < sequence or stored.payload != payload:
+                found, due = _words(stored.payload), _words(payload)
+                detail = (
+                    f"Stored: {found}. Event {cause} gives: {due}" if found != due else f"It is {due}, in other words"
+                )
+                self.differ(stored.position, f"{self._noun} {stored.position} is not what the events give. {detail}.")
 
 
-def _words(change: Change) -> str:
-    data = change.data
+def _words(payload: bytes) -> str:
+    found: Published | None = decode_published(payload)
+    if found is None:
+        return "something that is not a change"
+    if isinstance(found, Update):
+        return f"{found.data.url} from {found.data.previous_record_count} to {found.data.record_count} records"
+    data = found.data
     return f"{data.url} from {in_words(data.previous, absent='new')} to {in_words(data.current, absent='withdrawn')}"

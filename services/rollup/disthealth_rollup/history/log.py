@@ -1,32 +1,39 @@
-"""The two logs as one sequence, in which each change follows the event that caused it."""
+"""The streams of the log as one sequence, in which each change and update follows the event that caused it."""
 
 from collections import deque
-from collections.abc import AsyncIterator
-from contextlib import aclosing
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import AsyncExitStack, aclosing
 from dataclasses import dataclass
 from typing import Literal, Protocol
+
+import msgspec
 
 from disthealth.rule import Value
 from disthealth_core.bus import names
 from disthealth_core.bus.connection import Bus
 from disthealth_core.bus.follow import read
-from disthealth_core.bus.log import Entry, entry_at, last_entry, last_position
-from disthealth_core.messages.events import Gap, Repaired, Undecodable, decode_change, decode_event
+from disthealth_core.bus.log import Entry, last_position
+from disthealth_core.messages.events import DECODING_ERRORS, Gap, gap_in
 
-Stream = Literal["events", "changes"]
+Stream = Literal["events", "changes", "updates"]
 Line = tuple[Stream, Entry]
 
 
 class Span(Value, frozen=True, kw_only=True):
-    """The changes that a repair, recorded from position `start`, gave up explaining."""
+    """The changes and updates that a repair, recorded from position `start`, gave up explaining."""
 
     first_change: int
     last_change: int
     start: int
+    first_update: int = 1
+    last_update: int = 0
 
     @classmethod
     def of(cls, gap: Gap) -> "Span":
-        return cls(first_change=gap.first_change, last_change=gap.last_change, start=gap.start)
+        return cls(**{name: getattr(gap, name) for name in cls.__struct_fields__})
+
+    def numbers(self, output: names.Output) -> tuple[int, int]:
+        return (self.first_change, self.last_change) if output == "changes" else (self.first_update, self.last_update)
 
 
 class Extent(Value, frozen=True, kw_only=True, omit_defaults=False):
@@ -34,15 +41,17 @@ class Extent(Value, frozen=True, kw_only=True, omit_defaults=False):
 
     events: int
     changes: int
+    updates: int = 0
     gaps: tuple[Span, ...] = ()
+
+    @property
+    def messages(self) -> int:
+        return self.events + self.changes + self.updates
 
 
 class Log(Protocol):
     @property
     def extent(self) -> Extent: ...
-
-    @property
-    def logformat(self) -> int: ...
 
     def lines(self) -> AsyncIterator[list[Line]]: ...
 
@@ -55,51 +64,69 @@ class LiveLog:
 
     bus: Bus
     extent: Extent
-    # A log that no later release has written to is still one that 1.0.0 can read, and its export says so.
-    logformat: int
 
     @classmethod
     async def open(cls, bus: Bus) -> "LiveLog":
-        # In this order, every change has its cause among the events.
-        changes, events = await last_position(bus, names.CHANGES), await last_position(bus, names.EVENTS)
+        # In this order, everything that was published has its cause among the events.
+        changes, updates, events = [await last_position(bus, one) for one in (*names.OUTPUTS.values(), names.EVENTS)]
         repairs = read(bus, names.EVENTS, until=events, subject=names.GAP)
-        found = [decode_event(entry.payload) async for batch in repairs for entry in batch]
-        gaps = tuple(Span.of(event.data) for event in found if isinstance(event, Repaired) and event.data.final)
-        # While services are upgraded one by one, the last event may be older in format than the monitor's own.
-        latest = await entry_at(bus, names.EVENTS, events), await last_entry(bus, names.EVENTS, names.MONITOR)
-        decoded = (decode_event(entry.payload) for entry in latest if entry)
-        logformat = max((event.logformat for event in decoded if not isinstance(event, Undecodable)), default=1)
-        return cls(bus, Extent(events=events, changes=changes, gaps=gaps), logformat)
+        found = [gap_in(entry.payload) async for batch in repairs for entry in batch]
+        gaps = tuple(Span.of(gap) for gap in found if gap and gap.final)
+        return cls(bus, Extent(events=events, changes=changes, updates=updates, gaps=gaps))
 
     def events(self) -> AsyncIterator[list[Entry]]:
         return read(self.bus, names.EVENTS, until=self.extent.events)
 
     async def lines(self) -> AsyncIterator[list[Line]]:
-        waiting: deque[tuple[int, Entry]] = deque()
-        async with aclosing(read(self.bus, names.CHANGES, until=self.extent.changes)) as changes:
-
-            async def refilled() -> bool:
-                while (batch := await anext(changes, None)) == []:
-                    pass
-                waiting.extend((_cause(entry), entry) for entry in batch or ())
-                return bool(batch)
-
-            has_more = True
+        async with AsyncExitStack() as stack:
+            outputs = []
+            for output, stream in names.OUTPUTS.items():
+                batches = read(self.bus, stream, until=getattr(self.extent, output))
+                outputs.append(_Output(output, await stack.enter_async_context(aclosing(batches))))
             async for events in self.events():
                 lines: list[Line] = []
                 for event in events:
                     lines.append(("events", event))
-                    while waiting or (has_more and (has_more := await refilled())):
-                        if waiting[0][0] > event.position:
-                            break
-                        lines.append(("changes", waiting.popleft()[1]))
+                    for one in outputs:
+                        if one.next_cause <= event.position:
+                            lines += await one.caused_by(event.position)
                 yield lines
-            # Only a log that lost its tail has changes left over.
-            while waiting or await refilled():
-                yield [("changes", entry) for _, entry in waiting]
-                waiting.clear()
+            # Only a log that lost its tail has any left over.
+            yield [line for one in outputs for line in await one.caused_by(_NEVER - 1)]
 
 
-def _cause(change: Entry) -> int:
-    decoded = decode_change(change.payload)
-    return decoded.data.caused_by if decoded else 0
+class _Cause(Value, frozen=True):
+    caused_by: int
+
+
+class _Caused(Value, frozen=True):
+    data: _Cause
+
+
+_CAUSED = msgspec.json.Decoder(_Caused)
+_NEVER = 2**63
+
+
+class _Output:
+    def __init__(self, name: names.Output, batches: AsyncGenerator[list[Entry], None]) -> None:
+        self._name, self._batches = name, batches
+        self._waiting: deque[tuple[int, Entry]] = deque()
+        self.next_cause = 0
+
+    async def caused_by(self, position: int) -> list[Line]:
+        """The next ones, as far as events up to this position caused them."""
+        lines: list[Line] = []
+        while True:
+            while not self._waiting and (batch := await anext(self._batches, None)) is not None:
+                self._waiting.extend((cause_of(entry), entry) for entry in batch)
+            self.next_cause = self._waiting[0][0] if self._waiting else _NEVER
+            if self.next_cause > position:
+                return lines
+            lines.append((self._name, self._waiting.popleft()[1]))
+
+
+def cause_of(published: Entry) -> int:
+    try:
+        return min(_CAUSED.decode(published.payload).data.caused_by, _NEVER - 1)
+    except DECODING_ERRORS:
+        return 0

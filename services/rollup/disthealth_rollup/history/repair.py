@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Iterator
 
+from msgspec.structs import asdict
+
 from disthealth.errors import DisthealthError
 from disthealth_core.bus import names
 from disthealth_core.bus.connection import Bus
 from disthealth_core.bus.follow import read
-from disthealth_core.bus.log import Entry, append_at, stamp
+from disthealth_core.bus.log import Entry, append_at, last_position, stamp
 from disthealth_core.messages.events import WHOLE_LOG, Announced, Gap, Repaired, decode_change, decode_event, encode
 from disthealth_rollup.changes import last_gap
 from disthealth_rollup.fold.ledger import Ledger
@@ -38,8 +40,16 @@ async def repair(bus: Bus, log: LiveLog, advance: Callable[[int], None]) -> tupl
         async for batch in read(bus, names.EVENTS, ledger.position):
             for entry in batch:
                 ledger.apply(entry.position, decode_event(entry.payload))
-        first = difference.change if difference else heard.sequence + 1
-        span = Span(first_change=first, last_change=heard.sequence, start=ledger.position + 1)
+        odd_change = auditor.outputs["changes"].difference
+        first = odd_change.change if odd_change else heard.sequence + 1
+        updates, odd_update = await last_position(bus, names.UPDATES), auditor.outputs["updates"].difference
+        span = Span(
+            first_change=first,
+            last_change=heard.sequence,
+            start=ledger.position + 1,
+            first_update=odd_update.change if odd_update else updates + 1,
+            last_update=updates,
+        )
         if await _record(bus, ledger, span, list(_in_parts(heard.at_odds_with(ledger)))):
             return span, ledger.sequence - heard.sequence
     raise DisthealthError("Events arrive too fast to record the gap. Stop the scheduler, and run repair again.")
@@ -85,9 +95,7 @@ def _in_parts(announced: Iterator[Announced]) -> Iterator[tuple[Announced, ...]]
 async def _record(bus: Bus, ledger: Ledger, span: Span, parts: list[tuple[Announced, ...]]) -> bool:
     for number, part in enumerate(parts, 1):
         gap = Gap(
-            first_change=span.first_change,
-            last_change=span.last_change,
-            start=span.start,
+            **asdict(span),
             final=number == len(parts),
             sequence=span.last_change if number == 1 else ledger.sequence,
             announced=part,

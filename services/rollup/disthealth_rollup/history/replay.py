@@ -11,6 +11,7 @@ from disthealth_core.messages.events import (
     Event,
     Imported,
     Probed,
+    Published,
     Registered,
     Resumed,
     Undecodable,
@@ -73,7 +74,7 @@ class Replay:
                 self._keep(entry, event, changes)
         return True
 
-    def _keep(self, entry: Entry, event: Event | Undecodable, changes: Sequence[Change]) -> None:
+    def _keep(self, entry: Entry, event: Event | Undecodable, changes: Sequence[Published]) -> None:
         if isinstance(event, Undecodable):
             return
         if isinstance(event, Resumed):
@@ -81,7 +82,7 @@ class Replay:
         elif isinstance(event, Registered) and url_key(event.data.url) == self._url:
             self._events.setdefault(event.subject, [])
         for change in changes:
-            if change.subject in self._events:
+            if isinstance(change, Change) and change.subject in self._events:
                 self._last_cause[change.subject] = entry.position
                 if change.subject != event.subject:
                     self._events[change.subject].append((entry, event))

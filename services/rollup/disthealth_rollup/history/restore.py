@@ -20,6 +20,7 @@ from disthealth_rollup.history.log import Extent, Stream
 _STREAMS: dict[Stream, tuple[str, str]] = {
     "events": (names.EVENTS, names.EVENT),
     "changes": (names.CHANGES, names.USABILITY),
+    "updates": (names.UPDATES, names.UPDATE),
 }
 _IN_FLIGHT = 128
 

@@ -4,9 +4,8 @@ from typing import NamedTuple
 
 from disthealth_core.exports.summary import Condition
 from disthealth_core.messages.queries import NewsKind
-from disthealth_rollup.fold.ledger import label_of
 from disthealth_rollup.fold.record import Record
-from disthealth_rollup.views.status import is_failing, outcome_of, problem_of
+from disthealth_rollup.views.status import is_failing, label_of, outcome_of, problem_of
 
 WITHDRAWN = Condition("withdrawn", "withdrawn", None, None, failing=False)
 

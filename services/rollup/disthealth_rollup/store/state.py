@@ -7,9 +7,9 @@ from sqlite3 import Connection
 import msgspec
 from msgspec import Struct
 
-from disthealth.documents import Change
+from disthealth.documents import Change, Update
 from disthealth_core.bus.log import Entry, Mark
-from disthealth_core.messages.events import Event, Probed, Resumed, Undecodable, WentOffline
+from disthealth_core.messages.events import Event, Probed, Published, Resumed, Undecodable, WentOffline
 from disthealth_core.messages.observations import INCONCLUSIVE_OUTCOMES
 from disthealth_rollup.fold.ledger import Head, Ledger
 from disthealth_rollup.store.encoding import DAY_MS, DamagedError, checked, with_checksum
@@ -25,6 +25,7 @@ class Bookmark(Struct, frozen=True, kw_only=True):
     mark: Mark | None = None
     # The changes that may not have been published. With these, any moment is safe for a commit.
     unpublished: Sequence[Change] = ()
+    unpublished_updates: Sequence[Update] = ()
     probed_at: datetime | None = None
 
 
@@ -41,10 +42,11 @@ class State:
         self._records = StoredRecords(connection)
         self.ledger = Ledger(self._records, progress.head)
         # The caller publishes these, and empties the list.
-        self.unpublished, self.probed_at = list(progress.unpublished), progress.probed_at
+        self.unpublished: list[Published] = [*progress.unpublished, *progress.unpublished_updates]
+        self.probed_at = progress.probed_at
         self._mark = progress.mark
         self._last: Entry | None = None
-        self._committed = progress.head.position, bool(progress.unpublished)
+        self._committed = progress.head.position, bool(self.unpublished)
         self._pruned_on = 0
         # An error in the middle of a write leaves half of it behind, which must never be committed.
         self._is_whole = True
@@ -86,7 +88,11 @@ class State:
         self._records.flush()
         self._prune()
         progress = Bookmark(
-            head=self.ledger.head, mark=self.mark, unpublished=self.unpublished, probed_at=self.probed_at
+            head=self.ledger.head,
+            mark=self.mark,
+            unpublished=[one for one in self.unpublished if isinstance(one, Change)],
+            unpublished_updates=[one for one in self.unpublished if isinstance(one, Update)],
+            probed_at=self.probed_at,
         )
         self._connection.execute(
             "REPLACE INTO progress (rowid, json, checksum) VALUES (1, ?, ?)", with_checksum(progress)

@@ -5,7 +5,8 @@ from typing import NamedTuple
 from disthealth.verdicts import RDF_TYPES
 from disthealth_core import formats
 from disthealth_core.messages.declarations import Declaration
-from disthealth_core.messages.observations import BOT_WALL, NOT_READY, ROBOTS, Observation
+from disthealth_core.messages.observations import Observation
+from disthealth_core.messages.outcomes import meaning_of
 
 
 class _Vocabulary(NamedTuple):
@@ -19,26 +20,6 @@ _VOCABULARIES = {
     "schema": _Vocabulary("schema:encodingFormat", "schema:documentation", "a suffix such as +gzip"),
     "void": _Vocabulary("void:feature", "foaf:page", "a dcat:Distribution with dcat:compressFormat"),
 }
-_REMEDIES = {
-    "network-error": "Check the host name in {url}, and that the server is up, answers in time, sends whole "
-    "files and has a valid certificate.",
-    "server-error": "The server fails on this request. Look in its log, or point {url} at a copy that works.",
-    "not-found": "Point {url} at where the data is now, or remove the distribution.",
-    "auth-required": "Open this URL to anonymous programs (check logins and bot filters), or move it from {url} "
-    "to {page} if it is a page for requesting access. If it is closed on purpose, declare that in dct:accessRights.",
-    "http-error": "Make the URL answer 200, directly or after redirects that end, or put the final address in {url}.",
-    "sparql-failed": "Make the endpoint answer SELECT * {{ ?s ?p ?o }} LIMIT 1 with a SPARQL results document.",
-    "invalid-url": "Write a full address in {url}, starting with https:// or http://.",
-    "blocked": "Put a public address in {url}. To check a private network on purpose, pass --allow-private.",
-    "parse-error": "{mend}, or correct {media_type} if it is not {name}. "
-    "Test it before uploading with: disthealth check --file FILE",
-    "empty": "Publish the file again with its {contents} in it, or remove the distribution. An export that failed "
-    "often leaves an empty file.",
-    BOT_WALL: "Exempt data downloads from the bot wall, or at least the User-Agent disthealth. Other programs "
-    "that want this data meet the same wall.",
-    ROBOTS: "To have it checked, allow it in the group for disthealth in the host's robots.txt.",
-    NOT_READY: "If this lasts, make the export beforehand and point {url} at the finished file.",
-}
 _NO_URL = "Give the distribution a {url} with its full address, starting with https:// or http://."
 # A person can mend these in an editor. Other formats are written by a program.
 _TEXT_FORMATS = frozenset({*RDF_TYPES, formats.CSV, formats.TSV, formats.JSON, formats.JSON_LINES, formats.XML})
@@ -51,10 +32,6 @@ _CONTENTS = {
 _MAP_SERVICE = "Make {url} answer a GetCapabilities request as a {name}, or correct {media_type} if it is not one."
 _EDITOR = "Put the address that takes queries in {url}. A query editor or other web page belongs in {page}."
 _LANDING_PAGE = "Point {url} at the data itself. A landing page or login page belongs in {page}."
-_OTHER_FORMAT = (
-    "Make the description and the server agree: correct {media_type} (declare compression with {compression}), "
-    "or serve the declared format with its Content-Type."
-)
 
 
 def remedy_for(problem: str | None, declaration: Declaration, seen: Observation | None) -> str | None:
@@ -78,8 +55,8 @@ def _template(problem: str, declaration: Declaration, media_type: str, seen: Obs
         return _NO_URL
     if media_type in formats.MAP_SERVICES and problem in ("parse-error", "empty", "content-type-mismatch"):
         return _MAP_SERVICE
-    if problem != "content-type-mismatch":
-        return _REMEDIES.get(problem)
-    if declaration.kind == "sparql":
+    if problem == "content-type-mismatch" and declaration.kind == "sparql":
         return _EDITOR
-    return _LANDING_PAGE if seen and seen.served == formats.HTML else _OTHER_FORMAT
+    if problem == "content-type-mismatch" and seen and seen.served == formats.HTML:
+        return _LANDING_PAGE
+    return meaning_of(problem).remedy

@@ -2,30 +2,35 @@
 
 from datetime import timedelta
 
-from disthealth.documents import LastProbe, Notice, Outcome, Status
+from disthealth.documents import Label, LastProbe, Notice, Outcome, Status
 from disthealth.rule import NO_VERDICT, Usability
 from disthealth_core.messages.observations import (
     EXCUSED,
-    INCONCLUSIVE_OUTCOMES,
-    NOT_READY,
-    OFF_LIMITS_CODES,
-    OWN_TROUBLE,
     Observation,
 )
+from disthealth_core.messages.outcomes import AWAITING_PARSE, meaning_of
 from disthealth_rollup.fold.format2 import complaint
-from disthealth_rollup.fold.ledger import label_of
 from disthealth_rollup.fold.record import Record
+from disthealth_rollup.views.data_warnings import standing_losses
 from disthealth_rollup.views.remedies import remedy_for
 
 _NOT_JUDGED = "not-judged"
-_BLAMELESS_CODES = frozenset({*INCONCLUSIVE_OUTCOMES, *OFF_LIMITS_CODES, NOT_READY, OWN_TROUBLE, EXCUSED, _NOT_JUDGED})
+_LABELS: dict[str | None, Label] = {
+    None: "usable",
+    "no-verdict": "reachable",
+    "stale-verdict": "changed",
+    "invalid": "invalid",
+    "unreachable": "unreachable",
+}
 
 
-def status_of(record: Record) -> Status:
+def status_of(record: Record, unwatched_s: float | None = None) -> Status:
+    """`unwatched_s` is all the time so far in which the monitor was not watching, if that is known."""
     declaration, fingerprint, current = record.declaration, record.fingerprint, record.usability
     verdicts = sorted(record.verdicts, key=lambda one: (one.validated_fingerprint != fingerprint, one.depth != "deep"))
     deciding = verdicts[0] if record.verdict else None
     problem, shown, newest = problem_of(record), record.latest or record.deferred, record.deferred or record.latest
+    contents = record.contents
     return Status(
         id=record.id,
         url=declaration.url,
@@ -39,17 +44,25 @@ def status_of(record: Record) -> Status:
         problem=problem,
         message=complaint(record) if problem else None,
         since=record.since,
-        reachability=_last_probe(record),
+        reachability=_last_probe(record, unwatched_s),
         verdicts=tuple(verdicts),
         triple_count=deciding.triple_count if deciding else None,
-        warnings=declaration.warnings + _warnings(record),
+        warnings=warnings_of(record),
         remedy=remedy_for(_fault(record) or _trouble(shown), declaration, shown),
         format=format_of(record),
         record_count=deciding.record_count if deciding else None,
         final_url=shown.final_url if shown else None,
         iris=declaration.iris,
         note=newest.note if newest else None,
+        title=declaration.title,
+        columns=contents.columns if contents else (),
+        updated_at=contents.first_seen if contents and contents.is_update else None,
     )
+
+
+def label_of(usability: Usability | None) -> Label:
+    """Only what was probed has a usability, so no-verdict means reachable."""
+    return "unchecked" if usability is None else _LABELS[usability.cause]
 
 
 def in_words(usability: Usability | None, *, absent: str) -> str:
@@ -63,7 +76,7 @@ def format_of(record: Record) -> str | None:
 
 def is_failing(record: Record) -> bool:
     """It fails, and is still within grace."""
-    return record.failures > 0 and record.reachable and not record.is_excused
+    return record.failures > 0 and record.reachable and record.latest is not None and not record.is_excused
 
 
 def outcome_of(record: Record) -> Outcome | None:
@@ -77,11 +90,6 @@ def outcome_of(record: Record) -> Outcome | None:
 def problem_of(record: Record) -> str | None:
     """Why it is unusable, in one word: the probe's outcome or the verdict's reason."""
     return None if record.is_excused else _fault(record)
-
-
-def counts_against(warning: Notice) -> bool:
-    """What we could not or may not judge never fails a publisher's check."""
-    return warning.code not in _BLAMELESS_CODES
 
 
 def _fault(record: Record) -> str | None:
@@ -103,11 +111,12 @@ def _trouble(seen: Observation | None) -> str | None:
     return seen.warnings[0].code if seen.outcome == "not-checked" and seen.warnings else seen.outcome
 
 
-def _last_probe(record: Record) -> LastProbe | None:
+def _last_probe(record: Record, unwatched_s: float | None) -> LastProbe | None:
     shown, time, outcome = record.latest or record.deferred, record.checked_at or record.deferred_at, outcome_of(record)
     if shown is None or time is None or outcome is None:
         return None
-    in_grace_since = record.failing_since if record.reachable else None
+    in_grace_since = record.failing_since if record.reachable and record.latest else None
+    grace_s = record.grace_s + (0 if unwatched_s is None else unwatched_s - record.unwatched_counted_s)
     return LastProbe(
         reachable=record.reachable and record.latest is not None,
         outcome=outcome,
@@ -116,13 +125,14 @@ def _last_probe(record: Record) -> LastProbe | None:
         fingerprint=record.fingerprint,
         checked_at=time,
         failing_since=record.failing_since,
-        grace_ends_at=in_grace_since and in_grace_since + timedelta(seconds=record.grace_s),
+        grace_ends_at=in_grace_since and in_grace_since + timedelta(seconds=grace_s),
         evidence=record.last_ok.evidence if record.last_ok and shown.outcome == "ok" else shown.evidence,
+        not_observed_since=record.unobserved_since,
     )
 
 
-def _warnings(record: Record) -> tuple[Notice, ...]:
-    verdict, warnings = record.verdict, []
+def warnings_of(record: Record) -> tuple[Notice, ...]:
+    verdict, warnings = record.verdict, list(record.declaration.warnings)
     if _has_excused_fault(record):
         found = f"The policy excuses this fault ({_fault(record)}). {complaint(record) or ''}"
         warnings.append(Notice(code=EXCUSED, message=found.strip()))
@@ -139,4 +149,6 @@ def _warnings(record: Record) -> tuple[Notice, ...]:
         warnings.append(
             Notice(code="deep-aborted", message=f"The deep parse gave no verdict. {record.aborted.aborted}")
         )
-    return tuple(warnings)
+    if record.awaits_deep and record.latest and _fault(record) is None:
+        warnings.append(Notice(code=AWAITING_PARSE, message=meaning_of(AWAITING_PARSE).cause))
+    return (*warnings, *standing_losses(record))

@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from disthealth.documents import Summary, Tally
 from disthealth_core.exports.summary import Condition, summary_of
 from disthealth_core.messages.events import encode
-from disthealth_core.messages.queries import Filters, ListTallies, Page
+from disthealth_core.messages.filters import Filters
+from disthealth_core.messages.queries import ListTallies, Page
 from disthealth_rollup.store.answers.paging import PAGE_BYTES, Integer, page_of, place_in
 from disthealth_rollup.store.answers.selection import SqlFilter
 from disthealth_rollup.store.reading import ReadConnection, Values

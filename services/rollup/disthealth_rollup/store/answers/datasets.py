@@ -7,7 +7,8 @@ from msgspec import Raw
 
 from disthealth_core.exports.summary import Publisher
 from disthealth_core.messages.events import encode
-from disthealth_core.messages.queries import DatasetHealth, Filters, Health, ListDatasets, Page
+from disthealth_core.messages.filters import Filters
+from disthealth_core.messages.queries import DatasetHealth, Health, ListDatasets, Page
 from disthealth_rollup.store.answers.paging import page_of, place_in
 from disthealth_rollup.store.answers.selection import SqlFilter
 from disthealth_rollup.store.reading import ReadConnection

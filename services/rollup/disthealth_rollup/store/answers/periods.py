@@ -8,10 +8,10 @@ from typing import NamedTuple, get_args
 from msgspec.structs import asdict
 
 from disthealth.documents import Tally
+from disthealth_core.messages.filters import Filters
 from disthealth_core.messages.queries import (
     MAX_PERIOD_DAYS,
     BadQueryError,
-    Filters,
     MeasurePeriod,
     PeriodFigures,
     Search,

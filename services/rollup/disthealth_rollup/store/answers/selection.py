@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 from urllib.parse import unquote
 
 from disthealth_core.messages.events import encode
-from disthealth_core.messages.queries import BadQueryError, Filters, Search, Section
+from disthealth_core.messages.filters import Filters
+from disthealth_core.messages.queries import BadQueryError, Search, Section
 from disthealth_core.urls import normal_url, url_key
 from disthealth_rollup.store.encoding import milliseconds
 from disthealth_rollup.store.reading import ReadConnection

@@ -2,7 +2,8 @@
 
 from collections import Counter, defaultdict
 
-from disthealth_core.messages.queries import TREND_DAYS, Filters, Trend, TrendPoint
+from disthealth_core.messages.filters import Filters
+from disthealth_core.messages.queries import TREND_DAYS, Trend, TrendPoint
 from disthealth_rollup.store.answers.selection import SqlFilter
 from disthealth_rollup.store.encoding import DAY_MS, HOUR_MS, time_at
 from disthealth_rollup.store.reading import ReadConnection

@@ -1,0 +1,74 @@
+"""Who may be mailed about a distribution. The catalog service writes this, and the notifier reads it.
+
+Addresses are personal data, so they are in the key-value bucket only, and never in the log or an export. They are kept
+by the distribution's id, since a dataset may have no IRI. A key for each distribution would cost the broker far more
+than the addresses do, so each source's contacts are spread over a few hundred keys by the start of the id.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+
+from disthealth.rule import Value
+from disthealth_core.bus.connection import Bus
+from disthealth_core.messages.sources import source_key
+from disthealth_core.records.store import Records
+
+# 256 keys a source. At two million distributions, one holds 200 kB of ids.
+_PREFIX_CHARS = 2
+
+
+class Contact(Value, frozen=True, array_like=True):
+    """An address, and the distributions of the datasets that it is the contact for."""
+
+    address: str
+    distributions: tuple[str, ...]
+
+
+_CONTACTS = Records("contacts", tuple[Contact, ...])
+# The keys in use for each source, so that those which fall empty can be deleted.
+_PREFIXES = Records("contact-keys", tuple[str, ...])
+
+
+async def addresses_for(bus: Bus, distributions: Iterable[tuple[str, Iterable[str]]]) -> dict[str, set[str]]:
+    """The addresses of each distribution, given as its id and its sources. One without any is left out."""
+    wanted: defaultdict[str, set[str]] = defaultdict(set)
+    for distribution, sources in distributions:
+        for source in sources:
+            wanted[_key(source, distribution[:_PREFIX_CHARS])].add(distribution)
+    found: defaultdict[str, set[str]] = defaultdict(set)
+    for key, ids in wanted.items():
+        for contact in await _CONTACTS.get(bus, key) or ():
+            for distribution in ids.intersection(contact.distributions):
+                found[distribution].add(contact.address)
+    return dict(found)
+
+
+async def store_contacts(bus: Bus, source: str, pairs: Iterable[tuple[str, str]]) -> None:
+    """Replace a source's contacts by these pairs of a distribution's id and an address, which come sorted by id."""
+    before, prefixes = await _PREFIXES.get(bus, source_key(source)) or (), []
+    known = set(before)
+    for prefix, contacts in _by_prefix(pairs):
+        prefixes.append(prefix)
+        if prefix not in known:
+            # Noted first, so that a crash leaves no address that a later reading could not delete.
+            known.add(prefix)
+            await _PREFIXES.put(bus, source_key(source), tuple(sorted(known)))
+        if await _CONTACTS.get(bus, _key(source, prefix)) != contacts:
+            await _CONTACTS.put(bus, _key(source, prefix), contacts)
+    if unused := known.difference(prefixes):
+        for prefix in unused:
+            await _CONTACTS.delete(bus, _key(source, prefix))
+        await _PREFIXES.put(bus, source_key(source), tuple(prefixes))
+
+
+def _by_prefix(pairs: Iterable[tuple[str, str]]) -> Iterator[tuple[str, tuple[Contact, ...]]]:
+    for prefix, group in groupby(pairs, key=lambda pair: pair[0][:_PREFIX_CHARS]):
+        by_address: defaultdict[str, list[str]] = defaultdict(list)
+        for distribution, address in group:
+            by_address[address].append(distribution)
+        yield prefix, tuple(Contact(address, tuple(ids)) for address, ids in sorted(by_address.items()))
+
+
+def _key(source: str, prefix: str) -> str:
+    return f"{source_key(source)}-{prefix}"

@@ -1,0 +1,55 @@
+"""Which parameters of a URL are secrets, and URLs and texts without them."""
+
+import re
+from urllib.parse import unquote
+
+MASK = "***"
+# Of a parameter's name, only its letters count, in lower case.
+_SECRET_NAME = re.compile(
+    # A token for paging, and a key that names a record, such as datasetKey, are no secrets.
+    r"(?!.*(?:resumption|page|paging|next|continuation|cursor|scroll))"
+    r"(?!.*(?:dataset|record|resource|taxon|publisher|organi[sz]ation|org|layer|table|sort|primary|series|flow)key$)"
+    r"(?:.*(?:key|keyid|token|secret|password|passwd|signature|credentials?|sessionid|sessid|ticket)"
+    r"|auth|authorization|pass|pwd|sig|jwt|bearer|sid|session)"
+)
+# A parameter in any text, also after a semicolon or inside another parameter's value.
+_NAME = re.compile(r"(?:[?&;]|%3F|%26)((?:[\w.-]|%(?:2D|2E|5F)){1,60})(?:=|%3D)", re.IGNORECASE)
+_VALUE = re.compile(r"[^&;#\s\"'<>]+")
+
+
+def is_secret(name: str) -> bool:
+    return _SECRET_NAME.fullmatch(re.sub("[^a-z]", "", unquote(name[:100]).lower())) is not None
+
+
+def split_secrets(url: str) -> tuple[str, list[str]]:
+    """The URL without the secrets in its query, and those as they were written, such as `api_key=abc`."""
+    address, _, query = url.partition("?")
+    secrets = [part for part in query.split("&") if part.partition("=")[2] and is_secret(part.partition("=")[0])]
+    if not secrets:
+        return url, []
+    rest = "&".join(part for part in query.split("&") if part not in secrets)
+    return f"{address}?{rest}" if rest else address, secrets
+
+
+def without_secrets(url: str) -> str:
+    return split_secrets(url)[0]
+
+
+def secrets_in(text: str) -> list[str]:
+    return [text[start:end] for start, end in _places(text)]
+
+
+def masked(text: str) -> str:
+    """With stars in place of the value of each secret parameter."""
+    for start, end in reversed(_places(text)):
+        text = text[:start] + MASK + text[end:]
+    return text
+
+
+def _places(text: str) -> list[tuple[int, int]]:
+    places: list[tuple[int, int]] = []
+    for name in _NAME.finditer(text):
+        is_new = not places or name.start() >= places[-1][1]
+        if is_new and is_secret(name[1]) and (value := _VALUE.match(text, name.end())):
+            places.append(value.span())
+    return places
