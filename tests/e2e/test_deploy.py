@@ -16,8 +16,8 @@ import trustme
 from disthealth_cli.up.services import SERVICES
 from disthealth_core.bus import names, streams
 from disthealth_core.bus.connection import connected, persistently
-from disthealth_core.bus.health import HealthWatch
 from disthealth_core.bus.log import append, call, last_position
+from disthealth_core.health.watch import HealthWatch
 from disthealth_core.settings import Address
 from tests.chaos.processes import Service
 from tests.integration.test_rollup import DUMP, flap

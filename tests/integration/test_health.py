@@ -7,10 +7,11 @@ import nats.errors
 import pytest
 
 from disthealth_cli.up import restarting
-from disthealth_core.bus import diagnosis, dispatch, heartbeat, names, refusals, streams
+from disthealth_core.bus import dispatch, heartbeat, names, refusals, streams
 from disthealth_core.bus.connection import connected
-from disthealth_core.bus.health import HealthWatch, ask_health
 from disthealth_core.bus.log import append, call
+from disthealth_core.health import diagnosis
+from disthealth_core.health.watch import HealthWatch, ask_health
 from disthealth_core.messages.jobs import Heartbeat
 from disthealth_core.settings import Address
 from tests.support.broker import Broker

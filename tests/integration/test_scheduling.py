@@ -3,10 +3,10 @@
 from datetime import UTC, datetime, timedelta
 
 from disthealth_core.bus import names
+from disthealth_core.bus.asking import next_check, report_probe
 from disthealth_core.bus.follow import read
 from disthealth_core.bus.heartbeat import heartbeat_in, listening
 from disthealth_core.bus.log import append
-from disthealth_core.bus.scheduling import next_check, report_probe
 from disthealth_core.bus.streams import PROBE_QUEUE
 from disthealth_core.bus.worker import Worker
 from disthealth_core.messages.events import Probed, Resumed, decode_event

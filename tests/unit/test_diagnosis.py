@@ -2,8 +2,8 @@
 
 import pytest
 
-from disthealth_core.bus.diagnosis import Roster, copies_of, service_faults, space_fault, space_warning
 from disthealth_core.bus.refusals import Refusals
+from disthealth_core.health.diagnosis import Roster, copies_of, service_faults, space_fault, space_warning
 from disthealth_core.messages.health import Space
 from disthealth_core.messages.jobs import Heartbeat
 

@@ -12,11 +12,11 @@ from disthealth_core.http.policy import Terms
 from disthealth_core.messages.jobs import LOST_S, ImportJob, Known, ProbeJob
 from disthealth_scheduler.cache import Cache, Checkpoint
 from disthealth_scheduler.clock import Clock
+from disthealth_scheduler.known import known_of
 from disthealth_scheduler.policy_changes import was_probed_on_other_terms
 from disthealth_scheduler.probes import Demand
 from disthealth_scheduler.projection import Projection
 from disthealth_scheduler.settings import Schedule
-from disthealth_scheduler.timing import known_of
 from tests.support.events import DAY_S, START, declaration, imported, not_checked, probed, registered, withdrawn
 from tests.support.scheduling import ZERO, Desk, host
 

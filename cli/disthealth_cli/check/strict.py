@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from disthealth.documents import ImportOutcome, Status
+from disthealth.documents import ImportOutcome
 from disthealth_catalog.distributions import Distribution
 from disthealth_cli.check.files import declared_file, judge_file, require_known_format
 from disthealth_cli.check.turns import Patience, in_turns, pauses_host
@@ -26,9 +26,8 @@ from disthealth_probe.probe import probe
 from disthealth_probe.result import ProbeResult
 from disthealth_rollup.fold.format3 import after_import, after_probe
 from disthealth_rollup.fold.record import Record
-from disthealth_rollup.views.status import status_of
 
-Checked = tuple[Distribution, Status]
+Checked = tuple[Distribution, Record]
 
 
 class StrictCheck:
@@ -45,14 +44,14 @@ class StrictCheck:
         for one, is_within_cap in zip(distributions, within_cap(distributions, cap), strict=True):
             terms = self._terms(one.declaration)
             if terms.local and self._settings.reads_folders and not terms.skip:
-                yield one, status_of(await self._from_folder(one.declaration, terms, *terms.local))
+                yield one, await self._from_folder(one.declaration, terms, *terms.local)
             elif is_within_cap:
                 probes.put(host_of(one.declaration.url), one)
             else:
                 message = f"Its dataset has more than {cap} distributions. Pass --max-per-dataset 0 to check them all."
                 yield (
                     one,
-                    status_of(self._failed(unprobed(one.declaration), RequestFailedError("not-checked", message))),
+                    self._failed(unprobed(one.declaration), RequestFailedError("not-checked", message)),
                 )
 
         async with aclosing(in_turns(probes, self._settings.concurrency, self._probe)) as probed:
@@ -62,7 +61,7 @@ class StrictCheck:
                     busy = host_of(result.observation.final_url or one.declaration.url)
                     if refusal := self._patience.pause(probes, busy, result.observation):
                         for other in probes.drop(busy):
-                            yield other, status_of(self._failed(unprobed(other.declaration), refusal))
+                            yield other, self._failed(unprobed(other.declaration), refusal)
                     elif self._patience.asks_again(probes, busy, one, result.observation):
                         continue
                 record = _with(unprobed(one.declaration), result.report())
@@ -74,25 +73,25 @@ class StrictCheck:
                     # The shallow parse read all that there was to read.
                     outcome = outcome_of(one.declaration, result.parsed, record.fingerprint)
                     record = _imported(record, outcome, result.parsed)
-                yield one, status_of(record)
+                yield one, record
 
         async with aclosing(in_turns(imports, self._settings.limits.imports, self._import)) as imported:
             async for _, (one, _), record in imported:
-                yield one, status_of(record)
+                yield one, record
 
     async def file(self, path: Path, media_type: str | None) -> Checked:
         declared = declared_file(path, media_type)
         found = await judge_file(self._sampler, self._settings.limits, declared, path, self.importing)
         require_known_format(found, path)
-        return Distribution(declared), status_of(_of_file(declared, found.probed, found.outcome))
+        return Distribution(declared), _of_file(declared, found.probed, found.outcome)
 
     async def _probe(self, one: Distribution) -> ProbeResult:
-        return await probe(self._sampler, one.declaration, one.login)
+        return await probe(self._sampler, one.requested, one.login)
 
     async def _import(self, probed: tuple[Distribution, Record]) -> Record:
         one, record = probed
         assert record.last_ok
-        job = Import(self._sampler, self._settings.limits, one.declaration, record.last_ok.syntax or "")
+        job = Import(self._sampler, self._settings.limits, one.requested, record.last_ok.syntax or "")
         self.importing[one.declaration.url] = job.progress
         outcome = await job.download(one.login)
         del self.importing[one.declaration.url]

@@ -4,6 +4,7 @@ import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from itertools import count
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from disthealth_catalog.catalogue import Catalogue
 from disthealth_catalog.distributions import Distribution, combined
 from disthealth_catalog.reader import reading
 from disthealth_catalog.settings import SourceLimits
-from disthealth_cli.check.strict import Checked, StrictCheck
+from disthealth_cli.check.strict import StrictCheck
 from disthealth_cli.check.targets import declared_url
 from disthealth_cli.progress import progress
 from disthealth_cli.settings import CheckSettings
@@ -21,6 +22,9 @@ from disthealth_core.http.web import Web
 from disthealth_core.messages.sources import Source
 from disthealth_core.text import in_bytes
 from disthealth_importer.importing import ImportProgress
+from disthealth_rollup.fold.record import Record
+from disthealth_rollup.views.data_warnings import Lateness
+from disthealth_rollup.views.status import status_of
 
 Warn = Callable[[Notice], object]
 
@@ -68,19 +72,21 @@ async def check(
     *,
     quiet: bool = False,
     on_warning: Warn = lambda _: None,
-) -> list[Checked]:
+) -> list[tuple[Distribution, Status]]:
     """In the order in which they were declared. `on_warning` hears what concerns a source as a whole."""
     async with sampling(settings.web, settings.judge) as sampler:
         distributions = await declared_by(sampler.web, targets, settings.reading, quiet=quiet, on_warning=on_warning)
         strict, total = StrictCheck(sampler, settings), len(distributions) + len(targets.files)
-        statuses: dict[int, Status] = {}
+        records: dict[int, Record] = {}
         with progress("Checking", lambda: _downloads(dict(strict.importing)), quiet=quiet) as advance:
             advance(0, total)
             files = [await strict.file(path, targets.media_type) for path in targets.files]
-            async for distribution, status in strict.results(distributions):
-                statuses[id(distribution)] = status
-                advance(len(files) + len(statuses), total)
-    return files + [(distribution, statuses[id(distribution)]) for distribution in distributions]
+            async for distribution, record in strict.results(distributions):
+                records[id(distribution)] = record
+                advance(len(files) + len(records), total)
+    checked = files + [(distribution, records[id(distribution)]) for distribution in distributions]
+    lateness = Lateness(records.values(), datetime.now(UTC))
+    return [(distribution, lateness.noted_in(status_of(record))) for distribution, record in checked]
 
 
 async def check_description(
@@ -91,8 +97,8 @@ async def check_description(
         distributions = list(catalogue)
     yield len(distributions)
     async with aclosing(StrictCheck(sampler, settings).results(distributions)) as results:
-        async for _, status in results:
-            yield status
+        async for _, record in results:
+            yield status_of(record)
     for warning in catalogue.warnings:
         yield warning
 

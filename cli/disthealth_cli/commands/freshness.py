@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 from disthealth_cli.reports.table import when
 from disthealth_core.bus.asking import ask
 from disthealth_core.bus.connection import Bus
-from disthealth_core.bus.health import ask_health
 from disthealth_core.exports.wording import in_time
+from disthealth_core.health.watch import ask_health
 from disthealth_core.messages.health import SystemHealth
 from disthealth_core.messages.queries import Overview, Summarise
 

@@ -20,7 +20,7 @@ from disthealth_cli.up.children import Child, child_process
 from disthealth_cli.up.data_folder import DataFolder
 from disthealth_cli.up.restarting import HUNG_S, HungError, keep_running, until_first_ends
 from disthealth_core.bus.connection import FULL_STORE, connected
-from disthealth_core.bus.health import HealthWatch
+from disthealth_core.health.watch import HealthWatch
 from disthealth_core.messages.health import SystemHealth
 from disthealth_core.settings import Address
 from disthealth_core.text import tidy

@@ -14,8 +14,8 @@ from disthealth_cli.up.output import Outlet
 from disthealth_core.bus import asking, names
 from disthealth_core.bus.connection import Bus
 from disthealth_core.bus.follow import LogRewoundError, follow
-from disthealth_core.bus.health import ask_health
 from disthealth_core.bus.log import last_position
+from disthealth_core.health.watch import ask_health
 from disthealth_core.messages.events import decode_change
 from disthealth_core.messages.queries import Overview, Summarise
 from disthealth_core.text import counted

@@ -20,9 +20,9 @@ from disthealth.errors import DisthealthError
 from disthealth_core.backoff import backoff_s
 from disthealth_core.bus import names
 from disthealth_core.bus.connection import BUS_ERRORS, Bus, explain
-from disthealth_core.bus.diagnosis import Roster
 from disthealth_core.bus.heartbeat import heartbeat_in, listening
 from disthealth_core.bus.log import last_position
+from disthealth_core.health.diagnosis import Roster
 
 # On top of the time after which the roster calls a service silent or stalled.
 HUNG_S = 10

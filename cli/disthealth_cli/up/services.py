@@ -12,7 +12,7 @@ from disthealth_core.settings import WebSettings
 if TYPE_CHECKING:
     from disthealth.documents import Notice, Status
     from disthealth_core.bus.connection import Bus
-    from disthealth_core.bus.health import HealthWatch
+    from disthealth_core.health.watch import HealthWatch
     from disthealth_core.messages.sources import Source
     from disthealth_notifier.channels import Channels
 
@@ -149,7 +149,7 @@ def _web(settings: SystemSettings) -> WebSettings:
 
 
 def _health_watch(bus: "Bus", settings: SystemSettings) -> "HealthWatch":
-    from disthealth_core.bus.health import HealthWatch
+    from disthealth_core.health.watch import HealthWatch
 
     storage = settings.storage
     return HealthWatch(bus, needed(deep=settings.schedule.deep), storage.data_dir, storage.max_store_bytes)

@@ -38,6 +38,12 @@ class Distribution(Value, frozen=True):
     login: str | None = None
     # Whom to mail about it. Like the login, they are kept out of the declaration, which is logged and served.
     addresses: tuple[str, ...] = ()
+    # The URL as it was declared, when the declaration has its keys masked.
+    keyed_url: str | None = None
+
+    @property
+    def requested(self) -> Declaration:
+        return replace(self.declaration, url=self.keyed_url) if self.keyed_url else self.declaration
 
 
 def distributions_in(graph: Graph, source: str, *, with_mentions: bool) -> Iterator[Distribution]:

@@ -16,9 +16,9 @@ from disthealth_catalog.reader import reading
 from disthealth_catalog.requests import answer_requests
 from disthealth_catalog.settings import SourceLimits
 from disthealth_core.bus.connection import Bus
+from disthealth_core.bus.follow import until_restored
 from disthealth_core.bus.heartbeat import beat, instance_name
 from disthealth_core.bus.lease import Lease
-from disthealth_core.bus.restoring import until_restored
 from disthealth_core.http.web import Web
 from disthealth_core.messages.jobs import Heartbeat
 from disthealth_core.messages.sources import Reading, Source

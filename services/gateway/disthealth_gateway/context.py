@@ -9,14 +9,13 @@ from msgspec.structs import replace
 
 from disthealth.documents import Notice, Status
 from disthealth_core.bus import asking
-from disthealth_core.bus.change_feed import Feed
 from disthealth_core.bus.connection import Bus
-from disthealth_core.bus.health import HealthWatch
-from disthealth_core.bus.selection import Selector
+from disthealth_core.health.watch import HealthWatch
 from disthealth_core.http.web import Web
 from disthealth_core.messages.queries import MeasurePeriod, Page, PagedQuery, Query, TraceTrend
 from disthealth_core.messages.sources import Source
 from disthealth_core.records.incidents import IncidentList
+from disthealth_core.subscriptions import Feed, Selector
 from disthealth_gateway.admission import Admission
 from disthealth_gateway.capacity import Capacity, OpenStreams
 from disthealth_gateway.settings import GatewaySettings

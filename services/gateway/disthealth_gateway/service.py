@@ -6,8 +6,8 @@ import socket
 
 from disthealth.errors import DisthealthError
 from disthealth_core.bus.connection import Bus
-from disthealth_core.bus.health import HealthWatch
 from disthealth_core.bus.heartbeat import beat, instance_name
+from disthealth_core.health.watch import HealthWatch
 from disthealth_core.http.web import Web
 from disthealth_core.messages.jobs import Heartbeat
 from disthealth_gateway.app import application

@@ -2,9 +2,9 @@
 
 import time
 
+from disthealth_core.bus.asking import report_probe
 from disthealth_core.bus.connection import Bus
 from disthealth_core.bus.log import stamp
-from disthealth_core.bus.scheduling import report_probe
 from disthealth_core.bus.streams import PROBE_QUEUE
 from disthealth_core.bus.worker import Worker
 from disthealth_core.http.samples import Sampler

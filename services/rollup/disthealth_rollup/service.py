@@ -10,10 +10,9 @@ from pathlib import Path
 from disthealth_core.bus import names
 from disthealth_core.bus.aside import set_aside
 from disthealth_core.bus.connection import BUS_ERRORS, Bus
-from disthealth_core.bus.follow import LogRewoundError, follow
+from disthealth_core.bus.follow import LogRewoundError, follow, until_restored
 from disthealth_core.bus.heartbeat import beat, instance_name
 from disthealth_core.bus.log import Entry, last_position
-from disthealth_core.bus.restoring import until_restored
 from disthealth_core.messages.events import Probed, Undecodable, decode_event
 from disthealth_core.messages.jobs import Heartbeat
 from disthealth_rollup.changes import DivergedError, Publisher, ReconnectedError, last_gap

@@ -9,12 +9,13 @@ from disthealth_core.http.host_queue import HostQueue
 from disthealth_core.messages.jobs import ImportJob
 from disthealth_core.settings import DAY_S
 from disthealth_core.text import counted, in_bytes
+from disthealth_scheduler.known import known_of
 from disthealth_scheduler.plan import Plan
 from disthealth_scheduler.projection import Projection
 from disthealth_scheduler.running import RunningJob, RunningJobs
 from disthealth_scheduler.sweep import Sweep
 from disthealth_scheduler.timetable import Timetable
-from disthealth_scheduler.timing import can_be_parsed, known_of
+from disthealth_scheduler.timing import can_be_parsed
 
 # An entry is the size in hexadecimal and then the id, which takes half the memory of a pair.
 _SIZE_DIGITS = 16

@@ -11,11 +11,11 @@ from msgspec.structs import replace
 
 from disthealth_core.http.host_queue import HostQueue
 from disthealth_core.messages.jobs import Known, ProbeJob
+from disthealth_scheduler.known import known_of
 from disthealth_scheduler.plan import Plan
 from disthealth_scheduler.projection import Projection
 from disthealth_scheduler.running import RunningJob, RunningJobs
 from disthealth_scheduler.sweep import Sweep
-from disthealth_scheduler.timing import known_of
 
 # Passing over a long run of entries must not hold up the lease.
 _LOOKUPS_PER_ROUND = 5000

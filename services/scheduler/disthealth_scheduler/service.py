@@ -13,11 +13,10 @@ from nats.nuid import NUID
 from disthealth_core.bus import names
 from disthealth_core.bus.connection import BUS_ERRORS, Bus
 from disthealth_core.bus.dispatch import Dispatcher, dispatching
-from disthealth_core.bus.follow import LogRewoundError, follow
+from disthealth_core.bus.follow import LogRewoundError, follow, until_restored
 from disthealth_core.bus.heartbeat import HEARTBEAT_S, beat, heartbeat_in, instance_name, listening
 from disthealth_core.bus.lease import Lease
 from disthealth_core.bus.log import Entry, Mark, call, last_position
-from disthealth_core.bus.restoring import until_restored
 from disthealth_core.http.policy_file import PolicyFile
 from disthealth_core.messages.events import Probed, Undecodable, decode_event, encode
 from disthealth_core.messages.jobs import START_S, Heartbeat, JobResult

@@ -2,15 +2,12 @@
 
 from zlib import crc32
 
-from disthealth_core.messages.jobs import Known
 from disthealth_core.messages.observations import DEFAULT_RETRY_AFTER_S, Observation
 from disthealth_core.settings import DAY_S
 from disthealth_scheduler.plan import Plan
 from disthealth_scheduler.settings import Schedule
 
 REVALIDATE_AFTER_S = 30 * DAY_S
-# HEAD may go on answering for a file that GET no longer gives, or that was replaced in place.
-READ_EVERY = 7
 # An export that is made on demand is often ready within seconds.
 _FIRST_POSTPONEMENT_S = 5.0
 # A host's Retry-After is obeyed up to the interval, or up to this when the interval is shorter.
@@ -70,25 +67,3 @@ def import_due(plan: Plan, schedule: Schedule) -> float | None:
     if verdict and verdict.depth == "deep" and plan.parsed_at is not None and not record.retagged:
         return max(cooled, plan.parsed_at + REVALIDATE_AFTER_S)
     return cooled
-
-
-def known_of(plan: Plan) -> Known:
-    record, seen = plan.record, plan.record.last_ok
-    if seen is None:
-        return Known()
-    is_in_doubt = (
-        record.failures > 0
-        or record.redeclared
-        or record.deferred is not None
-        or (record.aborted is not None and record.aborted.download_failed)
-    )
-    was_read_lately = seen.start_digest is not None and plan.unread_probes < READ_EVERY - 1
-    return Known(
-        fingerprint=seen.fingerprint,
-        etag=seen.etag,
-        # A file that has a reader and no verdict is read until it gets one.
-        judged=was_read_lately and not is_in_doubt and (record.verdict is not None or seen.syntax is None),
-        syntax=seen.syntax,
-        shallow_only=seen.shallow_only,
-        warnings=seen.warnings,
-    )

@@ -2,6 +2,8 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import suppress
+from datetime import datetime
 from functools import partial
 from typing import TypeVar
 
@@ -13,8 +15,9 @@ from disthealth.errors import BusError
 from disthealth_core.backoff import backoff_s
 from disthealth_core.bus import names
 from disthealth_core.bus.connection import BUS_ERRORS, Bus
+from disthealth_core.bus.log import append
 from disthealth_core.messages.declarations import Declaration
-from disthealth_core.messages.events import encode
+from disthealth_core.messages.events import DECODING_ERRORS, Probed, encode
 from disthealth_core.messages.jobs import Recheck
 from disthealth_core.messages.queries import (
     MAX_PAGE,
@@ -139,3 +142,27 @@ async def _request(bus: Bus, subject: str, payload: bytes, service: str, patienc
             raise BusError(complaint)
         failures += 1
         await asyncio.sleep(backoff_s(failures, 0.005, 0.25))
+
+
+_NEXT_CHECK_TIMEOUT_S = 0.5
+
+
+async def report_probe(bus: Bus, event: Probed) -> None:
+    """A failure goes to the scheduler, which logs it once it knows that the fault is not the monitor's own.
+
+    If no scheduler gets it, the job counts as lost and is handed out again.
+    """
+    if not event.data.observation.is_failure:
+        await append(bus, event)
+    elif bus.nats.is_connected:
+        with suppress(*BUS_ERRORS):
+            await bus.nats.publish(names.FAILURE, encode(event))
+
+
+async def next_check(bus: Bus, distribution: str) -> datetime | None:
+    """When its next probe is due, which is now at the earliest. None when no scheduler knows."""
+    with suppress(*BUS_ERRORS, *DECODING_ERRORS):
+        reply = await bus.nats.request(names.NEXT_CHECK, distribution.encode(), _NEXT_CHECK_TIMEOUT_S)
+        due: datetime | None = msgspec.json.decode(reply.data, type=datetime | None)
+        return due
+    return None

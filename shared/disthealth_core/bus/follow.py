@@ -5,6 +5,7 @@ tail. This one starts each new subscription at the last message read, and checks
 """
 
 import asyncio
+import logging
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 from datetime import datetime
@@ -12,6 +13,7 @@ from datetime import datetime
 from nats.aio.msg import Msg
 
 from disthealth.errors import BusError, DisthealthError
+from disthealth_core.bus import names
 from disthealth_core.bus.connection import BUS_ERRORS, Bus, explain
 from disthealth_core.bus.log import Entry, Mark, call, entry, entry_at, last_position
 from disthealth_core.messages.events import encode
@@ -190,3 +192,22 @@ def _is_heartbeat(status: Msg, delivered: int) -> bool:
     if headers.get("Status") == "503" or int(headers.get("Nats-Last-Consumer", delivered)) != delivered:
         raise BusError("the subscription is gone")
     return headers.get("Status") == "100"
+
+
+log = logging.getLogger("disthealth.log")
+
+
+async def until_restored(bus: Bus) -> bool:
+    """Wait while `restore` is filling the log, since a new event would take a restored one's place."""
+
+    async def unfinished() -> bool:
+        first = await entry_at(bus.patient, names.EVENTS, 1)
+        return first is not None and first.restoring > await last_position(bus.patient, names.EVENTS)
+
+    waited = False
+    while await unfinished():
+        if not waited:
+            log.warning("Waiting for a restore to finish. If it was interrupted, run it again.")
+        waited = True
+        await asyncio.sleep(0.5)
+    return waited

@@ -7,8 +7,8 @@ from contextlib import asynccontextmanager
 import httpx
 
 from disthealth_core.bus import asking, names
-from disthealth_core.bus.health import HealthWatch
 from disthealth_core.bus.log import append, last_position
+from disthealth_core.health.watch import HealthWatch
 from disthealth_core.http.web import Web
 from disthealth_core.messages.queries import Overview, Summarise
 from disthealth_core.settings import WebSettings

@@ -10,9 +10,9 @@ import pytest
 from disthealth_core.bus import names
 from disthealth_core.bus.connection import connected
 from disthealth_core.bus.follow import read
-from disthealth_core.bus.health import HealthWatch
 from disthealth_core.bus.heartbeat import send_heartbeat
 from disthealth_core.bus.log import call, stamp, store
+from disthealth_core.health.watch import HealthWatch
 from disthealth_core.messages.events import WHOLE_LOG, Interruption, Outage, Resumed, WentOffline, encode
 from disthealth_core.messages.health import Concern, SystemHealth
 from disthealth_core.messages.incidents import Incident, IncidentEvent

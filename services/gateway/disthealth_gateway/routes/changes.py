@@ -11,11 +11,11 @@ from msgspec import Meta, Raw
 from disthealth.documents import Change
 from disthealth.rule import Value
 from disthealth_core.bus import names
-from disthealth_core.bus.change_feed import NUDGE_S
 from disthealth_core.bus.log import last_position
 from disthealth_core.messages.events import encode
 from disthealth_core.messages.filters import Selection
 from disthealth_core.messages.queries import Limit
+from disthealth_core.subscriptions import NUDGE_S
 from disthealth_gateway.inputs import GatewayRequest, QueryString
 from disthealth_gateway.problems import ProblemError
 from disthealth_gateway.responses import encoded, streamed

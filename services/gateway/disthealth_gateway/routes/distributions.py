@@ -11,9 +11,9 @@ from msgspec.structs import asdict
 from disthealth.documents import Change, Dataset, Status, Time
 from disthealth.rule import Value
 from disthealth_core.bus import names
+from disthealth_core.bus.asking import next_check
 from disthealth_core.bus.follow import read
 from disthealth_core.bus.log import Entry, entry_at
-from disthealth_core.bus.scheduling import next_check
 from disthealth_core.messages.events import (
     WHOLE_LOG,
     Event,

@@ -11,9 +11,8 @@ from contextlib import aclosing, suppress
 
 from disthealth_core.bus import asking, names
 from disthealth_core.bus.connection import Bus, persistently
-from disthealth_core.bus.follow import LogRewoundError, follow
+from disthealth_core.bus.follow import LogRewoundError, follow, until_restored
 from disthealth_core.bus.log import Entry, Mark, entry_at, last_entry, last_position
-from disthealth_core.bus.restoring import until_restored
 from disthealth_core.messages.events import WHOLE_LOG, Undecodable, WentOffline, decode_event
 from disthealth_core.messages.queries import Search
 from disthealth_core.records.incidents import IncidentList

@@ -7,14 +7,13 @@ from msgspec.structs import asdict
 from standardwebhooks import Webhook
 
 from disthealth.documents import Change, Dataset
-from disthealth_core.bus.change_feed import FeedItem
-from disthealth_core.bus.selection import Circumstances
 from disthealth_core.messages.events import Event, Imported, Probed, Undecodable, encode
 from disthealth_core.records.webhooks import PostedChange, PostedData
+from disthealth_core.subscriptions import ChangeContext, FeedItem
 from disthealth_notifier.links import Links
 
 
-def body_of(change: Change, now: Circumstances, cause: Event | Undecodable | None, links: Links) -> bytes:
+def body_of(change: Change, now: ChangeContext, cause: Event | Undecodable | None, links: Links) -> bytes:
     """A post may be hours late, so its problem comes from the event that caused the change."""
     problem = _problem_of(change, now, cause)
     published = next((one for one in now.datasets if one.publisher or one.publisher_iri), Dataset())
@@ -42,7 +41,7 @@ def signed_headers(key: str, secret: str, item: FeedItem, body: bytes, now: date
     }
 
 
-def _problem_of(change: Change, now: Circumstances, cause: Event | Undecodable | None) -> str | None:
+def _problem_of(change: Change, now: ChangeContext, cause: Event | Undecodable | None) -> str | None:
     current = change.data.current
     if current is None or current.state != "unusable":
         return None

@@ -17,16 +17,15 @@ from msgspec.structs import replace
 
 from disthealth.documents import Change
 from disthealth_core.bus import asking, names
-from disthealth_core.bus.change_feed import Feed, FeedItem
 from disthealth_core.bus.connection import Bus, persistently
 from disthealth_core.bus.lease import Lease
 from disthealth_core.bus.log import entry_at
-from disthealth_core.bus.selection import Selector
 from disthealth_core.http.failures import RequestFailedError
 from disthealth_core.http.web import Web
 from disthealth_core.messages.events import decode_event
 from disthealth_core.messages.queries import Search, StatusPage
 from disthealth_core.records.webhooks import HOOKS, PROGRESS, DeliveryProgress, Hook
+from disthealth_core.subscriptions import Feed, FeedItem, Selector
 from disthealth_notifier.links import Links
 from disthealth_notifier.waiting import pause_after, seconds_until
 from disthealth_notifier.webhooks.post import body_of, signed_headers
@@ -100,12 +99,12 @@ class WebhookSender:
         assert isinstance(change, Change)
         if not await selector.wants(self._hook.selection, change, self._progress.publisher_iris):
             return None
-        circumstances = await selector.circumstances(change)
+        context = await selector.context(change)
         self._progress = replace(self._progress, warning=None)
-        await self._note_publishers({(one.publisher, one.publisher_iri) for one in circumstances.datasets})
+        await self._note_publishers({(one.publisher, one.publisher_iri) for one in context.datasets})
         is_unusable = change.data.current and change.data.current.state == "unusable"
         cause = await entry_at(self._bus, names.EVENTS, change.data.caused_by) if is_unusable else None
-        return body_of(change, circumstances, decode_event(cause.payload) if cause else None, self._shared.links)
+        return body_of(change, context, decode_event(cause.payload) if cause else None, self._shared.links)
 
     async def _review_publisher(self) -> None:
         """Learn the IRI behind a name before the name changes, and say so when nothing has the name any more."""

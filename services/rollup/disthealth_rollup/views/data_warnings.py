@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 
+from msgspec.structs import replace
+
 from disthealth.documents import Dataset, Notice, Status
 from disthealth_core.messages.filters import dataset_key
 from disthealth_core.messages.fingerprint import date_in
@@ -78,9 +80,9 @@ class Lateness:
                     others = self._changed.get(key, time)
                     self._changed[key] = time and others and max(time, others)
 
-    def warnings(self, status: Status) -> tuple[Notice, ...]:
+    def noted_in(self, status: Status) -> Status:
         for dataset in status.datasets if self._changed else ():
             changed = self._changed.get(dataset_key(dataset) or "")
             if changed and dataset.frequency_days and overdue_at(dataset.frequency_days, changed) < self._now:
-                return (overdue_warning(dataset, changed),)
-        return ()
+                return replace(status, warnings=(*status.warnings, overdue_warning(dataset, changed)))
+        return status

@@ -3,7 +3,8 @@
 import pytest_asyncio
 
 from disthealth_core.bus import streams
-from disthealth_core.bus.connection import Address, connected
+from disthealth_core.bus.connection import connected
+from disthealth_core.settings import Address
 from disthealth_rollup import service as rollup_service
 from tests.integration.gateway.harness import serving
 from tests.support.browser import chromium, page_in

@@ -7,10 +7,10 @@ import pytest
 from disthealth.documents import Dataset
 from disthealth_core.bus import names
 from disthealth_core.bus.log import store
-from disthealth_core.bus.sources import READINGS, add_source
 from disthealth_core.messages.events import encode
 from disthealth_core.messages.incidents import Incident, IncidentEvent
 from disthealth_core.messages.sources import Reading, Source
+from disthealth_core.records.sources import READINGS, add_source
 from tests.integration.gateway.harness import happen
 from tests.support.events import declaration, probed, registered
 

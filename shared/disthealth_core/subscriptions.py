@@ -1,4 +1,4 @@
-"""One subscription to the changes, or to the updates, for every stream and webhook.
+"""One subscription to the changes, or to the updates, for every stream and webhook, and which of them each wants.
 
 A reader is only a position: nothing is queued for it. One that is behind the recent changes is
 served from the log, a page at a time, so every reader gets each change once and in order.
@@ -7,15 +7,19 @@ served from the log, a page at a time, so every reader gets each change once and
 import asyncio
 import time
 from bisect import bisect_right
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import aclosing, suppress
 from typing import NamedTuple
 
+from disthealth.documents import Dataset
 from disthealth_core.bus import names
+from disthealth_core.bus.asking import ask
 from disthealth_core.bus.connection import Bus
 from disthealth_core.bus.follow import LogRewoundError, follow, read
-from disthealth_core.bus.log import Entry, Mark, entry_at, last_position
-from disthealth_core.messages.events import Published, decode_published, encode
+from disthealth_core.bus.log import Entry, Mark, entry_at, last_entry, last_position
+from disthealth_core.messages.events import Published, Registered, decode_event, decode_published, encode
+from disthealth_core.messages.filters import Selection, fits_dataset
+from disthealth_core.messages.queries import Search, StatusPage
 
 KEPT = 2000
 PAGE = 1000
@@ -127,3 +131,53 @@ def _items(entries: Iterable[Entry]) -> list[FeedItem]:
     return [
         FeedItem(one.position, change, encode(change)) for one in entries if (change := decode_published(one.payload))
     ]
+
+
+_REMEMBERED = 4000
+_PATIENCE_S = 2.0
+
+
+class ChangeContext(NamedTuple):
+    """What a change does not say about its distribution."""
+
+    datasets: tuple[Dataset, ...] = ()
+    problem: str | None = None
+    remedy: str | None = None
+
+
+class Selector:
+    """A change does not name its datasets. They are looked up once, for all subscribers that need them."""
+
+    def __init__(self, bus: Bus) -> None:
+        self._bus = bus
+        self._known: dict[tuple[str, str], ChangeContext] = {}
+        self._looking = asyncio.Lock()
+
+    async def wants(self, selection: Selection, change: Published, publisher_iris: Collection[str] = ()) -> bool:
+        if not selection.fits(change):
+            return False
+        if selection.dataset is None and selection.publisher is None:
+            return True
+        return any(fits_dataset(selection, one, publisher_iris) for one in (await self.context(change)).datasets)
+
+    async def context(self, change: Published) -> ChangeContext:
+        """As they are now, or as they last were before a withdrawal."""
+        key = change.subject, change.id
+        if key not in self._known:
+            async with self._looking:
+                if key not in self._known:
+                    self._known[key] = await self._look_up(change)
+                    if len(self._known) > _REMEMBERED:
+                        del self._known[next(iter(self._known))]
+        return self._known[key]
+
+    async def _look_up(self, change: Published) -> ChangeContext:
+        # The log may have lost the event that caused the change, and a rollup would wait for it in vain.
+        at_least = min(change.data.caused_by, await last_position(self._bus, names.EVENTS))
+        page = await ask(self._bus, Search(id=change.subject, at_least=at_least), StatusPage, _PATIENCE_S)
+        if page.items:
+            return ChangeContext(page.items[0].datasets, page.items[0].problem, page.items[0].remedy)
+        # The rollup lists nothing that is withdrawn, and its publisher must hear of just that.
+        entry = await last_entry(self._bus, names.EVENTS, f"{names.EVENT}.{Registered.kind}.{change.subject}")
+        event = decode_event(entry.payload) if entry else None
+        return ChangeContext(event.data.datasets if isinstance(event, Registered) else ())

@@ -16,11 +16,12 @@ from typing import Any
 import msgspec
 from nats.aio.msg import Msg
 
-from disthealth_core.bus import diagnosis, names
+from disthealth_core.bus import names
 from disthealth_core.bus.connection import BUS_ERRORS, Bus, explain
 from disthealth_core.bus.heartbeat import HEARTBEAT_S, heartbeat_in, listening
 from disthealth_core.bus.log import call
 from disthealth_core.bus.streams import QUEUES, own_streams
+from disthealth_core.health import diagnosis
 from disthealth_core.messages.events import DECODING_ERRORS, encode
 from disthealth_core.messages.health import Concern, Space, SystemHealth
 

@@ -1,0 +1,29 @@
+"""What a probe is told of the earlier ones, so that it can spare the host."""
+
+from disthealth_core.messages.jobs import Known
+from disthealth_scheduler.plan import Plan
+
+# HEAD may go on answering for a file that GET no longer gives, or that was replaced in place.
+READ_EVERY = 7
+
+
+def known_of(plan: Plan) -> Known:
+    record, seen = plan.record, plan.record.last_ok
+    if seen is None:
+        return Known()
+    is_in_doubt = (
+        record.failures > 0
+        or record.redeclared
+        or record.deferred is not None
+        or (record.aborted is not None and record.aborted.download_failed)
+    )
+    was_read_lately = seen.start_digest is not None and plan.unread_probes < READ_EVERY - 1
+    return Known(
+        fingerprint=seen.fingerprint,
+        etag=seen.etag,
+        # A file that has a reader and no verdict is read until it gets one.
+        judged=was_read_lately and not is_in_doubt and (record.verdict is not None or seen.syntax is None),
+        syntax=seen.syntax,
+        shallow_only=seen.shallow_only,
+        warnings=seen.warnings,
+    )
