@@ -10,7 +10,7 @@ import pytest
 from msgspec.structs import replace
 
 from disthealth.documents import Dataset
-from disthealth_core.bus import change_feed as feed
+from disthealth_core import subscriptions as feed
 from disthealth_core.bus import names
 from disthealth_core.bus.log import call, store
 from disthealth_core.messages.events import encode
