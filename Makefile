@@ -14,11 +14,7 @@ DENO := $(WEB)/deno-$(DENO_VERSION)/bin/deno
 WITH_DENO := cd services/gateway && DENO_DIR=$(WEB)/cache DENO_NO_UPDATE_CHECK=1 DENO_TLS_CA_STORE=system,mozilla $(DENO)
 RUN_JS := $(WITH_DENO) run --quiet --allow-all
 
-<<<<<<< HEAD
-.PHONY: setup lock lock-web run test test-oldest-broker lint format chaos soak bench
-=======
-.PHONY: docs setup lock run test test-oldest-broker lint format chaos soak bench
->>>>>>> 62f3d3d (Open log format 3, and give settings, records and retries one owner each)
+.PHONY: setup lock lock-web run test test-oldest-broker lint format docs chaos soak bench
 
 setup: .venv/installed .venv/broker-fetched $(if $(BROKER),$(BROKER_BIN)/nats-server)
 	@$(BIN)/python -m compileall -q shared services cli
