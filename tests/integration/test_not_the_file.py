@@ -8,9 +8,12 @@ from disthealth.documents import Evidence, Hop
 from disthealth_core.formats import WMS
 from disthealth_core.http.samples import sampling
 from disthealth_core.messages.declarations import Declaration
+from disthealth_core.messages.jobs import Known
 from disthealth_core.settings import WebSettings
-from disthealth_probe.probe import probe
-from tests.support.samples import NT, SMALL, checked, command, gist, served
+from disthealth_importer.importing import Import, own_report
+from disthealth_importer.settings import ImportLimits
+from disthealth_probe.probe import NOTHING_KNOWN, probe
+from tests.support.samples import CSV, NT, SMALL, TABLE, checked, command, gist, served
 from tests.support.site import JANUARY, Page, Site, redirect
 
 GOOD = Page(SMALL, NT)
@@ -20,9 +23,11 @@ ROWS = b'{"head": {"vars": []}, "results": {"bindings": []}}'
 XML_ROWS = b'<sparql xmlns="http://www.w3.org/2005/sparql-results#"><head/><results/></sparql>'
 
 
-async def observed(url, **declared):
+async def observed(url, known=NOTHING_KNOWN, **declared):
     async with sampling(WebSettings(allow_private=True, timeout_s=20)) as sampler:
-        return (await probe(sampler, Declaration(source="", url=url, kind="other", **declared))).observation
+        return (
+            await probe(sampler, Declaration(source="", url=url, kind="other", **declared), None, known)
+        ).observation
 
 
 @pytest.mark.parametrize("media_type", [NT, "text/csv", RESULTS])
@@ -72,6 +77,12 @@ async def test_a_service_is_judged_by_its_description_when_its_root_has_nothing(
         f"{site.url}/api", via="dcat:endpointURL", description_url=description and site.url + description
     )
     assert seen.outcome == outcome
+
+
+@pytest.mark.parametrize(("root", "outcome"), [(404, "not-found"), (400, "not-checked")])
+async def test_a_service_whose_root_has_answered_before_is_gone_when_it_is_not_found(site, root, outcome):
+    site.pages["/api"] = Page(status=root)
+    assert (await observed(f"{site.url}/api", Known(has_answered=True), via="dcat:endpointURL")).outcome == outcome
 
 
 async def test_a_map_service_that_has_no_capabilities_is_gone(site):
@@ -141,3 +152,32 @@ def test_verbose_prints_each_request_and_no_secret_is_shown(site):
     assert f"GET {site.url}/b?Signature=***&was=*** -> 500" in done.stderr
     assert "via: session=***" in done.stdout
     assert "s3cret" not in done.stdout + done.stderr
+
+
+ECHO = "hunter2 ann@city.example"
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        Page(ECHO.encode(), status=500, headers={"Via": ECHO}),
+        Page(f'{{"error": "Bad key {ECHO}"}}'.encode(), CSV),
+        Page(f"{ECHO},tons\nAurora,412\n".encode(), CSV),
+        Page(TABLE, CSV, modified=None, headers={"X-SQL-State": ECHO, "ETag": '"hunter2"'}),
+        Page(TABLE * 20_000 + f'"{ECHO}'.encode(), CSV),
+        redirect("gopher://127.0.0.1/hunter2"),
+        redirect("/missing?k=hunter2&to=ann@city.example"),
+    ],
+)
+async def test_neither_the_probe_nor_the_importer_reports_a_key_or_a_mail_address(site, sampler, page):
+    site.pages["/a"] = page
+    declared = Declaration(source="", url=f"{site.url}/a?api_key=hunter2", kind="other", media_type=CSV)
+    parsing = Import(sampler, ImportLimits(), declared, CSV)
+    outcome = await parsing.download(None)
+    shown = repr([await probe(sampler.describing(), declared), outcome, own_report(outcome, parsing.parsed, "job")])
+    assert (site.asked[0].query, "hunter2" in shown, "ann@" in shown) == ("api_key=hunter2", False, False)
+
+
+async def test_evidence_shows_no_mail_address():
+    status = await served(Page(b"<html><body>Ask ann@city.example for /logo@2x.png", "text/html", 500), CSV)
+    assert status.reachability.evidence.body == "Ask ***@*** for /logo@2x.png"

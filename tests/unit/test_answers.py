@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from disthealth_core.http.credentials import Credentials, without_mail_addresses
 from disthealth_core.http.failures import RequestFailedError
 from disthealth_core.http.framing import mended
 from disthealth_core.http.headers import charset_of, link_of
@@ -142,3 +143,27 @@ def test_a_location_is_resolved_without_being_respelt(location, wanted):
     except RequestFailedError as failure:
         found = failure.outcome
     assert found == wanted
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("Write to ann.o'neil+data@city.example.", "Write to ***@***."),
+        ('<a href="mailto:josé@städte.example">', '<a href="mailto:***@***">'),
+        ("7,ann@gov.md;bo@b.org/cy@c.org", "7,***@***;***@***/***@***"),
+        ("https://h/leave?who=ann%40city.example&x=1", "https://h/leave?who=***@***&x=1"),
+        ("ann&#64;city.example", "***@***"),
+        ("It reads: 1,ann@cit…", "It reads: 1,***@***"),
+        *((text, text) for text in ("https://h/img/logo@2x.png", "logo@2x.png", "app@2.js", "icon@dark.svg")),
+        *((text, text) for text in ("https://h/ann@city.example/a", "lib@1.2.3", '"Map"@en-GB.', '{"@id": "a.b"}')),
+    ],
+)
+def test_mail_addresses_are_hidden_and_file_names_are_not(text, shown):
+    assert without_mail_addresses(text) == shown
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"), [("Bad key hunter2-lo…", "Bad key ***…"), ("…r2-long is bad", "…*** is bad")]
+)
+def test_a_key_that_a_quotation_cuts_in_two_is_hidden(text, shown):
+    assert Credentials(requestable("http://h/?api_key=hunter2-long")).hidden_in(text) == shown

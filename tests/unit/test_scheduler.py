@@ -262,7 +262,11 @@ def test_a_recheck_goes_first_and_starts_from_nothing_whatever_the_cooldown_and_
     )
     desk.agenda.demand(download.distribution, Demand.FROM_NOTHING)
     probe, again = desk.run(2)
-    assert (probe.known, type(again), again.distribution) == (Known(), ImportJob, download.distribution)
+    assert (probe.known, type(again), again.distribution) == (
+        Known(has_answered=True),
+        ImportJob,
+        download.distribution,
+    )
 
 
 def test_three_rechecks_make_one_probe_and_one_during_a_probe_makes_one_more():
@@ -283,7 +287,7 @@ def test_a_recheck_whose_job_was_lost_is_not_forgotten():
     (first,) = desk.run(1)
     desk.agenda.demand(first.distribution, Demand.FROM_NOTHING)
     desk.jobs()
-    assert [job.known for job in desk.jobs(after_s=LOST_S + 1)] == [Known()]
+    assert [job.known for job in desk.jobs(after_s=LOST_S + 1)] == [Known(has_answered=True)]
 
 
 def test_a_file_that_is_replaced_during_its_download_is_parsed_again():

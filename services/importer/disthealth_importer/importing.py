@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from msgspec.structs import replace
+from yarl import URL
 
 from disthealth.documents import ImportOutcome
 from disthealth.verdicts import RDF_TYPES
@@ -14,6 +15,7 @@ from disthealth_core.content.chunks import CHUNK_BYTES
 from disthealth_core.content.findings import KilledError, NeedsWholeFileError, NotJudgedError, Parsed
 from disthealth_core.content.reader import Expected
 from disthealth_core.formats import HTML
+from disthealth_core.http.credentials import Credentials
 from disthealth_core.http.expectation import accept, expected_of
 from disthealth_core.http.failures import RequestFailedError, own_trouble_in
 from disthealth_core.http.samples import Sampler, sample_of, unknown_encoding
@@ -22,6 +24,7 @@ from disthealth_core.messages.events import ImportReport
 from disthealth_core.messages.fingerprint import Version, content_length, version_of
 from disthealth_core.messages.imports import report_of
 from disthealth_core.messages.observations import INCONCLUSIVE_OUTCOMES, pause_after_429
+from disthealth_core.secrets import masked
 from disthealth_core.text import in_bytes
 from disthealth_importer.checksums import Checksum
 from disthealth_importer.download import RestartError, ResumingDownload
@@ -50,6 +53,7 @@ class Import:
         self._contexts: dict[str, bytes | str] = {}
         self._spool = self._got_web_page = False
         self._downloaded_bytes = 0
+        self._credentials = Credentials(URL())
         self.progress = ImportProgress()
         # Set when the outcome is "aborted" because the download failed.
         self.failure: RequestFailedError | None = None
@@ -90,6 +94,7 @@ class Import:
     async def _download_once(self, login: str | None) -> ImportOutcome:
         declared, web = self._declared, self._sampler.web
         visit = web.visit(declared.url, login)
+        self._credentials = visit.credentials
         download = ResumingDownload(visit, accept(declared), web.settings.silence_s, self._note_downloaded)
         async with download.started() as answer:
             if answer.served.media_type == HTML:
@@ -102,9 +107,7 @@ class Import:
             # Whether a checksum covers what a server compresses on the way is anybody's guess.
             checksum = None if "gzip" in answer.headers.get("content-encoding", "").lower() else declared.checksum
             version, size = version_of(declared, answer.headers), content_length(answer.headers)
-            outcome = await self._parse(download.chunks(), expected, version, size, checksum)
-        # A message may quote the server, and the server may have quoted our key.
-        return replace(outcome, error=outcome.error and visit.credentials.hidden_in(outcome.error))
+            return await self._parse(download.chunks(), expected, version, size, checksum)
 
     async def _run(self, attempt: Callable[[], Awaitable[ImportOutcome]]) -> ImportOutcome:
         async def with_second_chances(_: object) -> ImportOutcome:
@@ -130,10 +133,10 @@ class Import:
         failure = self.failure
         wait_s = failure.retry_after_s if failure else None
         return ImportOutcome(
-            url=self._declared.url,
+            url=masked(self._declared.url),
             media_type=self._declared.media_type,
             outcome="aborted",
-            error=why,
+            error=self._credentials.hidden_in(why),
             retry_after_s=pause_after_429(wait_s) if failure and (failure.status == 429 or wait_s) else None,
             download_failed=self._got_web_page or bool(failure and failure.outcome not in INCONCLUSIVE_OUTCOMES),
         )
@@ -173,6 +176,7 @@ class Import:
                 parse_whole, *arguments, chunks=everything(), cpu_s=STUCK_CPU_S, on_progress=self._note_triples
             )
         self._note_triples(parsed.triples)
+        parsed = self._credentials.hidden_in_parse(parsed)
         self.parsed = replace(parsed, warnings=parsed.warnings + (checksum.warnings() if is_read_whole else ()))
         return outcome_of(self._declared, self.parsed, version.fingerprint(start.digest))
 
@@ -195,7 +199,8 @@ def own_report(outcome: ImportOutcome, parsed: Parsed | None, job: str) -> Impor
 
 def outcome_of(declared: Declaration, parsed: Parsed, fingerprint: str | None) -> ImportOutcome:
     """For a conclusive parse."""
-    outcome = ImportOutcome(url=declared.url, media_type=declared.media_type, outcome="aborted", error=parsed.message)
+    url = masked(declared.url)
+    outcome = ImportOutcome(url=url, media_type=declared.media_type, outcome="aborted", error=parsed.message)
     if parsed.finding == "not-judged":
         return outcome
     outcome = replace(outcome, fingerprint=fingerprint, outcome="failed", warnings=parsed.warnings)

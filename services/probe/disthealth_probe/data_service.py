@@ -6,13 +6,16 @@ from disthealth_core.formats import MAP_SERVICES
 from disthealth_core.http.failures import RequestFailedError
 from disthealth_core.http.web import Answer, Web
 from disthealth_core.messages.declarations import Declaration
+from disthealth_core.messages.jobs import Known
 from disthealth_core.messages.observations import Observation
 from disthealth_core.urls import split_login
 from disthealth_probe.result import ProbeResult
 
 
-def is_unanswered_root(declared: Declaration, seen: Observation) -> bool:
-    """A SPARQL endpoint or a map service was sent a proper request, so its refusal stands."""
+def is_unanswered_root(declared: Declaration, seen: Observation, known: Known) -> bool:
+    """A SPARQL endpoint or a map service was sent a proper request, so its refusal stands. So does a new 404."""
+    if known.has_answered and seen.status_code == 404:
+        return False
     is_bare_service = declared.via == "dcat:endpointURL" and declared.declared_type not in MAP_SERVICES
     is_service = declared.description_url is not None or is_bare_service
     return is_service and declared.kind != "sparql" and seen.is_failure and seen.status_code in (400, 404)

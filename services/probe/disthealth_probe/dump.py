@@ -84,7 +84,7 @@ async def probe_dump(sampler: Sampler, visit: Visit, declared: Declaration, know
         parsed = await sampler.judge(got.sample, got.expected)
         if sampler.judged == "all" and not got.sample.is_whole:
             parsed = await judged_by_its_end(visit, accept(declared), got.headers, got.sample.raw, got.expected, parsed)
-    return _judged(got, got.sample, parsed, known, is_service=is_service)
+    return _judged(got, got.sample, visit.credentials.hidden_in_parse(parsed), known, is_service=is_service)
 
 
 def shallow_verdict(parsed: Parsed, fingerprint: str | None) -> ValidityVerdict | None:

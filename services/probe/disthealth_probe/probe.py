@@ -9,6 +9,7 @@ from disthealth_core.http.samples import Sampler
 from disthealth_core.messages.declarations import Declaration
 from disthealth_core.messages.jobs import Known
 from disthealth_core.messages.observations import RESTRICTED
+from disthealth_core.secrets import masked
 from disthealth_probe.data_service import is_unanswered_root, probe_description
 from disthealth_probe.dump import probe_dump
 from disthealth_probe.result import ProbeResult
@@ -38,7 +39,7 @@ async def probe(
         result = ProbeResult.failed(_failure_in(error, declared))
     if visit:
         result = result.seen_on(visit)
-        if is_unanswered_root(declared, result.observation):
+        if is_unanswered_root(declared, result.observation, known):
             result = await probe_description(sampler.web, declared, result)
         if declared.restricted and result.observation.outcome == "auth-required":
             result = _as_declared(result)
@@ -51,8 +52,8 @@ def _failure_in(error: Exception, declared: Declaration) -> RequestFailedError:
     if ours := own_trouble_in(error):
         return ours
     # Our bug is no verdict on them, and must not stop the other 18,000.
-    log.error("Probing %s met a bug in disthealth.", declared.url, exc_info=error)
-    return RequestFailedError("not-checked", f"The probe met a bug in disthealth: {error!r}")
+    log.error("Probing %s met a bug in disthealth.", masked(declared.url), exc_info=error)
+    return RequestFailedError("not-checked", masked(f"The probe met a bug in disthealth: {error!r}"))
 
 
 def _as_declared(refused: ProbeResult) -> ProbeResult:

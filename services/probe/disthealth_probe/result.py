@@ -38,12 +38,13 @@ class ProbeResult(Struct, frozen=True):
         if final_url := trail.final_url:
             seen = replace(seen, final_url=final_url)
         if seen.outcome != "ok" or (verdict and not verdict.valid):
-            # A message may quote the server, and the server may have quoted our key.
-            hidden_in = visit.credentials.hidden_in
-            message = seen.message and hidden_in(seen.message)
-            seen = replace(seen, message=message, evidence=seen.evidence or trail.evidence())
-            verdict = verdict and replace(verdict, message=verdict.message and hidden_in(verdict.message))
-        return self if seen is self.observation else replace(self, observation=seen, verdict=verdict)
+            seen = replace(seen, evidence=seen.evidence or trail.evidence())
+        if seen.message or seen.warnings:
+            hide = visit.credentials.hidden_in
+            warnings = tuple(replace(one, message=hide(one.message)) for one in seen.warnings)
+            message, served = seen.message and hide(seen.message), seen.served and hide(seen.served)
+            seen = replace(seen, message=message, served=served, warnings=warnings)
+        return self if seen is self.observation else replace(self, observation=seen)
 
     def under(self, terms: Terms, pace_s: float = 0.0) -> "ProbeResult":
         """The fold has no settings, so what the policy says travels with each observation."""

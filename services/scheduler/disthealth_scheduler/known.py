@@ -7,10 +7,15 @@ from disthealth_scheduler.plan import Plan
 READ_EVERY = 7
 
 
-def known_of(plan: Plan) -> Known:
+def known_of(plan: Plan, *, from_nothing: bool = False) -> Known:
+    """`from_nothing` leaves out all that would spare the probe any work."""
     record, seen = plan.record, plan.record.last_ok
     if seen is None:
         return Known()
+    # An answer from a service's description, in place of its root, leaves no fingerprint.
+    has_answered = seen.fingerprint is not None
+    if from_nothing:
+        return Known(has_answered=has_answered)
     is_in_doubt = (
         record.failures > 0
         or record.redeclared
@@ -26,4 +31,5 @@ def known_of(plan: Plan) -> Known:
         syntax=seen.syntax,
         shallow_only=seen.shallow_only,
         warnings=seen.warnings,
+        has_answered=has_answered,
     )

@@ -10,7 +10,7 @@ from enum import IntEnum
 from msgspec.structs import replace
 
 from disthealth_core.http.host_queue import HostQueue
-from disthealth_core.messages.jobs import Known, ProbeJob
+from disthealth_core.messages.jobs import ProbeJob
 from disthealth_scheduler.known import known_of
 from disthealth_scheduler.plan import Plan
 from disthealth_scheduler.projection import Projection
@@ -130,7 +130,7 @@ class Probes:
         if demand := self._demands.pop(distribution, None):
             self._being_met[distribution] = demand
         if demand == Demand.FROM_NOTHING:
-            known = Known()
+            known = known_of(plan, from_nothing=True)
         elif demand == Demand.READ_START:
             known = replace(known, judged=False)
         job = ProbeJob(

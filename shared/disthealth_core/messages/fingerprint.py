@@ -8,10 +8,13 @@ from hashlib import sha256
 
 from disthealth.rule import Value
 from disthealth_core.messages.declarations import Declaration
+from disthealth_core.secrets import MASK, secrets_in
 from disthealth_core.text import tidy
 
 # A Last-Modified this close to the response's Date is the time of the request, not of the file.
 _JUST_NOW_S = 5
+# A shorter one would be found in an ETag by chance.
+_SHORTEST_KEY = 5
 
 
 class Version(Value, frozen=True, kw_only=True):
@@ -40,6 +43,9 @@ def version_of(declaration: Declaration, headers: Mapping[str, str]) -> Version:
         served = None
     date = max(filter(None, (served, declaration.modified)), default=None)
     length, etag = content_length(headers), headers.get("etag")
+    # Some servers make their ETag of the request's query.
+    for secret in secrets_in(declaration.url) if etag and "?" in declaration.url else ():
+        etag = etag and (etag.replace(secret, MASK) if len(secret) >= _SHORTEST_KEY else etag)
     return Version(
         date=date and date.astimezone(UTC),
         size=declaration.size if length is None else length,

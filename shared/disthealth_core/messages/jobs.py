@@ -23,6 +23,8 @@ class Known(Value, frozen=True, kw_only=True):
     syntax: str | None = None
     shallow_only: bool = False
     warnings: tuple[Notice, ...] = ()
+    # The URL itself has once given something. For a data service, a 404 there then means that it is gone.
+    has_answered: bool = False
 
 
 class Job(Value, frozen=True, kw_only=True):
