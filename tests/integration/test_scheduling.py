@@ -11,7 +11,7 @@ from disthealth_core.bus.streams import PROBE_QUEUE
 from disthealth_core.bus.worker import Worker
 from disthealth_core.messages.events import Probed, Resumed, decode_event
 from disthealth_core.messages.jobs import ProbeJob
-from disthealth_core.records.store import Records
+from disthealth_core.records.monitor import LAST, LAST_WATCHED
 from disthealth_scheduler import service as scheduler
 from disthealth_scheduler.settings import Schedule
 from tests.support.events import declaration, probed, registered
@@ -83,7 +83,7 @@ async def test_a_start_logs_how_long_the_monitor_was_stopped_before_any_failure(
 
     stopped_at = datetime.now(UTC) - timedelta(days=3)
     await append(bus, registered(DUMPS[0], at_s=0))
-    await Records("scheduler", datetime).put(bus, "last-watched", stopped_at)
+    await LAST_WATCHED.put(bus, LAST, stopped_at)
     async with running(worker(bus, DUMPS)), running(scheduler.run(bus, Schedule(), tmp_path / "cache.sqlite")):
         await soon(kinds, ["registered", "monitor", "reachability"])
         await soon(is_planned)

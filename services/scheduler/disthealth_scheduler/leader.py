@@ -32,7 +32,7 @@ from disthealth_core.messages.events import (
     WentOffline,
 )
 from disthealth_core.messages.jobs import Recheck
-from disthealth_core.records.store import Records
+from disthealth_core.records.monitor import LAST, LAST_WATCHED
 from disthealth_scheduler.agenda import Agenda, Jobs
 from disthealth_scheduler.clock import Clock
 from disthealth_scheduler.connectivity import Connectivity
@@ -43,8 +43,6 @@ _TICK_S = 0.1
 # A message costs about as much as a probe, so a busy scheduler lets a few slots come free and fills them with one.
 _GATHER_S = 0.008
 _PROBES_PER_MESSAGE = 16
-# The log may be quiet for a day, so its last event does not show when the monitor stopped.
-_LAST_WATCHED, _KEY = Records("scheduler", datetime), "last-watched"
 _NOTE_WATCHED_EVERY_S = 2.0
 _FAILURE = msgspec.json.Decoder(Probed)
 
@@ -76,7 +74,7 @@ class Leader:
         return self._agenda.trouble(self._clock.now())
 
     async def run(self, first_job_at: float) -> None:
-        noted = await _LAST_WATCHED.get(self._bus.patient, _KEY)
+        noted = await LAST_WATCHED.get(self._bus.patient, LAST)
         self._interruptions = Interruptions(noted or self._agenda.projection.checkpoint.last_event_time)
         rechecks = await self._bus.nats.subscribe(names.RECHECK, cb=self._on_recheck)
         try:
@@ -144,7 +142,7 @@ class Leader:
             has_resumed = any(isinstance(event, Resumed) for event in events)
             if watched and watched != noted and (has_resumed or self._clock.now() - noted_at >= _NOTE_WATCHED_EVERY_S):
                 with suppress(*BUS_ERRORS):
-                    await _LAST_WATCHED.put(self._bus, _KEY, watched)
+                    await LAST_WATCHED.put(self._bus, LAST, watched)
                     noted, noted_at = watched, self._clock.now()
 
     async def _send(self, jobs: Jobs) -> None:
