@@ -56,7 +56,7 @@ async def test_a_pace_spaces_every_request(site, under):
     assert (len(times), min(later - earlier for earlier, later in pairwise(times)) >= 0.1) == (4, True)
 
 
-@pytest.mark.parametrize("glob", ["/*", "*"])
+@pytest.mark.parametrize("glob", ["/*", "http://127.0.0.1:*"])
 async def test_headers_go_to_their_origin_alone_and_are_never_shown(site, under, monkeypatch, glob):
     monkeypatch.setenv("PORTAL_KEY", "hunter2")
     echo = Page(b"hunter2 is wrong", "text/plain", 401, {"WWW-Authenticate": 'Bearer error="hunter2"'})
@@ -75,7 +75,7 @@ async def test_headers_follow_a_redirect_within_their_origin_and_go_to_no_other_
 
 
 async def test_a_stranger_cannot_make_us_use_the_operators_key(site, tmp_path):
-    (tmp_path / "p.toml").write_text('[[rule]]\nurls = "*"\nheaders = { X-Key = "hunter2" }')
+    (tmp_path / "p.toml").write_text(f'[[rule]]\nurls = "{site.url}/*"\nheaders = {{ X-Key = "hunter2" }}')
     async with Web(WebSettings(allow_private=True, policy=tmp_path / "p.toml", sends_policy_headers=False)) as web:
         await web.visit(site.url).request("GET", lambda answer: answer.read(), {})
     assert site.asked[0].headers["X-Key"] is None

@@ -68,19 +68,20 @@ def test_in_a_path_a_glob_means_what_it_means_in_a_shell(glob, path):
 def test_every_rule_that_matches_applies_and_the_later_wins(written, monkeypatch):
     monkeypatch.setenv("PORTAL_KEY", "k3y")
     path = written(
-        'urls = "*"\nskip = true\npace = "500ms"\nnote = "all"\nheaders = { x-key = "old", From = "me" }',
+        'urls = "*://example.org/*"\nskip = true\npace = "500ms"\nnote = "all"\nheaders = { x-key = "o", From = "I" }',
         'urls = ["https://other.test/*", "https://example.org/*"]\nskip = false\nmail = "mailto:a@example.org"',
-        'urls = "*.csv"\nexcuse = true\nnote = "tables"\nheaders = { X-Key = "${PORTAL_KEY} $PORTAL_KEY $$ $1" }',
+        'urls = "*.csv"\nexcuse = true\nnote = "tables"',
+        'urls = "https://example.org/*.csv"\nheaders = { X-Key = "${PORTAL_KEY} $PORTAL_KEY $$ $1" }',
         'urls = "*.ttl"\nskip = true',
     )
     terms = PolicyFile(path, with_headers=True).current().terms(URL)
-    headers = (("X-Key", "k3y k3y $ $1"), ("From", "me"))
+    headers = (("X-Key", "k3y k3y $ $1"), ("From", "I"))
     assert terms == Terms(excuse=True, pace_s=0.5, note="tables", mail="a@example.org", headers=headers)
     assert "k3y" not in repr(terms)
 
 
 def test_whoever_makes_no_requests_needs_no_secrets(written):
-    path = written('urls = "*"\nheaders = { X-Key = "${NOT_SET}" }\nnote = "keyed"')
+    path = written('urls = "https://example.org/*"\nheaders = { X-Key = "${NOT_SET}" }\nnote = "keyed"')
     assert PolicyFile(path).current().terms(URL) == Terms(note="keyed")
 
 
@@ -135,6 +136,30 @@ def test_a_mistake_is_refused_by_name_and_shows_no_secret(written, rule, says):
         PolicyFile(written('urls = "*"', rule), with_headers=True)
     assert says in str(refusal.value)
     assert "hunter2" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("with_headers", [True, False])
+@pytest.mark.parametrize(
+    "glob",
+    ["*", "*.csv", "*example.org/*", "https://*", "*://*/data/*", "https://*.org/*", "https://*example.org/*",
+     "https://example.org*", "https://example.*/*", "https://*.example.*/*", "http://10.0.0.*/*", "http://*.0.0.1/*",
+     "https://*:8443/*", "https://me:hunter2@*/*"],
+)  # fmt: skip
+def test_headers_are_refused_for_a_glob_that_a_stranger_could_match(written, glob, with_headers):
+    path = written(f'urls = ["https://example.org/*", "{glob}"]\nheaders = {{ X-Key = "hunter2" }}')
+    with pytest.raises(DisthealthError, match="rule 1 would send its `headers` to strangers") as refusal:
+        PolicyFile(path, with_headers=with_headers)
+    assert "hunter2" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    "glob",
+    ["*://api.example.org/*", "https://*.example.org/*", "https://a*i.example.org:*/*", "https://api.example.org:*",
+     "http://[::1]:*/*", "http://localhost/*"],
+)  # fmt: skip
+def test_headers_may_go_to_a_named_host_or_to_the_subdomains_of_one(written, glob):
+    (rule,) = read_rules(written(f'urls = "{glob}"\nheaders = {{ X-Key = "k" }}'), with_headers=True)
+    assert rule.headers == {"X-Key": "k"}
 
 
 def test_a_change_is_read_and_a_bad_one_leaves_the_old_rules(written, monkeypatch, caplog):

@@ -117,6 +117,11 @@ def _numbered_rule(number: int, table: dict[str, Any], beside: Path, with_header
         raise ValueError(f"`until` of rule {number} is not after its `from`")
     if rule.folder and not all("*" in glob.text for glob in rule.urls):
         raise ValueError(f"`urls` of rule {number} needs a * that stands for the path in `folder`")
+    if table.get("headers") and (loose := next((glob for glob in rule.urls if not glob.names_its_host), None)):
+        raise ValueError(
+            f"rule {number} would send its `headers` to strangers, since `{loose.text}` names no host "
+            "(write it as https://data.example.org/* or https://*.example.org/*)"
+        )
     return rule
 
 

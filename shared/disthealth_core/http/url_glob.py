@@ -13,6 +13,8 @@ _PARTS = re.compile(r"([^/?#]*://[^/?#]*)(.*)", re.DOTALL)
 # URLs are matched without theirs, so a glob that was copied from a catalogue must lose it too.
 _LOGIN = re.compile(r"^([^/?#]*://)[^/?#]*@")
 _PUNYCODE = re.compile(r"(?<=[./])xn--[a-z0-9-]+")
+# A host in full, or the subdomains of a domain that has at least two labels. The scheme and the port may be stars.
+_NAMED_HOST = re.compile(r".*://(?:[^*]+?|[^:]*\*[^*:]*\.[^*:.]+\.[^*:.\d][^*:]*)(?::[\d*]+)?")
 _DEFAULT_PORT = re.compile(r"^(http://.*):80$|^(https://.*):443$")
 
 
@@ -26,6 +28,7 @@ class UrlGlob:
         if origin.endswith("*") and not _PARTS.sub(r"\2", self.text):
             path = "*"
         self.names_its_origin = bool(origin) and "*" not in origin
+        self.names_its_host = bool(_NAMED_HOST.fullmatch(origin))
         self._origin, self._path = _compiled(origin) if origin else None, _compiled(path)
 
     def match(self, origin: str, path: str) -> str | None:
