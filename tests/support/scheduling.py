@@ -1,9 +1,12 @@
 """A scheduler's decisions with a made-up clock, workers that are there, and no bus."""
 
 import random
+from datetime import timedelta
 from itertools import count
 
 from disthealth.documents import ImportOutcome
+from disthealth_core.bus.log import stamp
+from disthealth_core.messages.events import Probed
 from disthealth_core.messages.jobs import Claim, Heartbeat, ImportJob, ProbeJob
 from disthealth_core.urls import host_of
 from disthealth_scheduler.agenda import Agenda
@@ -28,7 +31,7 @@ class Desk:
         list(self.projection.replan())
         self.agenda = Agenda(self.projection, lambda: f"{now}-{next(ids)}", now)
         self.connectivity = Connectivity(self.agenda, None, random.Random(1))
-        self.failures = []
+        self.failures, self.passed_over = [], []
         for name, size in hosts.items():
             for number in range(size):
                 self.log(registered(declaration(f"http://{name}/{number}")))
@@ -60,6 +63,10 @@ class Desk:
         for failure in self.connectivity.decide(self.now):
             self.failures.append(failure)
             self.log(failure)
+        for distribution, report in self.agenda.probes.passed_over(self.now):
+            time = START + timedelta(seconds=self.now - ZERO)
+            self.passed_over.append(Probed(**stamp("scheduler") | {"time": time}, subject=distribution, data=report))
+            self.log(self.passed_over[-1])
         probes, imports = self.agenda.jobs(self.now)
         return probes + imports
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from datetime import timedelta
+from itertools import cycle, pairwise
 
 import pytest
 from hypothesis import given, settings
@@ -129,6 +130,64 @@ def test_the_start_is_read_at_every_seventh_probe_and_whenever_there_is_doubt(ev
 def test_a_deep_parse_is_due_by_fingerprint_etag_start_and_age(events, due):
     assert plan_after(*events).import_due == due
     assert plan_after(*events, deep=False).import_due is None
+
+
+def test_each_new_version_of_an_invalid_file_is_parsed_at_once_and_only_once():
+    def reply(job):
+        if isinstance(job, ProbeJob):
+            return {"fingerprint": version, "start_digest": "x" + version, "valid": True}
+        return {"fingerprint": version, "valid": {"v4": None, "v5": True}.get(version, False)}
+
+    desk, downloads = Desk({"host": 1}, interval_s=1), []
+    for version in ("v1", "v2", "v3", "v4", "v5", "v6"):
+        downloads += [version for job in desk.run(5, reply) if isinstance(job, ImportJob)]
+    assert downloads == ["v1", "v2", "v3", "v4", "v5"]
+
+
+@pytest.mark.parametrize("undated", [False, True])
+@pytest.mark.parametrize("start_changes", [False, True])
+@pytest.mark.parametrize("valid", [False, None])
+def test_an_invalid_file_that_differs_at_each_request_is_not_downloaded_in_a_loop(undated, start_changes, valid):
+    def reply(job):
+        if isinstance(job, ProbeJob):
+            return {"fingerprint": job.id, "start_digest": job.id * start_changes + "x", "undated": undated}
+        return {"fingerprint": job.id, "valid": valid}
+
+    desk = Desk({"host": 1}, interval_s=1)
+    desk.run(3, lambda job: {"valid": isinstance(job, ProbeJob)})
+    assert sum(isinstance(job, ImportJob) for job in desk.run(30, reply)) == 1
+
+
+def test_what_waits_behind_a_hosts_pauses_lapses_without_a_request_and_keeps_its_place():
+    def busy(job):
+        return {"outcome": "rate-limited", "retry_after_s": 10, "status_code": 429} if host(job) == "busy" else {}
+
+    def states():
+        plans = (plan for page in desk.projection.plans.pages(100) for plan in page)
+        return Counter((plan.host, plan.record.usability is not None) for plan in plans)
+
+    desk = Desk({"busy": 30, "calm": 2}, per_host=1, deep=False, interval_s=10, grace_s=25)
+    desk.run(10)
+    asked = desk.run(25, busy)
+    assert states() == {("busy", True): 30, ("calm", True): 2}
+    asked += desk.run(35, busy)
+    assert states() == {("busy", False): 30, ("calm", True): 2}
+    for distribution in {event.subject for event in desk.passed_over}:
+        times = [event.time.timestamp() for event in desk.passed_over if event.subject == distribution]
+        assert min(later - earlier for earlier, later in pairwise(times)) >= 10
+    tried = [job.distribution for job in asked if host(job) == "busy"]
+    after = [job.distribution for job in desk.run(20) if host(job) == "busy"]
+    assert (len(tried), len(set(tried)), len(set(after[:30]))) == (6, 6, 30)
+    assert set(after[:24]).isdisjoint(tried)
+    assert states() == {("busy", True): 30, ("calm", True): 2}
+
+
+def test_a_short_pause_leaves_no_trace_on_those_that_waited():
+    desk = Desk({"host": 30}, per_host=1, deep=False)
+    desk.run(10)
+    pauses = cycle([{"outcome": "rate-limited", "retry_after_s": HOUR_S / 4}, {}, {}, {}])
+    desk.run(2 * DAY_S, lambda _: next(pauses), step_s=120)
+    assert desk.passed_over == []
 
 
 def test_a_large_host_gets_four_at_once_and_keeps_no_other_waiting():

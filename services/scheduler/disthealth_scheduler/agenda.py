@@ -8,7 +8,7 @@ from disthealth_core.http.host_queue import HostQueue
 from disthealth_core.messages.events import Event, ImportReport, Probed
 from disthealth_core.messages.jobs import Heartbeat, ImportJob, ProbeJob
 from disthealth_scheduler.downloads import Downloads
-from disthealth_scheduler.plan import Plan
+from disthealth_scheduler.plan import Plan, is_without_request
 from disthealth_scheduler.probes import Demand, Probes
 from disthealth_scheduler.projection import Projection
 from disthealth_scheduler.running import RunningJob
@@ -43,7 +43,7 @@ class Agenda:
                 self._obey(host, now)
             self.probes.planned(before, plan)
             self._downloads.planned(before, plan, now)
-        if not isinstance(event, Probed):
+        if not isinstance(event, Probed) or is_without_request(event):
             return None
         self.job_ended(event.data.job)
         running, met = self.probes.logged(event.subject, event.data.job)

@@ -120,6 +120,9 @@ class Leader:
             log.warning("The monitor is online again.")
         for failure in failures:
             self._post(replace(failure, time=wall))
+        if is_watching and offline_since is None:
+            for distribution, report in self._agenda.probes.passed_over(now):
+                self._post(Probed(**stamp("scheduler"), subject=distribution, data=report))
 
     def _resume(self, wall: datetime, interruption: Interruption) -> None:
         self._post(replace(Resumed(**stamp("scheduler"), subject=WHOLE_LOG, data=interruption), time=wall))

@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from disthealth_core.messages.declarations import Declaration
-from disthealth_core.messages.events import ImportReport, ProbeReport
+from disthealth_core.messages.events import ImportReport, Probed, ProbeReport
 from disthealth_core.messages.observations import NOT_READY, OWN_TROUBLE, Observation
 from disthealth_core.urls import host_of
 from disthealth_rollup.fold import format3
@@ -35,6 +35,12 @@ class Plan(Struct, frozen=True, kw_only=True, gc=False, array_like=True):
     # The last attempt at a deep parse, and the last that gave a verdict on the current file.
     imported_at: float | None = None
     parsed_at: float | None = None
+    # A probe has found a version that no download has tried yet.
+    has_new_version: bool = False
+    # Two requests in a row have got the same version. A file that differs at each request never shows that.
+    is_steady: bool = True
+    # When it was last logged as not requested, because of its host's pause. A probe clears this.
+    passed_over_at: float | None = None
 
     probe_due: float = 0.0
     import_due: float | None = None
@@ -62,9 +68,13 @@ def probed(plan: Plan, report: ProbeReport, time: datetime, unwatched_s: float, 
     if seen.message or seen.evidence:
         report = replace(report, observation=replace(seen, message=None, evidence=None))
     final_host = host_of(seen.final_url) if seen.final_url else None if seen.status_code else plan.final_host
+    is_ok, is_new = seen.outcome == "ok", seen.outcome == "ok" and _is_other_version(plan.record.last_ok, seen)
     return replace(
         plan,
         record=format3.after_probe(plan.record, time, report, report.grace_s, unwatched_s),
+        has_new_version=plan.has_new_version or is_new,
+        is_steady=plan.is_steady or (is_ok and not is_new),
+        passed_over_at=None,
         final_host=None if final_host == plan.host else final_host,
         probed_at=at,
         unread_probes=0 if seen.start_digest else plan.unread_probes + 1,
@@ -72,17 +82,37 @@ def probed(plan: Plan, report: ProbeReport, time: datetime, unwatched_s: float, 
     )
 
 
+def is_without_request(event: Probed) -> bool:
+    """A probe's event names the probe as its source, also when the scheduler logs it."""
+    return event.source == "/disthealth/scheduler"
+
+
+def passed_over(plan: Plan, report: ProbeReport, time: datetime, unwatched_s: float, at: float) -> Plan:
+    """No request was made, so it is as due as it was."""
+    record = format3.after_probe(plan.record, time, report, report.grace_s, unwatched_s)
+    return replace(plan, record=replace(record, redeclared=plan.record.redeclared), passed_over_at=at)
+
+
 def imported(plan: Plan, report: ImportReport, time: datetime, at: float) -> Plan:
     record = format3.after_import(plan.record, time, replace(report, warnings=(), columns=None))
     # The fold passes over an outside importer's word on another version.
     counts = record.imported_at == time
     is_parsed = report.verdict is not None and (counts or plan.parsed_at is None)
+    if counts:
+        got_the_same = report.verdict is not None and report.verdict.validated_fingerprint == plan.record.fingerprint
+        plan = replace(plan, is_steady=got_the_same, has_new_version=report.verdict is not None and record.awaits_deep)
     return replace(
         plan,
         record=record,
         imported_at=at if counts else plan.imported_at,
         parsed_at=at if is_parsed else plan.parsed_at,
     )
+
+
+def _is_other_version(before: Observation | None, seen: Observation) -> bool:
+    if before is None or before.fingerprint != seen.fingerprint:
+        return True
+    return None not in (before.start_digest, seen.start_digest) and before.start_digest != seen.start_digest
 
 
 def _says_not_yet(seen: Observation) -> bool:

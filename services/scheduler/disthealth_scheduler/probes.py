@@ -6,19 +6,25 @@ up when it is taken, so none is probed twice at once.
 
 from collections.abc import Callable, Iterator
 from enum import IntEnum
+from itertools import islice
 
 from msgspec.structs import replace
 
 from disthealth_core.http.host_queue import HostQueue
+from disthealth_core.messages.events import ProbeReport
 from disthealth_core.messages.jobs import ProbeJob
+from disthealth_core.messages.observations import Observation
 from disthealth_scheduler.known import known_of
 from disthealth_scheduler.plan import Plan
 from disthealth_scheduler.projection import Projection
 from disthealth_scheduler.running import RunningJob, RunningJobs
 from disthealth_scheduler.sweep import Sweep
+from disthealth_scheduler.timing import is_long_overdue
 
 # Passing over a long run of entries must not hold up the lease.
-_LOOKUPS_PER_ROUND = 5000
+_LOOKUPS_PER_ROUND, _PASSED_OVER_PER_ROUND = 5000, 500
+# The event that says that a distribution was passed over must be in the log before that of its probe.
+_PAUSE_LEFT_S = 0.25
 
 
 class Demand(IntEnum):
@@ -31,13 +37,17 @@ class Demand(IntEnum):
 
 class Probes:
     def __init__(self, projection: Projection, queue: HostQueue[str], new_id: Callable[[], str]) -> None:
-        self._plans, self._schedule, self._queue, self._new_id = projection.plans, projection.schedule, queue, new_id
+        self._projection, self._queue, self._new_id = projection, queue, new_id
+        self._plans, self._schedule = projection.plans, projection.schedule
         self.running, self._sweep = RunningJobs("probe"), Sweep(projection.plans, "probe")
         self._demands: dict[str, Demand] = {}
         # What was demanded of a probe whose result is not in the log yet.
         self._being_met: dict[str, Demand] = {}
         # Their failure is not logged yet, or will not be since we are offline.
         self._withheld: set[str] = set()
+        # Hosts and distributions that `passed_over` has yet to look at, and when it starts anew.
+        self._behind_pauses: Iterator[tuple[str, str]] = iter(())
+        self._next_look_at = 0.0
 
     def planned(self, before: Plan | None, plan: Plan) -> None:
         distribution = plan.record.id
@@ -118,6 +128,30 @@ class Probes:
             if full is not None:
                 # It is redirected, and needs room at both ends. It now waits at the end that has none.
                 self._queue.put(full, distribution, first=distribution in self._demands)
+
+    def passed_over(self, now: float) -> Iterator[tuple[str, ProbeReport]]:
+        """What to log of those that a host's pause keeps from being probed, since no state may outlive its evidence."""
+        if not (some := list(islice(self._behind_pauses, _PASSED_OVER_PER_ROUND))) and now >= self._next_look_at:
+            self._next_look_at = now + max(self._schedule.interval_s / 24, _PAUSE_LEFT_S)
+            paused = [name for name, host in self._projection.hosts.items() if host.paused_until > now]
+            self._behind_pauses = ((host, one) for host in paused for one in self._waiting_for(host))
+            some = list(islice(self._behind_pauses, _PASSED_OVER_PER_ROUND))
+        for host, distribution in some:
+            plan = self._wanted(distribution, now) if self._queue.paused_until(host) > now + _PAUSE_LEFT_S else None
+            if plan and plan.newest and is_long_overdue(plan, self._schedule, now):
+                self._projection.amend(plan, passed_over_at=now)
+                message = f"It was not requested, because {host} keeps asking for a pause."
+                seen = Observation(
+                    outcome="rate-limited", message=message, excused=plan.newest.excused, note=plan.newest.note
+                )
+                yield distribution, ProbeReport(observation=seen, grace_s=self._schedule.grace_s)
+
+    def _waiting_for(self, host: str) -> list[str]:
+        """In their order. Those that stand in its queue twice keep the earlier place."""
+        waiting = list(dict.fromkeys(self._queue.drop(host)))
+        for distribution in waiting:
+            self._queue.put(host, distribution)
+        return waiting
 
     def _wanted(self, distribution: str, now: float) -> Plan | None:
         if distribution in self.running or distribution in self._withheld:

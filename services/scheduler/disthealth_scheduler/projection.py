@@ -9,7 +9,7 @@ from disthealth_core.messages.observations import Observation
 from disthealth_core.settings import DAY_S
 from disthealth_rollup.fold.record import after_withdrawal
 from disthealth_scheduler.cache import Cache, HostState
-from disthealth_scheduler.plan import Plan, imported, probed, registered
+from disthealth_scheduler.plan import Plan, imported, is_without_request, passed_over, probed, registered
 from disthealth_scheduler.settings import Schedule
 from disthealth_scheduler.timing import import_due, obeyed_s, pause_s, probe_due
 
@@ -39,6 +39,8 @@ class Projection:
             return before, self._store(before, registered(before, event.subject, event.data))
         if before is None:
             return None, None
+        if isinstance(event, Probed) and is_without_request(event):
+            return before, self._store(before, passed_over(before, event.data, event.time, checkpoint.unwatched_s, at))
         if isinstance(event, Probed):
             plan = probed(before, event.data, event.time, checkpoint.unwatched_s, at)
             self._note_answer(before, plan, event.data.observation, at)
@@ -60,7 +62,11 @@ class Projection:
         """Heard before the log has it, so that the budget and the cooldown hold while the listener is down."""
         if (plan := self.plans.get(distribution)) and job not in self._counted_downloads:
             self._note_download(plan, job, size, retry_after_s, now)
-            self._store(plan, replace(plan, imported_at=now))
+            self.amend(plan, imported_at=now, has_new_version=False)
+
+    def amend(self, plan: Plan, **fields: object) -> None:
+        """For what the scheduler knows before the log does."""
+        self._store(plan, replace(plan, **fields))
 
     def replan(self) -> Iterator[None]:
         """Work out every due time anew if the settings changed. It yields now and then, to let other work go on."""

@@ -18,6 +18,8 @@ def probe_due(plan: Plan, schedule: Schedule) -> float:
     record, last, seen, interval_s = plan.record, plan.probed_at, plan.newest, schedule.interval_s
     if record.redeclared or last is None or seen is None:
         return 0.0
+    if plan.passed_over_at is not None:
+        return plan.probe_due
     if seen.outcome == "rate-limited":
         return last + pause_s(seen, schedule)
     if plan.postponements:
@@ -30,6 +32,14 @@ def probe_due(plan: Plan, schedule: Schedule) -> float:
     earliest = last + interval_s / 24
     moment = interval_s * crc32(record.id.encode()) / 2**32
     return earliest + (moment - earliest) % interval_s
+
+
+def is_long_overdue(plan: Plan, schedule: Schedule, now: float) -> bool:
+    """It still has a state, and the log has said nothing of it for an interval."""
+    last = plan.passed_over_at or plan.probed_at
+    if last is None or plan.record.latest is None:
+        return False
+    return now >= max(last + schedule.interval_s, plan.probe_due + schedule.interval_s / 24)
 
 
 def pause_s(seen: Observation, schedule: Schedule) -> float:
@@ -57,7 +67,8 @@ def import_due(plan: Plan, schedule: Schedule) -> float | None:
     if not can_be_parsed(plan, schedule):
         return None
     record, last = plan.record, plan.imported_at
-    if last is None:
+    # Until a deep parse has judged the new version of an invalid file, nobody knows whether it is mended.
+    if last is None or (record.awaits_deep and plan.has_new_version and plan.is_steady):
         cooled = 0.0
     elif record.aborted and record.aborted.retry_after_s:
         cooled = last + obeyed_s(record.aborted.retry_after_s, schedule)
