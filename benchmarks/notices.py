@@ -115,7 +115,7 @@ async def _outage(
 
 async def _fill(bus: Bus, links: list[Declaration]) -> None:
     await streams.declare(bus)
-    contacts = ((link.id, f"data@{link.datasets[0].publisher}.example") for link in links)
+    contacts = ((link.id, f"data@{link.datasets[0].publisher}.example", "") for link in links)
     await store_contacts(bus, links[0].source, sorted(contacts))
     # The scheduler leaves a distribution alone for this long after a probe.
     rested = timedelta(seconds=INTERVAL_S / 24)

@@ -21,7 +21,8 @@ class DistributionTable:
         self._database.executescript(
             """PRAGMA page_size = 16384; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;
             CREATE TABLE IF NOT EXISTS distributions (id TEXT, body BLOB);
-            CREATE TABLE IF NOT EXISTS contacts (id TEXT, address TEXT, PRIMARY KEY (id, address)) WITHOUT ROWID;"""
+            CREATE TABLE IF NOT EXISTS contacts (id TEXT, address TEXT, tag TEXT, PRIMARY KEY (id, address, tag))
+            WITHOUT ROWID;"""
         )
 
     def close(self) -> None:
@@ -50,19 +51,19 @@ class DistributionTable:
         while batch := rows.fetchmany(size):
             yield [_decode(body) for place, body in batch if not skipping[place]]
 
-    def contacts(self) -> Iterator[tuple[str, str]]:
-        """Each distribution's id with each of its addresses, by id."""
-        return self._database.execute("SELECT id, address FROM contacts ORDER BY id, address")
+    def contacts(self) -> Iterator[tuple[str, str, str]]:
+        """Each distribution's id with each of its addresses and that dataset's tag, by id."""
+        return self._database.execute("SELECT id, address, tag FROM contacts ORDER BY id, address, tag")
 
     def add(self, distributions: Iterable[Distribution]) -> None:
         by_id = [(one.declaration.id, one) for one in distributions]
         self._database.executemany(
             "INSERT INTO distributions VALUES (?, ?)", ((key, _encode(one)) for key, one in by_id)
         )
-        self.add_contacts((key, address) for key, one in by_id for address in one.addresses)
+        self.add_contacts((key, *address) for key, one in by_id for address in one.addresses)
 
-    def add_contacts(self, pairs: Iterable[tuple[str, str]]) -> None:
-        self._database.executemany("INSERT OR IGNORE INTO contacts VALUES (?, ?)", pairs)
+    def add_contacts(self, rows: Iterable[tuple[str, str, str]]) -> None:
+        self._database.executemany("INSERT OR IGNORE INTO contacts VALUES (?, ?, ?)", rows)
 
     def merge_repeats(self, on_progress: Callable[[], None]) -> None:
         """Make one of each distribution that was added several times, at the place of the first."""

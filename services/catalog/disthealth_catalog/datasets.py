@@ -12,6 +12,7 @@ from disthealth_catalog.details import is_restricted
 from disthealth_catalog.graph import Graph
 from disthealth_catalog.iris import HAS_SCHEME, is_web_url
 from disthealth_catalog.vocabulary import Node, Term, best_text, is_blank, text_of, values
+from disthealth_core.messages.filters import dataset_tag
 from disthealth_core.text import tidy
 
 _NAME_CHARS = 300
@@ -25,7 +26,8 @@ class Owners(NamedTuple):
 
     subjects: tuple[str, ...]
     datasets: tuple[Dataset, ...]
-    addresses: tuple[str, ...]
+    # Each with the tag of the dataset that names it.
+    addresses: tuple[tuple[str, str], ...]
     restricted: bool
 
 
@@ -52,7 +54,9 @@ class Datasets:
     def _description(self, subject: str) -> Owners:
         node = self._graph.node(subject)
         restricted = bool(is_restricted(self._graph, node))
-        return Owners((subject,), (self._dataset(subject, node),), tuple(self._addresses(node)), restricted)
+        dataset = self._dataset(subject, node)
+        addresses = tuple((address, dataset_tag(dataset)) for address in self._addresses(node))
+        return Owners((subject,), (dataset,), addresses, restricted)
 
     def _dataset(self, subject: str, node: Node) -> Dataset:
         identifiers = (text_of(term) for term in node.get(vocabulary.IDENTIFIER, ()) if not is_blank(term))

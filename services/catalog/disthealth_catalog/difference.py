@@ -104,7 +104,7 @@ async def _store_contacts(bus: Bus, source: str, catalogue: Catalogue, staying: 
     # By id, so that a batch needs few of the store's keys.
     for ids in _batches(sorted(staying), 10_000):
         known = await addresses_for(bus, ((one, [source]) for one in ids))
-        catalogue.add_contacts((one, address) for one, addresses in known.items() for address in addresses)
+        catalogue.add_contacts((one, *address) for one, addresses in known.items() for address in addresses)
     await store_contacts(bus, source, catalogue.contacts())
 
 

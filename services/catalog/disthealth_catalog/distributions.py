@@ -37,7 +37,7 @@ class Distribution(Value, frozen=True):
     mentions: tuple[Mention, ...] = ()
     login: str | None = None
     # Whom to mail about it. Like the login, they are kept out of the declaration, which is logged and served.
-    addresses: tuple[str, ...] = ()
+    addresses: tuple[tuple[str, str], ...] = ()
     # The URL as it was declared, when the declaration has its keys masked.
     keyed_url: str | None = None
 

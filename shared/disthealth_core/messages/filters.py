@@ -5,6 +5,7 @@ of `status` and `report`. The rollup's `selection.py` has its SQL.
 """
 
 from collections.abc import Collection, Sequence
+from hashlib import sha256
 from typing import Annotated, Any, Literal, TypeVar
 
 from msgspec import Meta
@@ -109,6 +110,12 @@ def own_first(wanted: Scope | Selection, datasets: Sequence[Dataset]) -> tuple[D
 def dataset_key(dataset: Dataset) -> str | None:
     """One with neither an IRI nor a title cannot be told from others."""
     return dataset.iri or (dataset.title and f"{dataset.title}\n{dataset.publisher_iri or dataset.publisher or ''}")
+
+
+def dataset_tag(dataset: Dataset) -> str:
+    """Tells apart the datasets that share a distribution, and the publishers that share a dataset."""
+    name = f"{dataset_key(dataset)}\n{dataset.publisher_iri or dataset.publisher}"
+    return sha256(name.encode(errors="replace")).hexdigest()[:8]
 
 
 def state_of(change: Change) -> ChangeState:

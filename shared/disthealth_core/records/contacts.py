@@ -7,14 +7,14 @@ than the addresses do, so each source's contacts are spread over a few hundred k
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import groupby
+from itertools import groupby, zip_longest
 
 from disthealth.rule import Value
 from disthealth_core.bus.connection import Bus
 from disthealth_core.messages.sources import source_key
 from disthealth_core.records.store import Records
 
-# 256 keys a source. At two million distributions, one holds 200 kB of ids.
+# 256 keys a source. At two million distributions, one holds 300 kB of ids and tags.
 _PREFIX_CHARS = 2
 
 
@@ -23,6 +23,8 @@ class Contact(Value, frozen=True, array_like=True):
 
     address: str
     distributions: tuple[str, ...]
+    # For each of those, the `dataset_tag` of the dataset that names the address. Release 1.1.0 stored none.
+    datasets: tuple[str, ...] = ()
 
 
 _CONTACTS = Records("contacts", tuple[Contact, ...])
@@ -30,25 +32,28 @@ _CONTACTS = Records("contacts", tuple[Contact, ...])
 _PREFIXES = Records("contact-keys", tuple[str, ...])
 
 
-async def addresses_for(bus: Bus, distributions: Iterable[tuple[str, Iterable[str]]]) -> dict[str, set[str]]:
-    """The addresses of each distribution, given as its id and its sources. One without any is left out."""
+async def addresses_for(
+    bus: Bus, distributions: Iterable[tuple[str, Iterable[str]]]
+) -> dict[str, set[tuple[str, str]]]:
+    """Each address with its dataset's tag, for distributions given as id and sources. One without any is left out."""
     wanted: defaultdict[str, set[str]] = defaultdict(set)
     for distribution, sources in distributions:
         for source in sources:
             wanted[_key(source, distribution[:_PREFIX_CHARS])].add(distribution)
-    found: defaultdict[str, set[str]] = defaultdict(set)
+    found: defaultdict[str, set[tuple[str, str]]] = defaultdict(set)
     for key, ids in wanted.items():
         for contact in await _CONTACTS.get(bus, key) or ():
-            for distribution in ids.intersection(contact.distributions):
-                found[distribution].add(contact.address)
+            for distribution, tag in zip_longest(contact.distributions, contact.datasets, fillvalue=""):
+                if distribution in ids:
+                    found[distribution].add((contact.address, tag))
     return dict(found)
 
 
-async def store_contacts(bus: Bus, source: str, pairs: Iterable[tuple[str, str]]) -> None:
-    """Replace a source's contacts by these pairs of a distribution's id and an address, which come sorted by id."""
+async def store_contacts(bus: Bus, source: str, rows: Iterable[tuple[str, str, str]]) -> None:
+    """Replace a source's contacts by rows of a distribution's id, an address and a dataset's tag, sorted by id."""
     before, prefixes = await _PREFIXES.get(bus, source_key(source)) or (), []
     known = set(before)
-    for prefix, contacts in _by_prefix(pairs):
+    for prefix, contacts in _by_prefix(rows):
         prefixes.append(prefix)
         if prefix not in known:
             # Noted first, so that a crash leaves no address that a later reading could not delete.
@@ -62,12 +67,12 @@ async def store_contacts(bus: Bus, source: str, pairs: Iterable[tuple[str, str]]
         await _PREFIXES.put(bus, source_key(source), tuple(prefixes))
 
 
-def _by_prefix(pairs: Iterable[tuple[str, str]]) -> Iterator[tuple[str, tuple[Contact, ...]]]:
-    for prefix, group in groupby(pairs, key=lambda pair: pair[0][:_PREFIX_CHARS]):
-        by_address: defaultdict[str, list[str]] = defaultdict(list)
-        for distribution, address in group:
-            by_address[address].append(distribution)
-        yield prefix, tuple(Contact(address, tuple(ids)) for address, ids in sorted(by_address.items()))
+def _by_prefix(rows: Iterable[tuple[str, str, str]]) -> Iterator[tuple[str, tuple[Contact, ...]]]:
+    for prefix, group in groupby(rows, key=lambda row: row[0][:_PREFIX_CHARS]):
+        by_address: defaultdict[str, list[tuple[str, str]]] = defaultdict(list)
+        for distribution, address, tag in group:
+            by_address[address].append((distribution, tag))
+        yield prefix, tuple(Contact(address, *zip(*own, strict=True)) for address, own in sorted(by_address.items()))
 
 
 def _key(source: str, prefix: str) -> str:

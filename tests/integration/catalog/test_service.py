@@ -47,7 +47,7 @@ async def statuses(bus):
 
 async def contacts(bus, known):
     found = await addresses_for(bus, [(one.id, one.sources) for one in known])
-    return {one.url.removeprefix(AT): found[one.id] for one in known if one.id in found}
+    return {one.url.removeprefix(AT): {address for address, _ in found[one.id]} for one in known if one.id in found}
 
 
 async def test_a_shrunken_source_is_in_doubt_across_a_restart_until_three_readings_agree(bus, site, catalog):

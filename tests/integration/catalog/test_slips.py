@@ -147,7 +147,9 @@ async def test_checksums_rights_descriptions_and_contacts_are_read(saved):
     a, b, c, _ = declared = [one.declaration for one in found]
     assert (a.checksum, a.iris, a.datasets[0].publisher_iri) == ("md5:" + "ab" * 16, ("urn:a",), "urn:port")
     assert (a.restricted, b.restricted, c.description_url) == (True, False, f"{AT}c.json")
-    assert [one.addresses for one in found] == [(f"{name}@ships.example",) for name in ("port", "port", "ann", "me")]
+    assert [[*dict(one.addresses)] for one in found] == [
+        [f"{name}@ships.example"] for name in ("port", "port", "ann", "me")
+    ]
     assert "@" not in repr(declared)
 
 

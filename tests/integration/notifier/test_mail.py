@@ -66,7 +66,7 @@ def mailbox():
 async def publishers(bus, register):
     city = await register.add("city.example", 8, datasets=(Dataset(title="Maps", publisher_iri="urn:city"),))
     mills = await register.add("mills.example", 8, datasets=(Dataset(title="Mills", publisher="Mills"),))
-    pairs = [(link.id, address) for links, address in ((city, CITY), (mills, MILLS)) for link in links]
+    pairs = [(link.id, address, "") for links, address in ((city, CITY), (mills, MILLS)) for link in links]
     await store_contacts(bus, city[0].source, sorted(pairs))
     return city, mills
 

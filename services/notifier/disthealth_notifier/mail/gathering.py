@@ -49,7 +49,8 @@ async def gather(bus: Bus, policy: Policy) -> Gathered:
             named[status.id] = {terms.mail}
         else:
             in_catalogue.append((status.id, status.sources))
-    addresses = await addresses_for(bus, in_catalogue) | named
+    tagged = await addresses_for(bus, in_catalogue)
+    addresses = {key: {address for address, _ in found} for key, found in tagged.items()} | named
     own: defaultdict[str, set[str]] = defaultdict(set)
     spelling: dict[str, str] = {}
     for distribution, found in addresses.items():
