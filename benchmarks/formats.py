@@ -14,12 +14,13 @@ from PIL import Image
 from benchmarks import corpus, nginx
 from benchmarks.measure import Run, alternating, show, timed
 from benchmarks.probing import CONCURRENCY, REGISTER
+from benchmarks.release import beside_release
 from benchmarks.tools import DISTHEALTH, SCRATCH
 from disthealth_core.formats import guessed_format
 
 ROWS = 5_000_000
-# About a gigabyte each.
-_HUGE = {"csv": 19_000_000, "json": 9_000_000, "xml": 8_000_000}
+# About a gigabyte each, and a workbook of three million cells.
+_HUGE = {"csv": 19_000_000, "json": 9_000_000, "xml": 8_000_000, "xlsx": 600_000}
 _SMALL_ROWS, _LARGE_ROWS = 60, 30_000
 # Of every 20 distributions.
 _MIX = ["csv"] * 5 + ["json"] * 3 + ["xlsx"] * 3 + ["geojson", "xml", "csv.zip", "ttl"] * 2 + ["pdf"]
@@ -38,9 +39,10 @@ def table(runs: int, rows: int = ROWS) -> None:
             "pyarrow": partial(timed, [str(peers / "python"), "-c", _PYARROW, str(path)], lambda out: int(out) == rows),
         }
         found = alternating(contenders, runs)
-    us = found.pop("us")
-    beside = (f"{name} {run} ({run.seconds / us.seconds:.2f}x)" for name, run in found.items())
-    show(f"check --deep of {rows:,} rows of CSV", us, *beside)
+        us = found.pop("us")
+        beside = (f"{name} {run} ({run.seconds / us.seconds:.2f}x)" for name, run in found.items())
+        show(f"check --deep of {rows:,} rows of CSV", us, *beside)
+        beside_release("The same", partial(_check_deep, port, path, rows), runs)
 
 
 def memory(_: int, divisor: int = 1) -> None:
@@ -60,14 +62,14 @@ def mixed(runs: int, size: int = REGISTER) -> None:
     show(f"check of {size:,} in eight formats", found["mixed"], f"RDF alone {found['RDF']}", share)
 
 
-def _check_deep(port: int, path: Path, records: int | None) -> Run:
+def _check_deep(port: int, path: Path, records: int | None, program: str = DISTHEALTH) -> Run:
     def is_right(output: str) -> bool:
         (status,) = json.loads(output)["distributions"]
         verdict = status["verdicts"][0]
         return (verdict["valid"], verdict["depth"], status.get("recordCount")) == (True, "deep", records)
 
     target = ["--url", f"http://127.0.0.1:{port}/d/0/{path.name}", "--media-type", path.suffix[1:]]
-    return timed([DISTHEALTH, "check", "--deep", *target, "--allow-private", "--format", "json"], is_right)
+    return timed([program, "check", "--deep", *target, "--allow-private", "--format", "json"], is_right)
 
 
 def _check(dcat: Path, size: int) -> Run:

@@ -7,6 +7,7 @@ from functools import partial
 
 from benchmarks import corpus, nginx
 from benchmarks.measure import Run, alternating, show, timed
+from benchmarks.release import beside_release
 from benchmarks.tools import DISTHEALTH, HERE, from_debian, node_peer
 
 _SIZES = {"nt": 10_000_000, "ttl": 4_000_000, "rdf": 2_000_000}
@@ -45,6 +46,7 @@ def deep(runs: int) -> None:
             peers = (f"{name} {run.seconds:.2f} s ({run.seconds / us.seconds:.2f}x)" for name, run in found.items())
             growth = f"ten times the size takes {us.seconds / tenth.seconds:.1f}x the time"
             show(f"check --deep of {triples:,} triples of {media_type}", us, *peers, growth)
+            beside_release(f"The same of {media_type}", partial(_check, port, triples, extension), runs)
 
 
 def memory(_: int) -> None:
@@ -55,7 +57,7 @@ def memory(_: int) -> None:
             show(f"check --deep of {triples:,} triples of {corpus.TYPES[extension]}", full, sizes)
 
 
-def _check(port: int, triples: int, extension: str) -> Run:
+def _check(port: int, triples: int, extension: str, program: str = DISTHEALTH) -> Run:
     url = f"http://127.0.0.1:{port}/d/0/{corpus.dump(triples, extension, gzipped=True).name}"
-    command = [DISTHEALTH, "check", "--deep", "--url", url, "--allow-private", "--format", "json"]
+    command = [program, "check", "--deep", "--url", url, "--allow-private", "--format", "json"]
     return timed(command, lambda output: json.loads(output)["distributions"][0]["tripleCount"] == triples)
