@@ -10,6 +10,7 @@ from disthealth_cli.check.targets import declared_url
 from disthealth_importer.importing import Import
 from disthealth_importer.settings import ImportLimits
 from disthealth_probe.probe import probe
+from tests.support.parsing import streamed
 from tests.support.samples import (
     ARCHIVES,
     BAD_LINE,
@@ -55,16 +56,16 @@ async def test_every_type_is_counted_to_its_end(syntax):
 
 
 @pytest.mark.parametrize("compression", STREAMED)
-async def test_every_stream_is_read(imported, compression):
-    outcome = await imported(packed(LARGE[:-9], compression) + packed(LARGE[-9:] + SMALL, compression))
-    assert (outcome.outcome, outcome.triple_count) == ("successful", 12_003)
+def test_every_stream_is_read(compression):
+    parsed = streamed(NT, packed(LARGE[:-9], compression) + packed(LARGE[-9:] + SMALL, compression))
+    assert (parsed.finding, parsed.triples) == ("data", 12_003)
 
 
 @pytest.mark.parametrize("compression", ARCHIVES)
-async def test_damage_past_the_slice_is_an_error(imported, compression):
-    outcome = await imported(packed(LARGE, compression)[:-5])
-    assert outcome.outcome == "failed"
-    assert f"{compression} archive is damaged" in outcome.error
+def test_damage_past_the_slice_is_an_error(compression):
+    parsed = streamed(NT, packed(LARGE, compression)[:-5])
+    assert parsed.finding == "syntax-error"
+    assert f"{compression} archive is damaged" in parsed.message
 
 
 @pytest.mark.parametrize(
@@ -94,10 +95,10 @@ async def test_every_member_of_a_zip_is_read_even_if_it_must_be_spooled(imported
     ],
     ids=range(6),
 )
-async def test_an_error_gives_its_line_and_quotes_it(imported, syntax, old, new, line):
-    outcome = await imported(document(syntax, 9000).replace(old, new), syntax)
-    assert f"on line {line}:" in outcome.error
-    assert new.decode().strip() in outcome.error.partition("It reads:")[2]
+def test_an_error_gives_its_line_and_quotes_it(syntax, old, new, line):
+    message = streamed(syntax, document(syntax, 9000).replace(old, new)).message
+    assert f"on line {line}:" in message
+    assert new.decode().strip() in message.partition("It reads:")[2]
 
 
 @pytest.mark.parametrize(("before", "ending"), [(1, b"\n"), (7, b"\r\n"), (10, b"\n")])
@@ -114,10 +115,10 @@ async def test_splitting_over_processes_changes_no_count(imported):
 
 
 @pytest.mark.parametrize("context_first", [True, False])
-async def test_a_long_json_ld_array_counts_the_same_in_any_key_order(imported, context_first):
+def test_a_long_json_ld_array_counts_the_same_in_any_key_order(context_first):
     members = [("@context", {"crew": "urn:t:crew"}), ("@id", "urn:ship"), ("crew", list(range(250_000, 290_000)))]
     body = json.dumps(dict(members if context_first else reversed(members))).encode()
-    assert (await imported(body, JSONLD)).triple_count == 40_000
+    assert streamed(JSONLD, body).triples == 40_000
 
 
 async def test_a_context_that_is_named_past_the_slice_is_fetched(site, imported):

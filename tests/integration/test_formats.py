@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from itertools import count
 
 import pytest
 from msgspec.structs import replace
@@ -14,6 +15,7 @@ from disthealth_importer.settings import ImportLimits
 from disthealth_probe.probe import probe
 from tests.support import files
 from tests.support.files import CAPABILITIES, EXCEPTION_REPORT, picture, table
+from tests.support.parsing import streamed
 from tests.support.samples import BYTES, HTML, JSONLD, NT, SMALL, TTL, WEB_PAGE, checked, gist, packed, served, zipped
 from tests.support.site import FEBRUARY, JANUARY, Page
 
@@ -159,6 +161,31 @@ async def test_judging_rdf_alone_asks_a_table_only_for_its_headers(site):
 async def test_a_deep_verdict_counts_records_and_leaves_the_kind():
     status = await served(Page(TABLE, CSV), CSV, deep=True)
     assert (gist(status), status.kind, status.record_count, status.triple_count) == ("usable", "other", 30_000, None)
+
+
+@pytest.mark.parametrize("body", [table(3), TABLE], ids=["read by the shallow parse", "streamed"])
+async def test_an_import_describes_the_file_and_a_probe_does_not(site, sampler, probed, body):
+    seen = await probed(Page(packed(body, "gzip"), CSV), CSV)
+    job = Import(sampler, ImportLimits(), declared_url(f"{site.url}/a", CSV)[0], CSV)
+    await job.download(None)
+    assert [one.name for one in job.parsed.columns] == ["ship", "port", "tons"]
+    assert (job.parsed.data_digest, seen.parsed.data_digest) == (streamed(CSV, body).data_digest, None)
+
+
+async def test_a_workbook_that_is_zipped_for_each_request_has_one_fingerprint(site, sampler, probed):
+    book, seconds = (
+        zipped(files.xlsx_parts("<row><c><v>1</v></c></row>" * 3) | {"xl/media/a.png": PICTURE}),
+        count(2, 2),
+    )
+
+    def export(_):
+        second = next(seconds)
+        body = files.rezipped(book, (2026, 1, 1, 0, 0, second), {"docProps/core.xml": f"<a>{'b' * second}</a>"})
+        return Page(type=BYTES, modified=None, stream=lambda: [body])
+
+    seen = (await probed(export, WORKBOOK)).observation
+    outcome = await Import(sampler, ImportLimits(), declared_url(f"{site.url}/a", WORKBOOK)[0], WORKBOOK).download(None)
+    assert (outcome.outcome, outcome.fingerprint) == ("successful", seen.fingerprint)
 
 
 async def test_a_download_goes_on_where_it_broke_off(site, imported):

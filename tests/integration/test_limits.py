@@ -79,7 +79,7 @@ async def test_a_dump_past_a_limit_is_not_judged_and_its_neighbour_is(site, tmp_
         CheckSettings(
             deep=True,
             web=WebSettings(allow_private=True, timeout_s=20),
-            limits=ImportLimits(max_download_bytes=30_000_000),
+            limits=ImportLimits(max_download_bytes=30_000_000, max_expansion=50),
         ),
     )
     assert (bad.label, bad.verdicts, gist(good), good.triple_count) == ("reachable", (), "usable", 3)

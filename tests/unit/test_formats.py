@@ -104,6 +104,8 @@ SOUND = {
         ("csv", 'id, name\n1, "Quay, west"\n2, "Dock, east"\n', "valid 2"),
         ("csv", b"PK00" + zipped({"a.csv": table(2)}), "valid 2"),
         ("zip", b"PK\x07\x08" + zipped({"a.csv": table(2)}, 0, piped=True), "valid 2"),
+        ("csv", "ship,9\x1d", "valid 1"),
+        ("xlsx", files.rezipped(SOUND["xlsx"], (2026, 1, 1, 0, 0, 0), {"xl/styles.xml": "<a"}), "valid 2"),
         ("xlsx", b"PK00" + SOUND["xlsx"], "valid 2"),
         ("tsv", "ship\tnote\nAurora\ta, b, c\n", "valid 1"),
         ("json", "[1e999, 123456789012345678901234567890]", "valid 2"),

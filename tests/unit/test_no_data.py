@@ -90,6 +90,11 @@ def test_what_stands_in_place_of_the_data_is_named(name, raw, says):
     assert says in parsed.message
 
 
+def test_a_damaged_archive_inside_one_that_was_not_read_to_its_end_accuses_nobody():
+    inner = zipped({"a.csv": table(3)}, 0).replace(b"Dock", b"Duck")
+    assert judged("zip", zipped({"a.zip": inner}, 0)[:200], whole=False).finding == "data"
+
+
 def test_a_pointer_is_no_data_even_when_the_format_is_a_guess():
     assert gist(judged("csv", POINTER, certainty="guessed")) == "invalid"
 
@@ -105,6 +110,8 @@ def test_a_pointer_is_no_data_even_when_the_format_is_a_guess():
         ("csv", "No data was found for this query\n"),
         ("xlsx", xlsx(("id", "street"))),
         ("xlsx", xlsx(("Docks of the harbour",), ("id", "street"), Second=[("a", "b")])),
+        ("xlsx", xlsx(("id", "street"), Notes=[("Exported from the docks",), ("on the first of May",)])),
+        ("csv", "// Docks\nid,street\n"),
         ("ods", files.ods(("id", "street"))),
         ("json", '{"geometryType": "esriGeometryPoint", "fields": [{"name": "id"}], "features": []}'),
         ("json", '{"total_count": 0, "results": []}'),

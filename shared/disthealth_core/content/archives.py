@@ -115,7 +115,7 @@ class Unpacker:
         def require_harmless(error: Exception) -> None:
             # One of our limits raises again here.
             self._skipped(0)
-            is_inner = member.ending is None and not isinstance(error, NeedsWholeFileError)
+            is_inner = error is not member.ending and not isinstance(error, NeedsWholeFileError)
             if not (is_inner and self._choice.goes_on_after(error, name, start)):
                 raise error
 

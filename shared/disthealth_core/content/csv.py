@@ -23,7 +23,7 @@ _LEADING_COMMENTS = re.compile(r"\A(?:#[# ][^\r\n]*+\s*+)++")
 _COMMENTED_START_BYTES = 6 * START_BYTES
 # A few lines, of which the first is a sentence, with no delimiter but the commas of prose.
 _PROSE = r"(?:[^,;\t|\r\n]|, )"
-_MESSAGE = re.compile(rf"(?=(?:\S+ ){{2}}){_PROSE}+[.!](?:\s*\n{_PROSE}++){{1,4}}\s*").fullmatch
+_MESSAGE = re.compile(rf"(?=(?:\S+ ){{2}}){_PROSE}+[.!](?: *+\n\s*+{_PROSE}++){{1,4}}+\s*+").fullmatch
 # Other formats that are text, and would read as a table of one column.
 _DOCUMENT = (b"%PDF-", b"{\\rtf")
 
@@ -63,7 +63,7 @@ def read(document: Document, reading: FileReading) -> None:
         reading.warn("appended-error", "A web page follows the table, so rows may be missing.", document)
     if table.has_data and tail.length < 1000 and _MESSAGE(sample.replace("\r", "")):
         raise NotJudgedError(f"It reads as a message, and not as a table: {excerpt_of(' '.join(sample.split()))}")
-    reading.tables = {"": table.columns()}
+    reading.tables = {"": table.columns()} if reading.describes else {}
     if not table.has_data:
         raise EmptyError("only a header, and no rows" if table.width else "no value in any cell")
     reading.found()

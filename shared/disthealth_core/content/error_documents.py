@@ -36,7 +36,9 @@ _POINTERS = {
         "git-lfs, docs/spec.md",
         rb"version (?:https://(?:git-lfs|hawser)\.github\.com/spec/v1|http://git-media\.io/v/2)\s",
     ),
-    "git-annex": _Text("git-annex, internals/pointer_file", rb"(?:(?:\.\./)*\.git)?/annex/objects/\S+--\S+\s*\Z"),
+    "git-annex": _Text(
+        "git-annex, internals/pointer_file", rb"(?:(?:\.\./)*\.git)?/annex/objects/[\w/-]{1,200}--\S++\s*+\Z"
+    ),
 }
 _STATUS_PHRASES = b"|".join(re.escape(status.phrase).encode() for status in HTTPStatus if status >= 400)
 # A whole file of a few lines that starts so. A table's header would go on with a delimiter, or end.
@@ -145,10 +147,8 @@ _IN_XML = (
 _FAILING_ROOT = re.compile(
     r"(?i)(?:Service)?ExceptionReport|error|fault|exception|Envelope|OAI-PMH|response|result|root"
 )
-# A first look, since most JSON is data, and much of it is not whole in the start.
-_MAY_BE_JSON_ERROR = re.compile(
-    rb'(?i)"(?:error|odata.error|exception|fault|message|detail|status|success|code)'
-).search
+_TELLING_NAME = re.compile(rb'(?i)"(?:error|odata.error|exception|fault|message|detail|status|success|code)').search
+_LONGEST_ERROR_LIST_BYTES = 4096
 # The start of a page without its frame, as a script writes it when it fails.
 _FRAGMENT = re.compile(rb"(?i)<(?:br|hr|b|p|h[1-3]|div|span|pre|font|center|table|title|meta|script|style)[\s/>]")
 _TITLE = re.compile(rb"(?i)<(?:title|h1)\b[^<>]*+>([^<]++)")
@@ -165,7 +165,7 @@ def _any_of(*rows: _Text) -> bytes:
 
 _POINTER = re.compile(_any_of(*_POINTERS.values())).match
 _MESSAGE = re.compile(
-    rb'"?%b[^\r\n]*+(?:\s*?\n[^\r\n]++){0,4}\s*+\Z|%b\s*+\Z' % (_any_of(*_MESSAGES), _any_of(*_CRASHES))
+    rb'"?%b[^\r\n]*+(?:\s++[^\r\n]++){0,4}+\s*+\Z|%b\s*+\Z' % (_any_of(*_MESSAGES), _any_of(*_CRASHES))
 ).match
 _CRASH = re.compile(rb"\n(%b)\s*+\Z" % _any_of(*_CRASHES)).search
 
@@ -229,7 +229,7 @@ def error_in_json(value: object) -> str | None:
 def _structured_error(text: bytes) -> str | None:
     try:
         if text.startswith((b"{", b"[")):
-            return error_in_json(json.loads(text)) if _MAY_BE_JSON_ERROR(text) else None
+            return error_in_json(json.loads(text)) if _may_be_json_error(text) else None
         root = tree_of(text) if text.startswith(b"<") and _FAILING_ROOT.fullmatch(root_of(text) or "") else None
         if root is None or not any(row.fits({_name(root): _as_json(root)}) for row in _IN_XML):
             return None
@@ -238,6 +238,11 @@ def _structured_error(text: bytes) -> str | None:
     codes = (value for one in root.iter() for key, value in one.items() if key.lower().endswith("code"))
     texts = (one.text for one in root.iter() if one.text and not _name(one).endswith(("id", "date", "request")))
     return _quoted(": ".join(filter(None, map(str.strip, (*codes, *texts))))) or "nothing"
+
+
+def _may_be_json_error(text: bytes) -> bool:
+    """A first look, since most JSON is data, and much of it is not whole in the start."""
+    return (text.startswith(b"{") or len(text) < _LONGEST_ERROR_LIST_BYTES) and _TELLING_NAME(text) is not None
 
 
 def _unwrapped(value: Members, depth: int = 0) -> Members:

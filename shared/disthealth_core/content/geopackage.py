@@ -5,7 +5,7 @@ import sqlite3
 import struct
 import tempfile
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from msgspec import msgpack
@@ -51,7 +51,7 @@ def read(document: Document, reading: FileReading) -> None:
         database.set_progress_handler(lambda: reading.advance(0), _STEPS_BETWEEN_REPORTS)
         try:
             _read_layers(database, reading)
-        except sqlite3.Error as error:
+        except (sqlite3.Error, UnicodeDecodeError) as error:
             code = getattr(error, "sqlite_errorcode", 0) & 0xFF
             if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
                 raise InvalidError(f"the GeoPackage is damaged ({error})") from None
@@ -79,7 +79,9 @@ def _read_layers(database: sqlite3.Connection, reading: FileReading) -> None:
             has_data = True
             reading.found(rows if has_records else None)
     if reading.describes:
-        reading.digest = _digest(database, reading)
+        # A computed column may need a function that we lack. The digest of the bytes then stands.
+        with suppress(sqlite3.OperationalError, UnicodeDecodeError):
+            reading.digest = _digest(database, reading)
     if not has_data:
         raise EmptyError("no rows in any of its layers")
 

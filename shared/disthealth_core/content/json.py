@@ -102,7 +102,8 @@ class _Records:
         self._types: dict[str, ColumnType | None] = {}
         self._typed_records = TYPED_RECORDS if with_types else 0
         self._last: Any = None
-        self._earlier_names: list[set[str]] = []
+        # The names in the first record, and in those at the start, but for the last that was taken.
+        self._first_names, self._earlier_names = set[str](), set[str]()
 
     @property
     def has_data(self) -> bool:
@@ -114,8 +115,10 @@ class _Records:
     def take(self, batch: list[Any]) -> None:
         if not self.first_other and {*map(type, batch)} != {dict}:
             self.first_other = self.count + next(n for n, one in enumerate(batch, 1) if not isinstance(one, dict))
-        for one in batch[: max(_COMPARED_RECORDS - self.count, 0)]:
-            self._earlier_names.append({*one} if isinstance(one, dict) else set())
+        if not self.count and isinstance(batch[0], dict):
+            self._first_names.update(batch[0])
+        earlier = [self._last, *batch[:-1]][: max(_COMPARED_RECORDS - self.count, 0)]
+        self._earlier_names.update(*[one for one in earlier if isinstance(one, dict)])
         for one in batch[: max(self._typed_records - self.count, 0)]:
             for name, value in self._fields(one) if isinstance(one, dict) else ():
                 if (known := self._types.get(name)) != "string" and len(self._types) < KEPT_COLUMNS:
@@ -127,10 +130,10 @@ class _Records:
 
     def closing_error(self) -> str | None:
         """The last item, if it is an error and unlike the others. In an array, it must plainly be the server's."""
-        earlier, last = self._earlier_names[: self.count - 1], self._last
-        if not earlier or not isinstance(last, dict) or {*last} <= set().union(*earlier):
+        last = self._last
+        if self.count < 2 or not isinstance(last, dict) or self._earlier_names.issuperset(last):
             return None
-        is_unlike = 2 * len(earlier[0] & {*last}) < max(len(earlier[0]), 1)
+        is_unlike = 2 * len(self._first_names.intersection(last)) < max(len(self._first_names), 1)
         is_the_servers = last.get("error") is True or str(last.get("status", last.get("code"))).startswith("5")
         return error_in_json(last) if is_unlike and (is_the_servers or self.name == "lines") else None
 

@@ -146,8 +146,9 @@ class Judgement:
         except InnerArchiveError:
             reading.records, reading.has_data = before
         else:
-            self._columns.add(document.name, reading.tables)
-            self._digest.add(document.name, reading.digest or digest.digest())
+            if reading.describes:
+                self._columns.add(document.name, reading.tables)
+                self._digest.add(document.name, reading.digest or digest.digest())
 
     def _note_unreadable(self, document: Document, error: Exception) -> None:
         if isinstance(error, InvalidError):

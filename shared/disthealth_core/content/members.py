@@ -1,7 +1,7 @@
 """Which members of an archive are read: those of the declared format, or, when none is declared, those with tables."""
 
 import re
-from collections import Counter
+from collections import defaultdict
 from pathlib import PurePosixPath
 
 from disthealth.verdicts import RDF_TYPES
@@ -24,7 +24,7 @@ _METADATA = re.compile(
     r"(?i)(?:[^/]*/)*(?:(?:meta|metadata|manifest|datapackage)\.(?:xml|json|txt)|[^/]*\.(?:shp\.xml|qmd))"
 ).fullmatch
 # These belong to a shapefile's data, and are none by themselves.
-_SIDECARS = (".shx", ".prj", ".cpg", ".cst", ".sbn", ".sbx", ".qix", ".qpj")
+_SIDECARS = (".shx", ".prj", ".cpg", ".cst", ".sbn", ".sbx", ".qix", ".qpj", ".qml", ".sld", ".lyr")
 # One of these makes a zip an Office, OpenDocument or EPUB file, whose parts are no datasets.
 _DOCUMENT_MARKS = ("mimetype", "[Content_Types].xml")
 # The files without which a feed is no timetable (the GTFS Schedule Reference, "Dataset Files"). One of each will do.
@@ -62,7 +62,7 @@ class FormatChoice(MemberChoice):
         self.damage: str | None = None
         # What describes the data, for an archive that holds nothing else.
         self.notes_digest = DataDigest()
-        self._gtfs_files: Counter[str] = Counter()
+        self._gtfs_files: defaultdict[str, int] = defaultdict(int)
         self.is_feed_at_top = False
 
     @property

@@ -9,7 +9,6 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from disthealth_core import formats
-from disthealth_core.content import compound
 from disthealth_core.content.findings import InvalidError
 from disthealth_core.content.reader import Reader
 from disthealth_core.content.signatures import starting_with
@@ -26,6 +25,30 @@ _BOX = re.compile(
 )
 # What a program writes for a size that it does not know yet, because it is streaming.
 _UNKNOWN_RIFF_SIZE = 0x7FFF_0000
+COMPOUND_SIGNATURE = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"
+_COMPOUND_HEADER_BYTES = 512
+# Higher numbers are marks, such as the end of a chain, and name no sector.
+_LAST_SECTOR = 0xFFFFFFFA
+
+
+def compound_size(start: bytes) -> int:
+    """Of the container of XLS, DOC and PPT: up to the last sector that its header or the tables in `start` name."""
+    if not start.startswith(COMPOUND_SIGNATURE):
+        return 0
+    if len(start) < _COMPOUND_HEADER_BYTES or (shift := int.from_bytes(start[30:32], "little")) not in (9, 12):
+        return _COMPOUND_HEADER_BYTES
+    table_count, directory = struct.unpack_from("<II", start, 44)
+    tables = struct.unpack_from("<109I", start, 76)[:table_count]
+    last = max((sector for sector in (directory, *tables) if sector < _LAST_SECTOR), default=0)
+    for number, table in enumerate(tables):
+        entries = start[(table + 1) << shift : (table + 2) << shift]
+        links = struct.unpack_from(f"<{len(entries) // 4}I", entries)
+        for sector, link in enumerate(links, number << (shift - 2)):
+            # Some writers fill the unused part of a table with rubbish, so a link must fit what is known to count.
+            if last < link < _LAST_SECTOR and (sector <= last or link == sector + 1):
+                last = link
+    # Some writers do not pad the last sector.
+    return ((last + 1) << shift) + 1
 
 
 def _tiff_size(start: bytes) -> int:
@@ -119,7 +142,7 @@ def _known_by(
     )
 
 
-_COMPOUND = _known_by(compound.SIGNATURE + rb"|\{\\rtf|\xdb\xa5", compound.stated_size, is_telling=False)
+_COMPOUND = _known_by(COMPOUND_SIGNATURE + rb"|\{\\rtf|\xdb\xa5", compound_size, is_telling=False)
 _LAS = _known_by(rb"LASF.{20}\x01", _las_size)
 _MOVIE = _known_by(rb".{4}(?:ftyp|moov|mdat|wide|free|skip)", _boxes_size, is_telling=False)
 READERS = {

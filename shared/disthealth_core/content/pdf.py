@@ -20,7 +20,7 @@ def read(document: Document, reading: FileReading) -> None:
         import pypdf
         from pypdf import errors
 
-        logging.getLogger("pypdf").setLevel(logging.CRITICAL)  # it logs each slip that it forgives
+        logging.getLogger("pypdf").setLevel(logging.CRITICAL)  # it logs each syntax error that it forgives
         pages = 0
         try:
             for _ in pypdf.PdfReader(file).pages:

@@ -6,7 +6,7 @@ Each value is given as text, in one spelling whatever program saved it. An empty
 import re
 from array import array
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
 from functools import lru_cache, partial
 from itertools import groupby, repeat
@@ -59,7 +59,8 @@ def moment_text(moment: datetime) -> str:
     return moment.isoformat().removesuffix("T00:00:00")
 
 
-def xlsx_sheets(parts: Parts) -> Sheets:
+def xlsx_sheets(parts: Parts, *, with_dates: bool) -> Sheets:
+    """Without dates, the styles are not read, and a date is given as its number."""
     listed = [one for _, one in _elements_in(parts, "xl/workbook.xml", "workbookPr", "sheet")]
     links = [one for _, one in _elements_in(parts, "xl/_rels/workbook.xml.rels", "Relationship")]
 
@@ -73,7 +74,7 @@ def xlsx_sheets(parts: Parts) -> Sheets:
     worksheets, is_1904 = targets("/worksheet"), any(one.get("date1904") in ("1", "true") for one in listed)
     with SpooledTemporaryFile(_STRINGS_IN_MEMORY_BYTES) as file:
         strings = _SharedStrings(parts, part("/sharedStrings"), file)
-        cells = _XlsxCells(strings, _date_styles(parts, part("/styles")), is_1904=is_1904)
+        cells = _XlsxCells(strings, _date_styles(parts, part("/styles")) if with_dates else set(), is_1904=is_1904)
         if not worksheets:
             raise NotJudgedError("The workbook names no sheet with cells.")
         for sheet in listed:
@@ -86,13 +87,15 @@ def _date_styles(parts: Parts, part: str) -> set[str]:
     """A date is a number, and only its cell's style tells."""
     is_date = dict.fromkeys(map(str, _DATE_FORMATS), True)
     styles = []
-    for path, one in _elements_in(parts, part, "numFmt", "xf") if part in parts else ():
-        holder, code = local_name(path[-1].tag) if path else "", one.get("formatCode", "")
-        if holder == "numFmts":
-            has_date_code = re.search("(?i)[dmyhs]", _NO_FORMAT_CODES.sub("", code))
-            is_date[one.get("numFmtId", "")] = bool(has_date_code and not _DURATION.search(code))
-        elif holder == "cellXfs":
-            styles.append(one.get("numFmtId", ""))
+    # The cells can be read without their styles.
+    with suppress(InvalidError):
+        for path, one in _elements_in(parts, part, "numFmt", "xf") if part in parts else ():
+            holder, code = local_name(path[-1].tag) if path else "", one.get("formatCode", "")
+            if holder == "numFmts":
+                has_date_code = re.search("(?i)[dmyhs]", _NO_FORMAT_CODES.sub("", code))
+                is_date[one.get("numFmtId", "")] = bool(has_date_code and not _DURATION.search(code))
+            elif holder == "cellXfs":
+                styles.append(one.get("numFmtId", ""))
     return {str(number) for number, format_id in enumerate(styles) if is_date.get(format_id)}
 
 
@@ -129,7 +132,7 @@ def _rich_text(item: Element) -> str:
 class _XlsxCells:
     def __init__(self, strings: _SharedStrings, date_styles: set[str], *, is_1904: bool) -> None:
         self._date_styles, self._date = date_styles, lru_cache(4096)(partial(_date_text, is_1904=is_1904))
-        self._string = lru_cache(4096)(strings.text)
+        self._string = lru_cache(1024)(strings.text)
 
     def rows(self, placed: Iterator[Placed]) -> Iterator[Row]:
         number = 0

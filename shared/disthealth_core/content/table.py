@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
-from itertools import islice, pairwise, repeat, zip_longest
+from itertools import chain, islice, pairwise, repeat, zip_longest
 from typing import NamedTuple
 
 from disthealth.documents import ColumnType
@@ -14,9 +14,10 @@ Row = list[str]
 # The header is looked for in this many rows, apart from comments, or in this much text.
 _SAMPLED_ROWS, _SAMPLED_CHARS = 100, 500_000
 # A row is compared with this many below it.
-_COMPARED_ROWS = 20
+_COMPARED_ROWS = 12
 _TYPED_CHARS = 200_000
 _BLANKS = " \t\x1a\0\xa0"
+_COMMENT_MARKS = ("#", "//", "/*", "--", "%")
 _NUMERIC = ("integer", "number")
 _YEAR = re.compile(r"\s*(?:1[89]|2[01])\d\d\s*").fullmatch
 _TOTAL = re.compile(r"(?i)\s*(?:grand |sub-?|eind)?(?:tota(?:a?l|le|ls|ux)|summe|sum|(?:ins)?gesamt)\s*:?\s*").fullmatch
@@ -62,13 +63,18 @@ class Table:
 
     def read(self, rows: Iterator[Row]) -> None:
         """What `rows` raises passes through, and the rows before it count."""
-        sample, lines, uncommented, chars = [], [], 0, 0
+        sample, lines = list[Row](), list[int]()
         try:
-            for row in rows:
+            for row in islice(rows, _COMPARED_ROWS):
                 sample.append(row)
                 lines.append(self._line())
-                uncommented += not (row and row[0].startswith("#"))
-                if uncommented == _SAMPLED_ROWS or (chars := chars + len(row) + sum(map(len, row))) > _SAMPLED_CHARS:
+            comments = chars = 0
+            for row in () if _starts_plainly(sample) else rows:
+                sample.append(row)
+                lines.append(self._line())
+                comments += bool(row) and row[0].startswith("#")
+                chars += len(row) + sum(map(len, row))
+                if len(sample) - comments >= _SAMPLED_ROWS or chars > _SAMPLED_CHARS:
                     break
         finally:
             self._begin(sample, lines)
@@ -101,14 +107,14 @@ class Table:
             sample = [row + [""] * (width - len(row)) for row in sample]
         if (layout := _layout(sample)) is None:
             return
-        if self._is_grid and sum(map(_filled, sample)) == 1 and len("".join(sample[layout.top]).split()) > 2:
+        if self._is_grid and len("".join(sample[layout.top]).split()) > 2 and sum(map(_filled, sample)) == 1:
             # A sheet may well hold one text and nothing else.
             layout = _Layout(layout.top, layout.top)
         top = sample[layout.top]
         self.header, self.width = top if layout.has_header else None, len(top)
         self._named_width = max(at for at, cell in enumerate(top, 1) if cell.strip(_BLANKS))
         above = sample[layout.top - 1] if layout.top else []
-        self._may_have_data = len(above) == 1 and _filled(above) > 0 and not above[0].startswith("#")
+        self._may_have_data = len(above) == 1 and _filled(above) > 0 and not above[0].startswith(_COMMENT_MARKS)
         for row, line in zip(sample[layout.first_record :], lines[layout.first_record :], strict=True):
             if self.only_counts and len(row) == self.width and any(row):
                 self.add_records(1, row)
@@ -159,8 +165,30 @@ class _Layout(NamedTuple):
         return self.first_record > self.top
 
 
+def _starts_plainly(rows: list[Row]) -> bool:
+    """As most tables do: with a row that has a value in every cell, and others as wide.
+
+    Rows of two cells may be the facts about an export that stand above its table.
+    """
+    width = len(rows[0]) if rows else 0
+    return width > 2 and {*map(len, rows)} == {width} and _filled(rows[0]) == width and "#" not in rows[0][0]
+
+
 def _layout(rows: list[Row]) -> _Layout | None:
     """None when there is nothing but comments and blanks."""
+    if (top := 0 if _starts_plainly(rows) else _top(rows)) is None:
+        return None
+    body = _below(rows, top)
+    if not _holds_values(rows[top], body):
+        has_units = len(body) > 2 and rows[top + 1] is body[0] and _holds_units(body[0], body[1:])
+        return _Layout(top, top + 1 + has_units)
+    # Some programs write the header as a comment.
+    is_commented = top and _filled(rows[top - 1]) == len(rows[top]) > 1 and rows[top - 1][0].startswith("#")
+    return _Layout(top - 1 if is_commented else top, top)
+
+
+def _top(rows: list[Row]) -> int | None:
+    """The first row that is no title, no comment, and no row of names for groups of columns."""
     fills = list(map(_filled, rows))
     plain = [filled for row, filled in zip(rows, fills, strict=True) if filled and not row[0].startswith("#")]
     counts = Counter(plain or filter(None, fills))
@@ -169,36 +197,32 @@ def _layout(rows: list[Row]) -> _Layout | None:
     places = [at for at, filled in enumerate(fills) if filled and not _is_comment(rows[at], usual)]
     if not places:
         return None
-
-    def below(at: int) -> list[Row]:
-        # Tables that were joined end to end repeat their header.
-        others = (rows[one] for one in places if one > at and (usual == 1 or rows[one] != rows[at]))
-        return list(islice(others, _COMPARED_ROWS))
+    full = next((at for at in places if fills[at] >= usual), places[0])
+    if full == places[0] or _votes(rows[full], _below(rows, full)) > 0:
+        return full
+    margin = min(next(n for n, cell in enumerate(rows[at]) if cell.strip(_BLANKS)) for at in places)
 
     def is_title(at: int) -> bool:
-        """Or a row of names for groups of columns."""
-        stands_apart = at + 1 < len(rows) and not fills[at + 1]
+        stands_apart = not fills[at + 1]
         # The first column of a table often has no name.
         lacks_a_corner = fills[at] == usual - 1 and not rows[at][margin].strip() and not stands_apart
-        return fills[at] < usual and (stands_apart or 2 * fills[at] <= usual) and not lacks_a_corner
+        return (stands_apart or 2 * fills[at] <= usual) and not lacks_a_corner
 
-    top = full = next((at for at in places if fills[at] >= usual), places[0])
-    if full != places[0] and _votes(rows[full], below(full)) < 1:
-        margin = min(next(n for n, cell in enumerate(rows[at]) if cell.strip(_BLANKS)) for at in places)
-        top = next(at for at in places if at == full or not is_title(at))
-    if not _holds_values(rows[top], body := below(top)):
-        has_units = len(body) > 2 and rows[top + 1] is body[0] and _holds_units(body[0], body[1:])
-        return _Layout(top, top + 1 + has_units)
-    # Some programs write the header as a comment.
-    is_commented = top and fills[top - 1] >= usual > 1 and len(rows[top - 1]) == len(rows[top])
-    return _Layout(top - 1 if is_commented else top, top)
+    return next(at for at in places if at == full or not is_title(at))
+
+
+def _below(rows: list[Row], at: int) -> list[Row]:
+    """The rows to compare one with. Tables that were joined end to end repeat their header."""
+    top = rows[at]
+    others = (row for row in rows[at + 1 :] if any(row) and (len(top) == 1 or row != top) and row[0][:2] != "# ")
+    return list(islice(others, _COMPARED_ROWS))
 
 
 def _holds_values(row: Row, body: list[Row]) -> bool:
     if not body and _filled(row) == 1:
         return False
-    recurs = (cell and cell == below for other in body for cell, below in zip(row, other, strict=False))
-    may_be_values = _MAY_BE_A_VALUE(" ".join(row)) is not None or any(recurs)
+    recurs = not set(filter(None, row)).isdisjoint(chain.from_iterable(body))
+    may_be_values = recurs or _MAY_BE_A_VALUE(" ".join(row)) is not None
     return may_be_values and _votes(row, body) < 0
 
 
@@ -225,7 +249,7 @@ def _votes(row: Row, body: list[Row]) -> int:
 
 def _labels(row: Row) -> set[int]:
     """The places of numbers that count on in even steps, as years, weeks or hours do above their columns."""
-    numbers = {at: int(cell) for at, cell in enumerate(row) if cell.strip().isdecimal() and len(cell) < 9}
+    numbers = {at: int(cell.strip()) for at, cell in enumerate(row) if cell.strip().isdecimal() and len(cell) < 9}
     steps = {after - before for before, after in pairwise(numbers.values())}
     are_years = len(numbers) > 1 and all(_YEAR(row[at]) for at in numbers)
     return set(numbers) if (are_years and 0 not in steps) or (len(numbers) > 5 and steps == {1}) else set()
@@ -242,7 +266,7 @@ def _is_shaped_like(cell: str, column: list[str]) -> bool:
 def _holds_units(row: Row, body: list[Row]) -> bool:
     """A row with a short word or a sign above columns of numbers or dates, and nothing else."""
     cells = ((at, cell.strip()) for at, cell in enumerate(row) if cell.strip())
-    return all(
+    return not any(map(str.isdecimal, row)) and all(
         len(cell) < 20 and type_of(cell) in ("string", None) and type_of_all(_column(body, at)) not in ("string", None)
         for at, cell in cells
     )

@@ -9,11 +9,12 @@ from itertools import takewhile
 from typing import IO, Any
 
 from disthealth_core import formats
-from disthealth_core.content import compound, zips
+from disthealth_core.content import zips
 from disthealth_core.content.archives import Document
 from disthealth_core.content.chunks import Chunks, drain, peek, spooled
 from disthealth_core.content.digests import Hash
 from disthealth_core.content.findings import EmptyError, InvalidError, NotJudgedError, reraise_ours
+from disthealth_core.content.other_binary import COMPOUND_SIGNATURE, compound_size
 from disthealth_core.content.reader import FileReading, Reader, name_of
 from disthealth_core.content.sheets import (
     Parts,
@@ -43,7 +44,7 @@ _is_open_spreadsheet = starting_with(_FIRST_MEMBER + rb"mimetype.{0,40}applicati
 _is_unread_xls = starting_with(rb"\x09[\0\x02\x04\x08].\0|.{0,1000}urn:schemas-microsoft-com:office:spreadsheet")
 _CELLS_PART = re.compile(r"(?:xl/(?:sharedstrings|worksheets/[^/]+)|content)\.xml")
 # A probe takes the cells of this many records, and only checks that the rest is sound XML.
-_PROBED_RECORDS = 100
+_PROBED_RECORDS = 10
 _NOTES_SHEET = re.compile(r"(?i)read.?me|notes?|info|about|meta|licen[cs]e|toelichting|leesmij|lisez|hinweise")
 _METERED_CHARS = 64 * 1024
 _SPELLINGS: dict[type, Callable[[Any], str]] = {
@@ -71,7 +72,9 @@ def read_package(document: Document, reading: FileReading) -> None:
             reading.warn("other-format", f"It is {found}, and not {wanted}. Correct the declared format.", document)
         if "xl/workbook.bin" in parts:
             _read_sheets(_sheets_by_library(file, reading), reading)
-        elif not _read_sheets(xlsx_sheets(parts) if is_office else ods_sheets(parts), reading):
+        elif not _read_sheets(
+            xlsx_sheets(parts, with_dates=reading.describes) if is_office else ods_sheets(parts), reading
+        ):
             _require_well_formed(parts)
 
 
@@ -83,23 +86,27 @@ def _in_progress(opener: Callable[[], Chunks], reading: FileReading) -> Chunks:
 
 def read_compound(document: Document, reading: FileReading) -> None:
     start, chunks = peek(document.chunks, SLICE_BYTES)
-    if not start.startswith(compound.SIGNATURE):
+    if not start.startswith(COMPOUND_SIGNATURE):
         raise NotJudgedError("It is in a format of Excel 4 or earlier, or in Excel's XML of 2003, which is not opened.")
     _require_no_password(start)
     data = b"".join(chunks)
-    if len(data) < compound.stated_size(data):
+    if len(data) < compound_size(data):
         raise InvalidError("the file is cut short: it lacks sectors that its allocation table names")
     _require_no_password(data)
     try:
         _read_sheets(_sheets_by_library(BytesIO(data), reading), reading)
     except NotJudgedError:
-        if any(compound.has_stream(data, name) for name in ("WordDocument", "PowerPoint Document")):
+        if any(_has_stream(data, name) for name in ("WordDocument", "PowerPoint Document")):
             raise InvalidError("the file is a Word or PowerPoint document, and not a workbook") from None
         raise
 
 
+def _has_stream(data: bytes, name: str) -> bool:
+    return f"{name}\0".encode("utf-16-le") in data
+
+
 def _require_no_password(data: bytes) -> None:
-    if compound.has_stream(data, "EncryptedPackage"):
+    if _has_stream(data, "EncryptedPackage"):
         raise NotJudgedError("The workbook needs a password.")
 
 
@@ -113,8 +120,9 @@ def _read_sheets(sheets: Sheets, reading: FileReading) -> bool:
         if not reading.describes and table.records >= _PROBED_RECORDS:
             reading.found()
             return False
-    if any(table.has_data and len(table.filled_columns) > 1 for table in tables.values()):
-        tables = {name: table for name, table in tables.items() if not _holds_notes(name, table)}
+    if wide := [table for table in tables.values() if len(table.filled_columns) > 1]:
+        is_beside_data = any(table.has_data for table in wide)
+        tables = {name: table for name, table in tables.items() if not _holds_notes(name, table, is_beside_data)}
     reading.tables, reading.digest = {name: table.columns() for name, table in tables.items()}, digest.digest()
     if not any(table.has_data for table in tables.values()):
         raise EmptyError("only a header, and no rows" if any(reading.tables.values()) else "no value in any cell")
@@ -126,10 +134,10 @@ def _is_too_short_to_tell(table: Table, _: Row) -> bool:
     return table.records < _PROBED_RECORDS
 
 
-def _holds_notes(name: str, table: Table) -> bool:
-    """A sheet beside the data, with some lines of text about it."""
+def _holds_notes(name: str, table: Table, is_beside_data: bool) -> bool:
+    """A sheet with some lines of text about the table on another."""
     lines = [cell for row in (table.header or [], table.last_record) for cell in row if cell]
-    is_prose = _NOTES_SHEET.search(name) or all(len(line.split()) > 2 for line in lines)
+    is_prose = _NOTES_SHEET.search(name) or (is_beside_data and all(len(line.split()) > 2 for line in lines))
     return len(table.filled_columns) <= 1 and table.records < 100 and bool(is_prose)
 
 
@@ -202,9 +210,9 @@ READERS = {
     formats.ODS: _reader(hint=_is_open_spreadsheet),
     formats.EXCEL: Reader(
         read=read_compound,
-        signature=lambda start: start.startswith(compound.SIGNATURE) or _is_unread_xls(start),
-        hint=lambda start: start.startswith(compound.SIGNATURE) and not compound.has_stream(start, "WordDocument"),
-        stated_size=compound.stated_size,
+        signature=lambda start: start.startswith(COMPOUND_SIGNATURE) or _is_unread_xls(start),
+        hint=lambda start: start.startswith(COMPOUND_SIGNATURE) and not _has_stream(start, "WordDocument"),
+        stated_size=compound_size,
         also=_ALL,
         has_columns=True,
     ),

@@ -18,7 +18,7 @@ _ROOT = re.compile(
 _DECLARED_ENCODING = re.compile(rb"<\?xml[^>]*?\sencoding\s*=\s*[\"']([A-Za-z][\w.-]*)")
 _WIDE = {b"\xff\xfe": "utf-16", b"\xfe\xff": "utf-16", b"<\0": "utf-16-le", b"\0<": "utf-16-be"}
 # A tree takes ten times the memory of its text, and is built no further ahead of its reader than this.
-_TREE_BYTES = 16 * 1024
+_TREE_BYTES = 4096
 
 # An element, after those that it stands in, from the root down.
 Placed = tuple[tuple[Element, ...], Element]

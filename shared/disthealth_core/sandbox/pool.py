@@ -20,7 +20,7 @@ from disthealth_core.sandbox.child import LENGTH_BYTES
 from disthealth_core.text import in_bytes
 
 MEMORY_BYTES = 256_000_000
-_PATIENCE_S = 0.5
+_HELD_UP_AFTER_S = 0.5
 _SHORT_QUEUE = 12
 
 T = TypeVar("T")
@@ -124,7 +124,7 @@ class _Worker:
 
     @property
     def is_held_up(self) -> bool:
-        return bool(self.calls) and time.monotonic() - self._busy_since > _PATIENCE_S
+        return bool(self.calls) and time.monotonic() - self._busy_since > _HELD_UP_AFTER_S
 
     async def answer(self, request: bytes, cpu_s: float) -> _Message | None:
         if not self.calls:
