@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated, Literal
 
-from msgspec import Meta
+from msgspec import Meta, field
 
 from disthealth.rule import Usability, ValidityVerdict, Value
 
@@ -157,6 +157,7 @@ class Tally(Value, frozen=True, kw_only=True):
     iri: Annotated[str | None, Meta(description="A publisher's IRI, where it has one.")] = None
     usable: int = 0
     failing: Annotated[int, Meta(description="Those that fail and are still within grace.")] = 0
+    troubled: Annotated[int, Meta(description="Those that are unusable or failing. An invalid file can be both.")] = 0
 
 
 class Summary(Value, frozen=True, kw_only=True):
@@ -171,6 +172,7 @@ class Summary(Value, frozen=True, kw_only=True):
     hosts: tuple[Tally, ...]
     formats: tuple[Tally, ...] = ()
     failing: Annotated[int, Meta(description="Those that fail and are still within grace.")] = 0
+    warnings: Annotated[dict[str, int], Meta(description="How many have each warning.")] = field(default_factory=dict)
 
 
 class ChangeData(Value, frozen=True, kw_only=True):

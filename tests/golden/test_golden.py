@@ -7,11 +7,11 @@ import pytest
 from disthealth_core.messages import format1 as format1_events
 from disthealth_core.messages import observations
 from disthealth_core.messages.events import Event, Imported, Probed, Registered, Repaired, Withdrawn, decode_event
+from disthealth_core.messages.labels import label_of
 from disthealth_rollup.fold import format1, format2
 from disthealth_rollup.fold.ledger import Ledger
 from disthealth_rollup.history import archive
 from disthealth_rollup.history.audit import Auditor
-from disthealth_rollup.views.status import label_of
 from tests.chaos import model
 from tests.golden import FORMAT_1, FORMAT_1_DIGEST, FORMAT_1_RULES, FORMAT_1_RULES_DIGEST, FORMAT_2, FORMAT_2_DIGEST
 from tests.support.system import disthealth

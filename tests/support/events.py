@@ -3,7 +3,7 @@
 from datetime import UTC, datetime, timedelta
 
 from disthealth import ValidityVerdict
-from disthealth.documents import Notice
+from disthealth.documents import Column, Notice
 from disthealth_core.bus.log import stamp
 from disthealth_core.messages.declarations import Declaration
 from disthealth_core.messages.events import (
@@ -66,6 +66,18 @@ def imported(declared, *, fingerprint="v1", valid=True, at_s=None, message="Brok
         report = ImportReport(
             verdict=_verdict(valid, fingerprint, "deep", message), triple_count=12 if valid else None, **more
         )
+    return Imported(**_about(declared, at_s), data=report)
+
+
+def parsed(declared, rows, columns="id", *, digest, fingerprint="v1", at_s=None):
+    """Our own deep parse of a valid table."""
+    report = ImportReport(
+        verdict=_verdict(True, fingerprint, "deep", None),
+        record_count=rows,
+        job="ours",
+        digest=digest,
+        columns=tuple(Column(name=name, type="string") for name in columns.split()),
+    )
     return Imported(**_about(declared, at_s), data=report)
 
 

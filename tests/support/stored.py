@@ -16,7 +16,7 @@ from tests.support.events import START
 
 class Stored:
     def __init__(self, database):
-        self.database, self.now = database, START
+        self.database, self.now, self.present = database, START, None
 
     def apply(self, *events):
         state = self.database.state
@@ -27,7 +27,11 @@ class Stored:
 
     def json(self, query, at_s=None):
         now = self.now if at_s is None else START + timedelta(seconds=at_s)
-        return encode(self.database.look_up(lambda reader: answer(reader, query, now)))
+        return encode(
+            self.database.look_up(
+                lambda reader: answer(reader, query, self.present or self.database.state.present(now))
+            )
+        )
 
     def ask(self, query, shape, at_s=None):
         return msgspec.json.decode(self.json(query, at_s), type=shape)

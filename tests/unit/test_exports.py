@@ -17,7 +17,7 @@ from disthealth.rule import NO_VERDICT
 from disthealth_cli.commands.freshness import in_words
 from disthealth_cli.reports.table import change_line
 from disthealth_core.exports import quality, report, report_page, wording
-from disthealth_core.exports.spreadsheet import COLUMNS, csv_of, row_of
+from disthealth_core.exports.spreadsheet import COLUMNS, cell_of, csv_of, row_of
 from disthealth_core.messages.health import Concern, SystemHealth
 from disthealth_core.messages.queries import MeasurePeriod, PeriodFigures, PeriodReport, Search
 from disthealth_core.urls import host_of
@@ -152,14 +152,14 @@ async def test_a_report_in_html_shows_strangers_text_as_text_and_says_what_it_le
     assert (tags.count("a"), {"script", "i", "link", "img"} & set(tags)) == (2, set())
     assert {HOSTILE, f"Distribution health: {HOSTILE}", "http://<b>/1", "<b>", "Newly broken (3)"} <= set(texts)
     assert any("The first 2 are listed" in text for text in texts)
-    assert b"0 distributions now" in await written("html", broken=0)
+    assert b"0 distributions at the end" in await written("html", broken=0)
 
 
 def test_a_host_that_fails_within_grace_is_not_drawn_green_in_a_report():
     with stored() as store:
         store.apply(registered(DUMP, 0), probed(DUMP, valid=True, at_s=1), probed(DUMP, "server-error", at_s=5))
         page = report_page.page_of(store.ask(MeasurePeriod(start=START), PeriodFigures, at_s=10), {}, None)
-    rows = re.findall(r'<th scope="row">(.*?)</th>.*?<rect class="(\w+)" x="0.00%" width="100.00%"', page)
+    rows = re.findall(r'<th scope="row">(.*?)</th>.*?<rect class="(\w+)" x="0%" width="100.0%"', page, re.S)
     assert rows == [("N-Triples", "failing"), (host_of(DUMP.url), "failing")]
 
 
@@ -182,3 +182,11 @@ def test_a_monitor_that_makes_no_progress_says_how_old_its_answers_are():
         "The monitor is not making progress. The store is full. "
         "These answers are at least 5 hours old: the last probe was at 2026-03-01 00:00:00Z."
     ]
+
+
+@pytest.mark.parametrize(
+    ("text", "cell"),
+    [("x;=1+1;", "x;'=1+1;"), ('a; "@SUM(1)', "a;' \"@SUM(1)"), ("a\t-2", "a\t'-2"), ("Maps; plans", "Maps; plans")],
+)
+def test_no_part_of_a_cell_is_a_formula_wherever_a_spreadsheet_splits_it(text, cell):
+    assert cell_of(text) == cell

@@ -108,10 +108,11 @@ def test_a_publisher_is_its_iri_and_keeps_its_past_under_a_new_name(store):
         named("ours", publisher="Archives", publisher_iri="urn:city"),
     )
     store.apply(registered(twin), registered(before), gone(before, 10))
-    assert names(store, publisher="City Archive") == ["ours", "twin"]
+    assert names(store, publisher="City Archive") == ["ours"]
     store.apply(registered(after, 20))
+    assert names(store, publisher="City Archive") == ["twin"]
     assert store.all(queries.ListTallies(by="publisher", sort="name"), Tally) == [
-        Tally(name="Archives", iri="urn:city", total=1, unusable=1),
+        Tally(name="Archives", iri="urn:city", total=1, unusable=1, troubled=1),
         Tally(name="City Archive", iri="urn:town", total=1, unusable=0),
     ]
     assert [one.name for one in store.all(queries.ListTallies(by="publisher", name="urn:TOWN"), Tally)] == [
@@ -194,7 +195,7 @@ def test_a_period_sorts_distributions_into_its_lists(store):
     lists = {"newlyBroken": ["b", "c"], "stillBroken": ["a"], "failing": ["d"], "mended": ["e"]}
     assert {section: names(store, section=section, start=at(100)) for section in lists} == lists
     figures = store.ask(MeasurePeriod(start=at(100)), PeriodFigures)
-    assert figures.counts == {section: len(found) for section, found in lists.items()}
+    assert figures.counts == {"lostData": 0, "overdue": 0} | {section: len(found) for section, found in lists.items()}
     assert (figures.repairs, figures.median_time_to_repair_s) == (2, (120 + 100) / 2)
 
 

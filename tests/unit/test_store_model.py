@@ -25,7 +25,7 @@ from tests.support.stored import stored
 DATASETS = [
     Dataset(iri="urn:maps", title="Maps", publisher="City Archive", publisher_iri="urn:city"),
     Dataset(iri="urn:deeds", title="Deeds", publisher="City Archive", publisher_iri="urn:town"),
-    Dataset(iri="urn:mills", title="Old mills", publisher="Mills"),
+    Dataset(iri="urn:mills", title="Old mills", publisher="Mills", hvd_categories=("urn:mobility",)),
     Dataset(iri="urn:bare"),
 ]
 CHOICES = {
@@ -34,6 +34,8 @@ CHOICES = {
     "outcome": ["ok", "not-found"],
     "problem": ["not-found", "parse-error"],
     "failing": [True, False],
+    "warning": ["rate-limited", "deep-aborted"],
+    "high_value": [True, False],
     "format": [NT, "text/turtle"],
     "dataset": ["urn:maps", "urn:mills"],
     "publisher": ["City Archive", "urn:city", "Mills"],
@@ -43,7 +45,7 @@ CHOICES = {
     "url": ["http://host1/1"],
 }
 WORST_FIRST = ("unreachable", "invalid", "failing", "changed", "unchecked", "reachable", "usable")
-OF_THE_PAST = ("state", "label", "outcome", "problem", "failing", "format")
+OF_THE_PAST = ("state", "label", "outcome", "problem", "failing", "warning", "format")
 
 
 def random_log(random, length):
@@ -76,6 +78,8 @@ def fits(filters, status, only=tuple(CHOICES)):
         "outcome": [probe and probe.outcome],
         "problem": [status.problem],
         "failing": [bool(probe and probe.grace_ends_at)],
+        "warning": [one.code for one in status.warnings],
+        "high_value": [any(one.hvd_categories for one in datasets)],
         "format": [status.format],
         "dataset": [one.iri for one in datasets],
         "publisher": [name for one in datasets for name in (one.publisher, one.publisher_iri)],
@@ -173,9 +177,21 @@ def counted_over_time(past, filters):
     last_seen = {key: status for _, statuses in past for key, status in statuses.items()}
     owners = [name for name in CHOICES if name not in OF_THE_PAST]
     ours = {key for key, status in last_seen.items() if fits(filters, status, owners)}
+    lapses = {
+        (key, status.reachability.not_observed_since, time)
+        for time, statuses in past
+        for key, status in statuses.items()
+        if status.label == "unchecked" and status.reachability
+    }
     for time, statuses in past:
-        mine = (statuses[key] for key in ours & statuses.keys())
+        unobserved = {key for key, since, until in lapses if since <= time <= until}
+        mine = (statuses[key] for key in ours & statuses.keys() - unobserved)
         yield time, [one for one in mine if one.label != "unchecked" and fits(filters, one, OF_THE_PAST)]
+
+
+def troubles(statuses):
+    found = Counter("failing" if is_only_failing(one) else one.label for one in statuses)
+    return {name: found[name] for name in ("unreachable", "invalid", "failing")}
 
 
 def test_trends_and_availability(world):
@@ -186,7 +202,9 @@ def test_trends_and_availability(world):
             before = [counted for time, counted in timeline if time < point.time][-1:]
             during = [counted for time, counted in timeline if timedelta() <= time - point.time < timedelta(hours=1)]
             assert point.labels == Counter(one.label for one in during[-1])
-            assert point.peak["invalid"] == max(sum(one.label == "invalid" for one in at) for at in before + during)
+            moments = [troubles(counted) for counted in before + during]
+            assert point.peak in moments
+            assert sum(point.peak.values()) == max(sum(moment.values()) for moment in moments)
             assert point.failing == sum(bool(one.reachability.grace_ends_at) for one in during[-1])
         up_s = watched_s = 0
         for (start, counted), (until, _) in pairwise(timeline[100:]):

@@ -4,7 +4,6 @@ import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from itertools import count
 from pathlib import Path
 
@@ -23,7 +22,7 @@ from disthealth_core.messages.sources import Source
 from disthealth_core.text import in_bytes
 from disthealth_importer.importing import ImportProgress
 from disthealth_rollup.fold.record import Record
-from disthealth_rollup.views.data_warnings import Lateness
+from disthealth_rollup.views.data_warnings import overdue_among, with_overdue
 from disthealth_rollup.views.status import status_of
 
 Warn = Callable[[Notice], object]
@@ -85,8 +84,8 @@ async def check(
                 records[id(distribution)] = record
                 advance(len(files) + len(records), total)
     checked = files + [(distribution, records[id(distribution)]) for distribution in distributions]
-    lateness = Lateness(records.values(), datetime.now(UTC))
-    return [(distribution, lateness.noted_in(status_of(record))) for distribution, record in checked]
+    overdue = overdue_among(records.values())
+    return [(distribution, with_overdue(status_of(record), overdue)) for distribution, record in checked]
 
 
 async def check_description(

@@ -9,15 +9,15 @@ from datetime import UTC, datetime
 
 from typer import echo, style
 
-from disthealth.documents import Change, Status
-from disthealth.rule import NO_VERDICT
+from disthealth.documents import Change, Status, Update
 from disthealth_cli.reports.wording import evidence_lines, format_of, size_of
+from disthealth_core.exports.wording import update_in_words
 from disthealth_core.formats import Format
 from disthealth_core.messages.declarations import Mention
+from disthealth_core.messages.labels import checked_usability, in_words, label_of
 from disthealth_core.messages.outcomes import counts_against, meaning_of
 from disthealth_core.text import counted, tidy
 from disthealth_core.urls import URL_CHARS, host_of
-from disthealth_rollup.views.status import in_words, label_of
 
 EXAMPLES = 10
 # A group's failures are mostly alike, so a few show what there is to see.
@@ -149,10 +149,13 @@ class Details:
             ("Grace ends", probe and probe.grace_ends_at and when(probe.grace_ends_at)),
             ("Fingerprint", probe and probe.fingerprint),
             ("Holds", size_of(status)),
+            ("Columns", ", ".join(f"{one.name} ({one.type})" for one in status.columns)),
+            ("Updated", status.updated_at and when(status.updated_at)),
             *(("Warning", warning.message) for warning in status.warnings),
         ]
         for verdict in status.verdicts:
             age = "" if probe and verdict.validated_fingerprint == probe.fingerprint else " (of another version)"
+            age += ", from an outside importer" * (verdict.origin == "outside")
             rows.append(("Verdict", f"{when(verdict.judged_at)}  {verdict.depth}: {verdict.reason or 'valid'}{age}"))
         echo(style(status.url, bold=True))
         for name, value in rows:
@@ -164,14 +167,22 @@ class Details:
         pass
 
 
-def change_line(change: Change) -> str:
+def change_line(change: Change | Update) -> str:
+    if isinstance(change, Update):
+        return _update_line(change)
     data = change.data
-    # Without a verdict, only the message tells one that is not checked any more from one that is reachable.
-    now, absent = (None, "unchecked") if data.current == NO_VERDICT and data.message else (data.current, "withdrawn")
+    now, absent = checked_usability(data), "unchecked" if data.current else "withdrawn"
     current = style(f"{in_words(now, absent=absent):<21}", fg=_COLOURS.get(label_of(now)))
     was = style(f"(was {in_words(data.previous, absent='')})" if data.previous else "(new)", dim=True)
     why = f"  {tidy(data.message, 200)}" if data.message else ""
     return f"{when(change.time)}  #{data.sequence:<5} {current} {tidy(data.url, URL_CHARS)} {was}{why}"
+
+
+def _update_line(update: Update) -> str:
+    data = update.data
+    updated = style(f"{'updated':<21}", fg="blue")
+    what = f"{tidy(data.url, URL_CHARS)}  {tidy(update_in_words(data), 300)}"
+    return f"{when(update.time)}  #{data.sequence:<5} {updated} {what}"
 
 
 def when(time: datetime) -> str:

@@ -105,12 +105,16 @@ async def _gateway(bus: "Bus", settings: SystemSettings) -> None:
         reads_folders=False,
     )
 
-    def validate(description: "Source | bytes", deep: bool) -> "AsyncGenerator[int | Status | Notice, None]":
-        return check_description(sampler, replace(strict, deep=deep), description)
+    def validate(
+        description: "Source | bytes", deep: bool, has_token: bool
+    ) -> "AsyncGenerator[int | Status | Notice, None]":
+        return check_description(sampler if has_token else guarded, replace(strict, deep=deep), description)
 
     gateway = replace(settings.gateway, token=settings.gateway.token or DataFolder(settings.storage.data_dir).token())
     with service.listen(gateway.host, gateway.port) as listener:
-        async with sampling(strict.web, strict.judge) as sampler:
+        # --allow-private is for the operator's own catalogues, and not for whoever can reach the page.
+        public = replace(strict.web, allow_private=False)
+        async with sampling(strict.web, strict.judge) as sampler, sampling(public, strict.judge) as guarded:
             await service.run(bus, sampler.web, listener, gateway, validate, _health_watch(bus, settings))
 
 

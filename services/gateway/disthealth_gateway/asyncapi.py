@@ -5,7 +5,7 @@ from typing import Any, get_args
 
 import msgspec
 
-from disthealth.documents import Change, ImportOutcome
+from disthealth.documents import Change, ImportOutcome, Update
 from disthealth_core.bus import names
 from disthealth_core.messages.events import Event
 from disthealth_core.messages.filters import ChangeState
@@ -16,7 +16,7 @@ Json = dict[str, Any]
 
 def describe() -> Json:
     events = get_args(Event)
-    shapes = (Change, IncidentEvent, ImportOutcome, *events)
+    shapes = (Change, Update, IncidentEvent, ImportOutcome, *events)
     references, schemas = msgspec.json.schema_components(shapes, ref_template="#/components/schemas/{name}")
     distribution = {"description": "The distribution's id."}
     subject = {"description": "The distribution's id, or `log` for an event about the log or the monitor."}
@@ -26,6 +26,12 @@ def describe() -> Json:
             "description": f"Each change of usability, once. Change n is message n of the stream {names.CHANGES}.",
             "parameters": {"state": {"enum": get_args(ChangeState)}, "id": distribution},
             "messages": _messages(Change),
+        },
+        "updates": {
+            "address": f"{names.UPDATE}.{{id}}",
+            "description": f"Each change of the data, once. Update n is message n of the stream {names.UPDATES}.",
+            "parameters": {"id": distribution},
+            "messages": _messages(Update),
         },
         "events": {
             "address": f"{names.EVENT}.{{kind}}.{{id}}",
@@ -59,6 +65,7 @@ def describe() -> Json:
         "channels": channels,
         "operations": {
             "publishChange": {"action": "send", "channel": {"$ref": "#/channels/changes"}},
+            "publishUpdate": {"action": "send", "channel": {"$ref": "#/channels/updates"}},
             "publishEvent": {"action": "send", "channel": {"$ref": "#/channels/events"}},
             "publishIncident": {"action": "send", "channel": {"$ref": "#/channels/incidents"}},
             "takeImportOutcome": {"action": "receive", "channel": {"$ref": "#/channels/importOutcomes"}},

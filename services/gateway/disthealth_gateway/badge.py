@@ -8,6 +8,7 @@ from msgspec import Meta
 from disthealth.documents import Label, Status, Time
 from disthealth.rule import State, Value
 from disthealth_core.formats import NAMES
+from disthealth_core.messages.observations import OFF_LIMITS_CODES
 from disthealth_core.messages.queries import DatasetHealth, Health
 from disthealth_core.text import counted
 
@@ -47,6 +48,7 @@ _WHEN_LAST_FETCHED = {
     "reachable": "It used to answer. Its contents are not validated.",
     "usable": "When it was last fetched, the file was valid {}.",
 }
+_NOT_OBSERVED = "unknown: not observed"
 _RANK = {label: rank for rank, label in enumerate(_LOOKS)}
 
 
@@ -86,7 +88,7 @@ def badge_of(url: str, statuses: Sequence[Status]) -> Badge:
         state=worst.usability.state if worst else "unknown",
         label=label,
         shallow=shallow,
-        text=f"{look.text} (shallow)" if shallow else look.text,
+        text=f"{look.text} (shallow)" if shallow else _NOT_OBSERVED if worst and _has_lapsed(worst) else look.text,
         colour=look.colour,
         icon=look.icon,
         explanation=" ".join(_explanation(worst, statuses)) if worst else look.meaning,
@@ -122,6 +124,15 @@ def shield_of(badge: Badge) -> Shield:
     return Shield(message=badge.text, color=badge.colour.removeprefix("#"))
 
 
+def _has_lapsed(status: Status) -> bool:
+    """It had a state, and then for longer than grace no probe could tell anything."""
+    probe = status.reachability
+    is_off_limits = not OFF_LIMITS_CODES.isdisjoint(warning.code for warning in status.warnings)
+    return bool(
+        status.label == "unchecked" and status.since and probe and probe.not_observed_since and not is_off_limits
+    )
+
+
 def _badness(status: Status) -> tuple[int, bool]:
     # A fault found in the whole file is surer than one found in its start, and the same holds for finding none.
     return _RANK[status.label], status.usability.shallow != (status.label == "usable")
@@ -131,7 +142,8 @@ def _explanation(status: Status, at_url: Sequence[Status]) -> Iterator[str]:
     probe, name = status.reachability, _format_of(status)
     is_failing = bool(probe and probe.reachable and probe.failing_since)
     if status.label == "unchecked" and probe:
-        yield f"The monitor could not check it. {probe.message or ''}".strip()
+        since = f" since {probe.not_observed_since:%Y-%m-%d}" if _has_lapsed(status) else ""
+        yield f"The monitor could not check it{since}. {probe.message or ''}".strip()
         return
     if status.problem == "content-type-mismatch":
         yield "It does not serve what the catalogue declares."

@@ -125,7 +125,7 @@ def query_shape_of(handler: BaseRouteHandler) -> type[msgspec.Struct] | None:
     return argument.annotation if argument else None
 
 
-def visitable(url: str, web: Web) -> Source:
+def visitable(url: str, web: Web, *, for_visitor: bool = False) -> Source:
     """Refuses early what is sure to fail. The guard proper acts on each connection, after DNS."""
     target = Source.at_url(url)
     if not target.is_url:
@@ -134,6 +134,8 @@ def visitable(url: str, web: Web) -> Source:
         host = web.visit(target.location).url.host or ""
     except RequestFailedError as failure:
         raise ProblemError(422, str(failure)) from None
+    if for_visitor and _is_plainly_private(host):
+        raise ProblemError(422, f"{host} is not a public address. A check without the token never requests one.")
     if not web.settings.allow_private and _is_plainly_private(host):
         raise ProblemError(422, f"{host} is not a public address. The gateway needs --allow-private to request it.")
     return target
@@ -150,5 +152,7 @@ def _is_plainly_private(host: str) -> bool:
 def _repeatable(shape: type[msgspec.Struct]) -> set[str]:
     fields = msgspec.inspect.type_info(shape).fields  # type: ignore[attr-defined]
     return {
-        one.encode_name for one in fields if isinstance(getattr(one.type, "type", one.type), msgspec.inspect.ListType)
+        one.encode_name
+        for one in fields
+        if isinstance(getattr(one.type, "type", one.type), msgspec.inspect.ListType | msgspec.inspect.VarTupleType)
     }

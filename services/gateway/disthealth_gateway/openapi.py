@@ -1,7 +1,7 @@
 """The OpenAPI 3.1 document. Litestar derives it from the handlers; our query strings and refusals are added here.
 
 A handler says more through these options: `needs_bus` (true unless given), `refusals` (reasons by status, beyond
-those that follow from its signature), `also_as` (further media types), `stream_of` (the type of a stream's items)
+those that follow from its signature), `also_as` (further media types), `stream_of` (the types of a stream's items)
 and `openapi` (keys of its operation).
 """
 
@@ -61,9 +61,10 @@ def _complete(document: Json, app: Litestar) -> Json:
                 operation["responses"][str(status)] = {"description": why, "content": problem}
             for media_type in handler.opt.get("also_as", ()):
                 operation["responses"]["200"]["content"][media_type] = {"schema": {"type": "string"}}
-            if item := handler.opt.get("stream_of"):
+            if shapes := [*map(schema_of, handler.opt.get("stream_of", ()))]:
+                item = {"anyOf": shapes} if shapes[1:] else shapes[0]
                 # OpenAPI 3.1 has no word for a stream's items. This is the one that 3.2 adds, as an extension.
-                operation["responses"]["200"]["content"][handler.media_type]["schema"]["x-itemSchema"] = schema_of(item)
+                operation["responses"]["200"]["content"][handler.media_type]["schema"]["x-itemSchema"] = item
             if token_guard in handler.resolve_guards():
                 operation["security"] = [{"token": []}]
             operation.update(handler.opt.get("openapi", {}))

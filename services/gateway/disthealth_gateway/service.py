@@ -38,6 +38,7 @@ async def run(
     gateway = Gateway(bus, web, settings, check, watch)
     async with asyncio.TaskGroup() as group:
         group.create_task(serve(application(gateway), listener, gateway.capacity.connections))
-        group.create_task(gateway.feed.run())
+        for feed in gateway.feeds.values():
+            group.create_task(feed.run())
         group.create_task(watch.run())
         group.create_task(beat(bus, lambda: Heartbeat(service="gateway", instance=instance_name())))

@@ -4,56 +4,70 @@ Changes alone would not tell it: a failure within grace is no change, and neithe
 """
 
 import re
+from bisect import bisect_right
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Literal
 
 from msgspec import Meta
+from msgspec.structs import replace
 
 from disthealth.documents import Change, ChangeData, Label, Outcome, Time
-from disthealth.rule import Cause, Value
-from disthealth_core.messages.events import Probed
+from disthealth.rule import Value
+from disthealth_core.messages.events import Event, Imported, Probed
+from disthealth_core.messages.labels import checked_usability, label_of
 from disthealth_core.messages.observations import Observation
-
-_LABELS: dict[Cause | None, Label] = {
-    None: "usable",
-    "invalid": "invalid",
-    "unreachable": "unreachable",
-    "no-verdict": "reachable",
-    "stale-verdict": "changed",
-}
+from disthealth_core.messages.queries import DataUpdate
 
 
 class Moment(Value, frozen=True, kw_only=True, omit_defaults=False):
     """How the distribution stood from `time` on. `outcome` and `statusCode` are of the latest probe."""
 
     time: Time
-    what: Annotated[Literal["probe", "verdict", "withdrawn"], Meta(description="What brought it about.")]
+    what: Annotated[Literal["probe", "verdict", "update", "withdrawn"], Meta(description="What brought it about.")]
     label: Label | None = None
     shallow: bool = False
     reachable: Annotated[bool, Meta(description="Stays true while its probes fail within grace.")] = False
     outcome: Outcome | None = None
     status_code: int | None = None
     message: str | None = None
+    outside: Annotated[bool, Meta(description="The verdict came from an outside importer.")] = False
+    update: DataUpdate | None = None
 
 
-def timeline(changes: Iterable[Change], probes: Mapping[int, Probed]) -> list[Moment]:
-    """Oldest first. `probes` are by their position in the log, and include those that caused a change."""
+def timeline(changes: Iterable[Change], events: Mapping[int, Event], updates: Iterable[DataUpdate]) -> list[Moment]:
+    """Oldest first. `events` are its probes and the causes of its changes, by their position in the log."""
     changed = {change.data.caused_by: change for change in changes}
     moments: list[Moment] = []
-    standing: ChangeData | None = None
+    current: ChangeData | None = None
     seen: Observation | None = None
-    for position in sorted({*changed, *probes}):
-        change, probe = changed.get(position), probes.get(position)
-        if probe and _is_telling(probe.data.observation):
-            seen = probe.data.observation
-        standing = change.data if change else standing
-        if standing is None:
+    # The first of the probes in a row that told nothing.
+    unobserved: Probed | None = None
+    for position in sorted({*changed, *events}):
+        change, event = changed.get(position), events.get(position)
+        current, time = change.data if change else current, (event or changed[position]).time
+        if isinstance(event, Probed) and _is_telling(event.data.observation):
+            seen, unobserved = event.data.observation, None
+        elif isinstance(event, Probed):
+            unobserved = unobserved or event
+            if change:
+                # Its state has lapsed, so it was not observed for all that time.
+                seen, time = event.data.observation, unobserved.time
+        if current is None:
             continue
-        moment = _moment((probe or changed[position]).time, standing, seen, by_probe=probe is not None)
+        moment = _moment(time, current, seen, by_probe=isinstance(event, Probed))
         if not moments or _essence(moment) != _essence(moments[-1]):
-            moments.append(moment)
-        if standing.current is None:
-            standing = seen = None
+            moments.append(replace(moment, outside=isinstance(event, Imported) and not event.data.job))
+        if current.current is None:
+            current = seen = unobserved = None
+    return _with_updates(moments, updates)
+
+
+def _with_updates(moments: list[Moment], updates: Iterable[DataUpdate]) -> list[Moment]:
+    """An update changes no state, so it repeats the one that held."""
+    for update in updates:
+        place = bisect_right(moments, update.time, key=lambda moment: moment.time)
+        held = moments[place - 1] if place else Moment(time=update.time, what="update")
+        moments.insert(place, replace(held, time=update.time, what="update", outside=False, update=update))
     return moments
 
 
@@ -61,21 +75,21 @@ def _is_telling(seen: Observation) -> bool:
     return seen.outcome == "ok" or seen.is_failure or seen.is_off_limits
 
 
-def _moment(time: Time, standing: ChangeData, seen: Observation | None, *, by_probe: bool) -> Moment:
-    if standing.current is None:
+def _moment(time: Time, change: ChangeData, seen: Observation | None, *, by_probe: bool) -> Moment:
+    if change.current is None:
         return Moment(time=time, what="withdrawn")
-    label = _LABELS[standing.current.cause]
+    label = label_of(checked_usability(change))
     if seen and label == "reachable" and (seen.is_off_limits or (seen.excused and seen.is_failure)):
         label = "unchecked"
     return Moment(
         time=time,
         what="probe" if by_probe else "verdict",
         label=label,
-        shallow=standing.current.shallow,
+        shallow=change.current.shallow,
         reachable=label not in ("unreachable", "unchecked"),
         outcome=seen.outcome if seen else None,
         status_code=seen.status_code if seen else None,
-        message=seen.message if seen and seen.outcome != "ok" else standing.message,
+        message=seen.message if seen and seen.outcome != "ok" else change.message,
     )
 
 

@@ -10,14 +10,26 @@ from itertools import accumulate
 from typing import NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 from nats.aio.msg import Msg
 
 from disthealth.documents import Summary
 from disthealth_core.bus import names
 from disthealth_core.bus.asking import REFUSAL_HEADER
-from disthealth_core.bus.connection import BUS_ERRORS, Bus
+from disthealth_core.bus.connection import BUS_ERRORS, Bus, explain
+from disthealth_core.checkpoints import Tree
 from disthealth_core.messages.events import DECODING_ERRORS, encode
-from disthealth_core.messages.queries import AnyQuery, BadQueryError, Overview, ProbeTimes
+from disthealth_core.messages.queries import (
+    AnyQuery,
+    BadQueryError,
+    MeasurePeriod,
+    Overview,
+    PeriodFigures,
+    ProbeTimes,
+    SignCheckpoint,
+)
+from disthealth_core.records.monitor import LAST, LAST_WATCHED
+from disthealth_core.records.signing import signed, signer_of
 from disthealth_rollup.store.answers import answer, is_lookup
 from disthealth_rollup.store.database import STORAGE_ERRORS
 from disthealth_rollup.store.storage import Storage
@@ -60,9 +72,12 @@ class Responder:
         self.probe_times = Histogram()
         self._under_way: dict[bytes, tuple[float, list[Msg]]] = {}
         self._waiting = 0
+        self._last_watched: datetime | None = None
 
     async def run(self) -> None:
+        await self._note_last_watched()
         async with asyncio.TaskGroup() as group:
+            group.create_task(self._follow_last_watched())
             subscription = await self._bus.nats.subscribe(names.QUERY, queue="rollup", cb=partial(self._receive, group))
             try:
                 await self._storage.database.verify()
@@ -106,7 +121,8 @@ class Responder:
         position, sequence = state.ledger.position, state.ledger.sequence
         if self.trouble or database.failure or position < query.at_least:
             return _Answer((self.trouble or CATCHING_UP).encode(), "rollup")
-        work = partial(answer, query=query, now=datetime.now(UTC))
+        tree = Tree(state.tree.size, state.tree.subtrees)
+        work = partial(answer, query=query, present=state.present(datetime.now(UTC), self._last_watched))
         try:
             found = database.look_up(work) if is_lookup(query) else await database.read(work)
         except BadQueryError as error:
@@ -118,7 +134,21 @@ class Responder:
             found = Overview(
                 summary=found, probe_times=times, position=position, sequence=sequence, probed_at=state.probed_at
             )
+        elif isinstance(query, SignCheckpoint | MeasurePeriod):
+            try:
+                checkpoint = signed(await signer_of(self._bus), tree)
+            except BUS_ERRORS as error:
+                return _Answer(f"The rollup cannot read its signing key: {explain(error)}.".encode(), "rollup")
+            found = replace(found, checkpoint=checkpoint.note) if isinstance(found, PeriodFigures) else checkpoint
         return _Answer(encode(found))
+
+    async def _note_last_watched(self) -> None:
+        self._last_watched = await LAST_WATCHED.get(self._bus.patient, LAST)
+
+    async def _follow_last_watched(self) -> None:
+        while True:
+            await asyncio.sleep(1)
+            await self._note_last_watched()
 
     async def _reply(self, request: Msg, found: _Answer) -> None:
         if request.reply:

@@ -1,6 +1,7 @@
 """Questions to the services, over request and reply."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
@@ -18,6 +19,7 @@ from disthealth_core.bus.connection import BUS_ERRORS, Bus
 from disthealth_core.bus.log import append
 from disthealth_core.messages.declarations import Declaration
 from disthealth_core.messages.events import DECODING_ERRORS, Probed, encode
+from disthealth_core.messages.filters import spellings_of
 from disthealth_core.messages.jobs import Recheck
 from disthealth_core.messages.queries import (
     MAX_PAGE,
@@ -81,12 +83,11 @@ async def at_urls(
 ) -> list[list[Status]]:
     """For each URL, in the order given, the distributions at it."""
     normal = [normal_url(url) for url in urls]
-    keys = [url_key(url) for url in normal]
-    found: dict[str, list[Status]] = {key: [] for key in keys}
-    for some in _fitting_one_message(list(dict(zip(keys, normal, strict=True)).values())):
+    found: defaultdict[str, list[Status]] = defaultdict(list)
+    for some in _fitting_one_message(list({url_key(url): url for url in normal}.values())):
         async for status in statuses(bus, Search(urls=some, at_least=at_least), patience_s):
             found[url_key(status.url)].append(status)
-    return [found[key] for key in keys]
+    return [[status for key in sorted(spellings_of(url)) for status in found[key]] for url in normal]
 
 
 def report_pages(bus: Bus, period: MeasurePeriod, section: Section) -> AsyncIterator[list[Status]]:

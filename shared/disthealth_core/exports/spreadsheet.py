@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterable
 from datetime import datetime
 
@@ -35,7 +36,10 @@ COLUMNS = (
     "note",
 )
 # Excel refuses a cell of more than 32,767 characters.
-_CELL_CHARS = 32_000
+_CELL_CHARS, _MOST_CELL_CHARS = 32_000, 32_767
+# Where a spreadsheet would start to run a stranger's title as a formula. In many countries Excel splits a line at each
+# semicolon, whatever the quotes around it, and other programs do so at a tab.
+_FORMULA = re.compile(r"""(?:^|(?<=[;\t\r\n]))(?=[\s"]{0,200}[-+=@])""")
 
 
 def csv_of(rows: Iterable[Iterable[object]], *, first: bool) -> bytes:
@@ -83,5 +87,4 @@ def cell_of(value: object) -> str:
     if isinstance(value, datetime):
         return value.isoformat(timespec="seconds").replace("+00:00", "Z")
     text = " | ".join(dict.fromkeys(filter(None, value))) if isinstance(value, list) else str(value)
-    # A spreadsheet would run a stranger's title as a formula.
-    return ("'" + text if text.lstrip().startswith(("=", "+", "-", "@")) else text)[:_CELL_CHARS]
+    return _FORMULA.sub("'", text[:_CELL_CHARS])[:_MOST_CELL_CHARS]

@@ -1,11 +1,11 @@
 """Counting distributions, one at a time, so that a summary never needs them all at once."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from heapq import nsmallest
 from typing import NamedTuple, TypeVar, get_args
 
-from disthealth.documents import Dataset, Label, Status, Summary, Tally
+from disthealth.documents import Dataset, Label, Notice, Status, Summary, Tally
 from disthealth.rule import State
 from disthealth_core.urls import host_of
 
@@ -22,6 +22,10 @@ class Condition(NamedTuple):
     problem: str | None
     # Its probes fail, and it is still within grace.
     failing: bool
+
+    @property
+    def is_troubled(self) -> bool:
+        return self.failing or self.state == "unusable"
 
 
 class Publisher(NamedTuple):
@@ -41,6 +45,7 @@ class Traits(NamedTuple):
     host: str
     format: str
     publishers: tuple[Publisher, ...]
+    warnings: tuple[str, ...]
 
     @classmethod
     def of(cls, status: Status) -> "Traits":
@@ -48,7 +53,17 @@ class Traits(NamedTuple):
         is_failing = bool(probe and probe.grace_ends_at)
         outcome = probe.outcome if probe else None
         condition = Condition(status.usability.state, status.label, outcome, status.problem, is_failing)
-        return cls(condition, host_of(status.url), status.format or "", publishers_of(status.datasets))
+        return cls(
+            condition,
+            host_of(status.url),
+            status.format or "",
+            publishers_of(status.datasets),
+            codes_of(status.warnings),
+        )
+
+
+def codes_of(warnings: Sequence[Notice]) -> tuple[str, ...]:
+    return tuple(sorted({warning.code for warning in warnings})) if warnings else ()
 
 
 def publishers_of(datasets: Iterable[Dataset]) -> tuple[Publisher, ...]:
@@ -67,6 +82,7 @@ def summary_of(
     publishers: Iterable[Tally],
     hosts: Iterable[Tally],
     formats: Iterable[Tally],
+    warnings: Mapping[str, int],
 ) -> Summary:
     columns: list[Counter[str]] = [Counter() for _ in range(4)]
     failing = 0
@@ -88,18 +104,20 @@ def summary_of(
         hosts=worst(hosts),
         formats=worst(formats),
         failing=failing,
+        warnings={code: count for code, count in sorted(warnings.items()) if count},
     )
 
 
 def worst(tallies: Iterable[T]) -> tuple[T, ...]:
     return tuple(
-        nsmallest(LISTED, tallies, lambda one: (-one.unusable, -one.failing, -one.total, one.name, one.iri or ""))
+        nsmallest(LISTED, tallies, lambda one: (-one.unusable, -one.troubled, -one.total, one.name, one.iri or ""))
     )
 
 
 class Counts:
     def __init__(self) -> None:
         self._conditions: Counter[Condition] = Counter()
+        self._warnings: Counter[str] = Counter()
         self._publishers, self._hosts, self._formats = _Tallies(), _Tallies(), _Tallies()
 
     def add(self, traits: Traits, step: int = 1) -> None:
@@ -107,11 +125,15 @@ class Counts:
         self._conditions[condition] += step
         self._hosts.add(traits.host, condition, step)
         self._formats.add(traits.format, condition, step)
+        for code in traits.warnings:
+            self._warnings[code] += step
         for publisher in traits.publishers:
             self._publishers.add(publisher.name, condition, step, publisher.iri)
 
     def summary(self) -> Summary:
-        return summary_of(self._conditions.items(), self._publishers.all(), self._hosts.all(), self._formats.all())
+        return summary_of(
+            self._conditions.items(), self._publishers.all(), self._hosts.all(), self._formats.all(), self._warnings
+        )
 
 
 class _Tallies:
@@ -122,7 +144,9 @@ class _Tallies:
     def add(self, name: str | None, condition: Condition, step: int, iri: str | None = None) -> None:
         if key := iri or name:
             self._counts[key, condition.state] += step
-            self._counts[key, "failing"] += step * condition.failing
+            if condition.is_troubled:
+                self._counts[key, "troubled"] += step
+                self._counts[key, "failing"] += step * condition.failing
             if name or key not in self._names:
                 self._names[key] = name or key, iri
 
@@ -132,5 +156,11 @@ class _Tallies:
                 self._counts[key, one] for one in ("usable", "unusable", "unknown", "failing")
             )
             yield Tally(
-                name=name, iri=iri, total=usable + unusable + unknown, usable=usable, unusable=unusable, failing=failing
+                name=name,
+                iri=iri,
+                total=usable + unusable + unknown,
+                usable=usable,
+                unusable=unusable,
+                failing=failing,
+                troubled=self._counts[key, "troubled"],
             )

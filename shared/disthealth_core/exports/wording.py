@@ -2,6 +2,8 @@
 
 from math import floor
 
+from disthealth.documents import UpdateData
+from disthealth_core.messages.queries import DataUpdate
 from disthealth_core.text import counted
 
 _NO_FIGURE = "\N{EN DASH}"
@@ -19,3 +21,11 @@ def in_time(seconds: float | None) -> str:
         if seconds >= 2 * length_s:
             return counted(round(seconds / length_s), unit)
     return counted(round(seconds), "second")
+
+
+def update_in_words(update: UpdateData | DataUpdate) -> str:
+    before, now = update.previous_record_count, update.record_count
+    facts = [] if before is None or now is None else [f"{counted(now, 'record')}, from {before:,}."]
+    for verb, names in (("Added", update.added_columns), ("Removed", update.removed_columns)):
+        facts += [f"{verb}: {', '.join(names)}."] * bool(names)
+    return " ".join(facts)

@@ -1,5 +1,6 @@
 """What the rollup can be asked over request and reply, and its answers."""
 
+from datetime import date
 from typing import Annotated, Generic, Literal, TypeVar
 
 from msgspec import Meta, field
@@ -14,6 +15,7 @@ DEFAULT_PERIOD_DAYS = 30
 # The rollup keeps its history for a little longer than this.
 MAX_PERIOD_DAYS = 366
 TREND_DAYS = 90
+AVAILABILITY_DAYS = 30
 
 T = TypeVar("T")
 Limit = Annotated[int, Meta(ge=1, le=MAX_PAGE, description="The most items in a page.")]
@@ -43,7 +45,7 @@ TallyOrder = Annotated[
     Meta(description="A minus reverses the order. `share` is the part of the total that is unusable or failing."),
 ]  # fmt: skip
 Health = Literal["usable", "partly", "unusable", "unknown"]
-Section = Literal["newlyBroken", "stillBroken", "failing", "mended"]
+Section = Literal["newlyBroken", "stillBroken", "failing", "mended", "lostData", "overdue"]
 NewsKind = Literal["broken", "mended", "failing", "recovered", "withdrawn"]
 
 
@@ -101,6 +103,7 @@ class ListDatasets(PagedQuery, frozen=True, kw_only=True, tag="datasets"):
     # Any of these.
     iris: Annotated[tuple[str, ...], Meta(max_length=MAX_PAGE)] | None = None
     health: Health | None = None
+    title: Words | None = None
 
 
 class ListNews(PagedQuery, frozen=True, kw_only=True, tag="news"):
@@ -108,6 +111,23 @@ class ListNews(PagedQuery, frozen=True, kw_only=True, tag="news"):
 
     A filter on the condition, such as `state`, picks the news that led to it.
     """
+
+
+class ListUpdates(PagedQuery, frozen=True, kw_only=True, tag="updates"):
+    """Answered with a `Page[DataUpdate]`, newest first and without a total."""
+
+    # Of any of these distributions.
+    ids: Annotated[tuple[str, ...], Meta(max_length=MAX_PAGE)] | None = None
+
+
+class MeasureAvailability(Query, frozen=True, kw_only=True, tag="availability"):
+    """Answered with the `Availability` of one distribution and of those that it succeeds, without counts of probes."""
+
+    id: str
+
+
+class SignCheckpoint(Query, frozen=True, kw_only=True, tag="checkpoint"):
+    """Answered with a `SignedCheckpoint`."""
 
 
 class TraceTrend(Query, frozen=True, kw_only=True, tag="trend"):
@@ -120,7 +140,20 @@ class MeasurePeriod(Query, frozen=True, kw_only=True, tag="period"):
     start: Time
 
 
-AnyQuery = Search | Declared | Describe | Summarise | ListTallies | ListDatasets | ListNews | TraceTrend | MeasurePeriod
+AnyQuery = (
+    Search
+    | Declared
+    | Describe
+    | Summarise
+    | ListTallies
+    | ListDatasets
+    | ListNews
+    | ListUpdates
+    | TraceTrend
+    | MeasurePeriod
+    | MeasureAvailability
+    | SignCheckpoint
+)
 
 
 class Page(Value, Generic[T], frozen=True, kw_only=True, omit_defaults=False):
@@ -137,11 +170,16 @@ class Description(Value, frozen=True, kw_only=True, omit_defaults=False):
     status: Status | None = None
     withdrawn_at: Time | None = None
     others: Annotated[tuple[Status, ...], Meta(description="What else is monitored at the same URL.")] = ()
+    # What is monitored in its place, however often the URL has changed since.
+    successor: Status | None = None
+    # The ids that it had under earlier URLs, latest first.
+    predecessors: tuple[str, ...] = ()
 
 
 class DatasetHealth(Value, frozen=True, kw_only=True, omit_defaults=False):
     """A dataset, with counts of all its distributions."""
 
+    key: Annotated[str, Meta(description="For the filter `dataset`: its IRI, or else its title and publisher.")]
     iri: str | None
     title: str | None
     publisher: str | None
@@ -157,6 +195,7 @@ class DatasetHealth(Value, frozen=True, kw_only=True, omit_defaults=False):
     usable: int
     unusable: int
     failing: int
+    overdue: Annotated[bool, Meta(description="None of its files has changed in the declared time.")] = False
 
 
 class News(Value, frozen=True, kw_only=True, omit_defaults=False):
@@ -181,6 +220,21 @@ class News(Value, frozen=True, kw_only=True, omit_defaults=False):
     grace_ends_at: Time | None = None
 
 
+class DataUpdate(Value, frozen=True, kw_only=True, omit_defaults=False):
+    """The data in the distribution `id` changed. The counts are of records, or of triples for RDF."""
+
+    sequence: int
+    id: str
+    url: str
+    time: Time
+    datasets: tuple[Dataset, ...]
+    record_count: int | None
+    previous_record_count: int | None
+    added_columns: tuple[str, ...]
+    removed_columns: tuple[str, ...]
+
+
+UpdatePage = Page[DataUpdate]
 StatusPage = Page[Status]
 DeclarationPage = Page[Declaration]
 TallyPage = Page[Tally]
@@ -194,8 +248,10 @@ class TrendPoint(Value, frozen=True, kw_only=True, omit_defaults=False):
     time: Time
     labels: Annotated[dict[str, int], Meta(description="By label, at the end of the hour.")]
     failing: Annotated[int, Meta(description="Those that fail within grace, at the end of the hour.")] = 0
+    only_failing: Annotated[int, Meta(description="Those of them that are not invalid as well.")] = 0
     peak: Annotated[
-        dict[str, int], Meta(description="The most that were `unreachable`, `invalid` and `failing` at one time.")
+        dict[str, int],
+        Meta(description="How many were `unreachable`, `invalid` and only `failing` at the worst moment."),
     ] = field(default_factory=dict)
 
 
@@ -203,6 +259,49 @@ class Trend(Value, frozen=True, kw_only=True):
     """One point for each hour that had a change, oldest first. The counts hold until the next point."""
 
     items: tuple[TrendPoint, ...]
+
+
+class Day(Value, frozen=True, kw_only=True, omit_defaults=False):
+    """A day in UTC. `share` is null when the distribution was not observed on it."""
+
+    # By another name, since from Python 3.14 on the field would hide its own type.
+    day: date = field(name="date")
+    share: float | None
+    observed: Annotated[float, Meta(description="The part of the day, so far, that the share rests on.")]
+    probes: int
+    failures: int
+
+
+class Availability(Value, frozen=True, kw_only=True, omit_defaults=False):
+    """A probe's result counts until the next probe. Grace plays no part. Shares run from 0 to 1.
+
+    Time is not observed while it was withdrawn or not checked, or while the monitor was offline or stopped.
+    """
+
+    share: float | None
+    days: tuple[Day, ...]
+
+
+class LinkFigures(Value, frozen=True, kw_only=True, omit_defaults=False):
+    """The URLs of one property that have been requested, by their latest answer and without grace."""
+
+    requested: int
+    accessible: Annotated[int, Meta(description="Those that answered with a status from 200 to 399.")]
+    share: float | None
+    status_codes: Annotated[dict[str, int], Meta(description="`none` stands for no answer.")]
+
+
+class Accessibility(Value, frozen=True, kw_only=True, omit_defaults=False):
+    """The accessibility indicators of data.europa.eu's Metadata Quality Assessment."""
+
+    access_url: LinkFigures
+    download_url: LinkFigures
+    with_download_url: Annotated[float | None, Meta(description="The share of distributions that declare one.")]
+
+
+class SignedCheckpoint(Value, frozen=True, kw_only=True):
+    note: str
+    key: str
 
 
 class Share(Tally, frozen=True, kw_only=True, omit_defaults=False):
@@ -232,6 +331,9 @@ class PeriodFigures(Value, frozen=True, kw_only=True, omit_defaults=False):
     formats: tuple[Share, ...]
     hosts: Annotated[tuple[Share, ...], Meta(description="The 1,000 with the most unusable distributions.")]
     trend: Annotated[tuple[TrendPoint, ...], Meta(description="A point for each day (UTC) that had a change.")]
+    overdue_datasets: int
+    mqa: Accessibility
+    checkpoint: Annotated[str | None, Meta(description="Of the log that the figures rest on.")] = None
 
 
 class PeriodReport(PeriodFigures, frozen=True, kw_only=True):
@@ -241,6 +343,8 @@ class PeriodReport(PeriodFigures, frozen=True, kw_only=True):
     still_broken: Annotated[list[Status], Meta(description="Unusable since before the period.")]
     failing: Annotated[list[Status], Meta(description="Failing, and still within grace.")]
     mended: Annotated[list[Status], Meta(description="Mended in the period, and not unusable now.")]
+    lost_data: Annotated[list[Status], Meta(description="Its last update lost columns, or most of its records.")]
+    overdue: Annotated[list[Status], Meta(description="Its dataset is overdue.")]
 
 
 class ProbeTimes(Value, frozen=True, kw_only=True):

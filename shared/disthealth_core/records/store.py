@@ -6,15 +6,17 @@ from contextlib import aclosing
 from typing import Generic, TypeVar
 
 import msgspec
+from nats.js.errors import APIError
 
 from disthealth_core.bus import names
-from disthealth_core.bus.connection import Bus
+from disthealth_core.bus.connection import WRONG_LAST_SEQUENCE, Bus
 from disthealth_core.bus.follow import follow, read
 from disthealth_core.bus.log import Entry, call, last_entry, store
 from disthealth_core.bus.streams import RECORDS
 from disthealth_core.messages.events import DECODING_ERRORS, encode
 
 T = TypeVar("T")
+_AT_ONCE = 200
 
 
 class Records(Generic[T]):
@@ -27,6 +29,16 @@ class Records(Generic[T]):
     async def put(self, bus: Bus, key: str, value: T) -> None:
         await store(bus, self._prefix + key, encode(value))
 
+    async def get_or_put(self, bus: Bus, key: str, value: T) -> T:
+        """Of several that come at once, all get the first one's value."""
+        while (found := await self.get(bus, key)) is None:
+            try:
+                await store(bus, self._prefix + key, encode(value), {"Nats-Expected-Last-Subject-Sequence": "0"})
+            except APIError as error:
+                if error.err_code not in WRONG_LAST_SEQUENCE or await self.get(bus, key) is None:
+                    raise
+        return found
+
     async def delete(self, bus: Bus, key: str) -> None:
         await store(bus, self._prefix + key, b"", {"KV-Operation": "DEL"})
 
@@ -35,11 +47,9 @@ class Records(Generic[T]):
         return self._value(entry) if entry else None
 
     async def all(self, bus: Bus) -> dict[str, T]:
-        # Key by key: a reader of the stream never reaches its end while keys are being overwritten.
-        about = await call(bus, f"STREAM.INFO.{RECORDS}", {"subjects_filter": self._prefix + "*"})
-        keys = [subject.removeprefix(self._prefix) for subject in about["state"].get("subjects", ())]
-        values = await asyncio.gather(*(self.get(bus, key) for key in keys))
-        return {key: value for key, value in zip(keys, values, strict=True) if value is not None}
+        entries = await latest_records(bus, self._prefix + "*")
+        values = ((entry.subject.removeprefix(self._prefix), self._value(entry)) for entry in entries)
+        return {key: value for key, value in values if value is not None}
 
     async def watch(self, bus: Bus) -> AsyncGenerator[tuple[str, T | None], None]:
         """Each key with its value, then each later change. A deleted key has the value None."""
@@ -53,6 +63,20 @@ class Records(Generic[T]):
             return self._decoder.decode(entry.payload)
         except DECODING_ERRORS:
             return None
+
+
+async def latest_records(bus: Bus, subject: str = ">") -> list[Entry]:
+    """Key by key: a reader of the stream never reaches its end while keys are being overwritten."""
+    subjects: list[str] = []
+    while True:
+        about = await call(bus, f"STREAM.INFO.{RECORDS}", {"subjects_filter": subject, "offset": len(subjects)})
+        subjects += (page := about["state"].get("subjects", ()))
+        if not page or len(subjects) >= about.get("total", 0):
+            break
+    found: list[Entry | None] = []
+    for start in range(0, len(subjects), _AT_ONCE):
+        found += await asyncio.gather(*(last_entry(bus, RECORDS, one) for one in subjects[start : start + _AT_ONCE]))
+    return [entry for entry in found if entry and entry.payload]
 
 
 async def prune_deleted(bus: Bus, now_ns: int) -> None:

@@ -31,7 +31,7 @@ def status_after(declared, *events):
     return status_of(ledger.records[declared.id])
 
 
-async def no_check(subject, deep):
+async def no_check(subject, deep, has_token):
     yield 0
 
 

@@ -44,7 +44,7 @@ async def test_lists_filter_and_page(bus, client):
     assert await found(url="http://host0.example.org/2") == [2]
     summary = (await client.get("/api/summary")).json()
     assert summary["states"] == {"usable": 4, "unusable": 2, "unknown": 0}
-    assert summary["publishers"][0] == {"name": "Museum", "total": 4, "unusable": 2, "usable": 2}
+    assert summary["publishers"][0] == {"name": "Museum", "total": 4, "unusable": 2, "usable": 2, "troubled": 2}
     assert (await client.get("/api/trend")).json()["items"][-1]["labels"] == {"usable": 4, "unreachable": 2}
 
 

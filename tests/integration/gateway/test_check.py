@@ -26,7 +26,7 @@ class Checker:
     def __init__(self, total=2):
         self.total, self.given, self.closed, self.go_on = total, [], 0, asyncio.Event()
 
-    async def __call__(self, subject, deep):
+    async def __call__(self, subject, deep, has_token):
         self.given.append(subject)
         self.deep = deep
         try:
@@ -59,7 +59,8 @@ async def test_a_url_is_a_source_and_any_other_json_a_description(bus, site):
     checker, description = Checker(), b'{"@type": "Dataset", "url": "https://example.org/"}'
     checker.go_on.set()
     async with serving(bus, check=checker, public_check=True) as client:
-        await client.post("/api/check", json={"url": site.url})
+        assert "without the token" in (await client.post("/api/check", json={"url": site.url})).json()["detail"]
+        await client.post("/api/check", json={"url": site.url}, headers=BEARER)
         await client.post("/api/check", content=description)
         assert refusal(await client.post("/api/check", json={"url": "/etc/hostname"})) == 422
         assert refusal(await client.post("/api/check", content=b" \n")) == 422
@@ -69,7 +70,7 @@ async def test_a_url_is_a_source_and_any_other_json_a_description(bus, site):
 
 
 async def test_the_last_line_counts_what_was_skipped_warned_of_or_seen_in_part(bus):
-    async def check(subject, deep):
+    async def check(subject, deep, has_token):
         warned = replace(GOOD, warnings=(Notice(code="untidy", message="Rows are ragged."),))
         for result in (4, GOOD, warned, GONE, status_after(DUMP, probed(DUMP, "rate-limited")), *warned.warnings):
             yield result
@@ -110,7 +111,7 @@ async def test_a_slow_description_keeps_the_connection_alive_and_its_error_keeps
     monkeypatch.setattr(route, "HEARTBEAT_S", 0.02)
     has_arrived, seen = asyncio.Event(), []
 
-    async def check(subject, deep):
+    async def check(subject, deep, has_token):
         await has_arrived.wait()
         raise SourceError("The description has a syntax error on line 7.")
         yield

@@ -11,9 +11,10 @@ from disthealth.documents import Dataset, Notice
 from disthealth_core.bus.log import stamp
 from disthealth_core.bus.names import NEXT_CHECK
 from disthealth_core.messages.events import WHOLE_LOG, Interruption, Outage, Resumed, WentOffline
-from disthealth_gateway.availability import availability
+from disthealth_core.messages.queries import Availability, MeasureAvailability
 from tests.integration.gateway.harness import DUMP, flap, happen, refusal
 from tests.support.events import declaration, imported, probed, registered, withdrawn
+from tests.support.stored import stored
 
 NOON = datetime(2026, 3, 30, 12, tzinfo=UTC)
 ELSEWHERE = declaration(source="/other.ttl")
@@ -34,6 +35,13 @@ def dated(by_hours_ago, now=NOON):
     return [replace(event, time=now - timedelta(hours=hours)) for hours, event in by_hours_ago.items()]
 
 
+def availability(events, now):
+    with stored() as store:
+        store.apply(*events)
+        store.now = now
+        return store.ask(MeasureAvailability(id=DUMP.id), Availability)
+
+
 @pytest.mark.parametrize(
     ("by_hours_ago", "share", "today"),
     [
@@ -44,6 +52,8 @@ def dated(by_hours_ago, now=NOON):
         ({2000: DOWN, 12: UP}, 12 / (29 * 24 + 12), 1),
         ({4: UP, -30: DOWN}, 1, 1),
         ({96: UP, 72: probed(DUMP, "rate-limited"), 24: DOWN}, 3 / 4, 0),
+        # All the time in which we could not look is left out, once it is longer than grace.
+        ({400: DOWN, 390: UP, 380: probed(DUMP, "rate-limited"), 100: probed(DUMP, "rate-limited")}, 1 / 2, None),
         # Withdrawn, also with a probe that was still under way; and withdrawn by only one of two catalogues.
         ({100: UP, 90: DOWN, 86: OUT, 85: DOWN, 7: IN, 6: UP}, 16 / 20, 1),
         ({100: UP, 90: DOWN, 80: OUT}, 1 / 2, None),
@@ -61,14 +71,14 @@ def dated(by_hours_ago, now=NOON):
 def test_availability_is_a_share_of_the_time_that_was_watched(by_hours_ago, share, today):
     found = availability(dated({9000: IN, **by_hours_ago}), NOON)
     assert (found.share, found.days[-1].share) == pytest.approx((share, today), abs=1e-6)
-    assert (len(found.days), found.days[-1].date) == (30, NOON.date())
+    assert (len(found.days), found.days[-1].day) == (30, NOON.date())
 
 
 @given(
     st.dictionaries(st.integers(1, 200), st.booleans()), st.lists(st.tuples(st.integers(0, 200), st.integers(1, 60)))
 )
 def test_availability_agrees_with_counting_hour_by_hour(probes, stops):
-    events = dated({9000: IN} | {hours: UP if ok else DOWN for hours, ok in probes.items()})
+    events = dated({9000: IN} | {hours: UP if ok else DOWN for hours, ok in sorted(probes.items())[::-1]})
     events += [dated({end: resumed("stopped", end + length)})[0] for end, length in stops]
     watched = [
         probes[min(probed_at for probed_at in probes if probed_at >= hour)]

@@ -1,5 +1,6 @@
 """Changes over HTTP: as a stream of server-sent events, and as pages."""
 
+import asyncio
 import re
 import time
 from collections.abc import AsyncGenerator
@@ -8,14 +9,14 @@ from typing import Annotated
 from litestar import Response, get
 from msgspec import Meta, Raw
 
-from disthealth.documents import Change
+from disthealth.documents import Change, Update
 from disthealth.rule import Value
 from disthealth_core.bus import names
 from disthealth_core.bus.log import last_position
 from disthealth_core.messages.events import encode
 from disthealth_core.messages.filters import Selection
 from disthealth_core.messages.queries import Limit
-from disthealth_core.subscriptions import NUDGE_S
+from disthealth_core.subscriptions import NUDGE_S, Batch, Feed
 from disthealth_gateway.inputs import GatewayRequest, QueryString
 from disthealth_gateway.problems import ProblemError
 from disthealth_gateway.responses import encoded, streamed
@@ -44,16 +45,20 @@ class Changes(Value, frozen=True, kw_only=True):
 @get(
     "/api/changes/stream",
     media_type=EVENT_STREAM,
-    stream_of=Change,
+    stream_of=(Change, Update),
     refusals={429: "This address holds too many streams."},
 )
 async def stream_changes(request: GatewayRequest, query_string: QueryString[Subscription]) -> Response[str]:
-    """Server-sent events: each `data` is a Change, each `id` its sequence. `Last-Event-ID` wins over `after`."""
-    after = _last_event_id(request, query_string.after)
-    end = await last_position(request.gateway.bus, names.CHANGES)
-    return await streamed(
-        request, _relay(request, query_string, end if after is None else min(after, end), after), EVENT_STREAM
-    )
+    """Server-sent events: each `data` is a Change, or an Update if `events` asks for those.
+
+    Each `id` is its sequence, or with both kinds the last change's and the last update's, as `42-7`.
+    `Last-Event-ID` wins over `after`.
+    """
+    feeds = [feed for kind, feed in request.gateway.feeds.items() if kind in query_string.events]
+    told = _last_event_id(request, len(feeds)) or [query_string.after, None][: len(feeds)]
+    ends = [await last_position(request.gateway.bus, feed.stream) for feed in feeds]
+    positions = [end if after is None else min(after, end) for after, end in zip(told, ends, strict=True)]
+    return await streamed(request, _relay(request, query_string, feeds, positions, told == positions), EVENT_STREAM)
 
 
 @get("/api/changes")
@@ -61,43 +66,64 @@ async def list_changes(request: GatewayRequest, query_string: QueryString[Change
     """A page of changes, for clients that poll."""
     end = await last_position(request.gateway.bus, names.CHANGES)
     after = max(end - query_string.limit, 0) if query_string.after is None else query_string.after
-    items = await request.gateway.feed.stored(after, min(after + query_string.limit, end))
+    items = await request.gateway.feeds["usability"].stored(after, min(after + query_string.limit, end))
     return encoded(encode({"items": [Raw(item.json) for item in items]}))
 
 
 async def _relay(
-    request: GatewayRequest, subscription: Subscription, position: int, told: int | None
+    request: GatewayRequest, subscription: Subscription, feeds: list[Feed], positions: list[int], is_told: bool
 ) -> AsyncGenerator[bytes, None]:
-    """`told` is the position that the client would resume from."""
+    """`is_told` says that the client would resume from these very positions."""
     gateway = request.gateway
     with gateway.streams.one_more(request.address):
-        yield b"retry: 1000\n" + _keep_alive(position, told, subscription.heartbeat)
-        told, kept_alive_at = position, time.monotonic()
+        yield b"retry: 1000\n" + _keep_alive(positions, is_told, subscription.heartbeat)
+        told, kept_alive_at = _id(positions), time.monotonic()
         while True:
-            items, position = await gateway.feed.after(position)
-            if wanted := [item for item in items if await gateway.selector.wants(subscription, item.change)]:
-                yield b"".join(b"id: %d\ndata: %b\n\n" % (item.position, item.json) for item in wanted)
-                told = wanted[-1].position
+            number, (items, end) = await _next_batch(feeds, positions)
+            chunks = []
+            for item in items:
+                if await gateway.selector.wants(subscription, item.change):
+                    positions[number] = item.position
+                    chunks.append(b"id: %b\ndata: %b\n\n" % (told := _id(positions), item.json))
+            positions[number] = end
+            if chunks:
+                yield b"".join(chunks)
             if not items or time.monotonic() - kept_alive_at >= NUDGE_S:
                 # A gateway that is cut off from the changes must not pass for live.
-                yield _keep_alive(position, told, subscription.heartbeat and gateway.feed.is_current)
-                told, kept_alive_at = position, time.monotonic()
+                is_live = subscription.heartbeat and all(feed.is_current for feed in feeds)
+                yield _keep_alive(positions, told == _id(positions), is_live)
+                told, kept_alive_at = _id(positions), time.monotonic()
 
 
-def _keep_alive(position: int, told: int | None, with_heartbeat: bool) -> bytes:
+async def _next_batch(feeds: list[Feed], positions: list[int]) -> tuple[int, Batch]:
+    """From whichever feed has something first. Nothing is queued for a reader, so the other's can be dropped."""
+    if len(feeds) == 1:
+        return 0, await feeds[0].after(positions[0])
+    waits = [asyncio.create_task(feed.after(position)) for feed, position in zip(feeds, positions, strict=True)]
+    try:
+        done, _ = await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
+        return max(((waits.index(wait), wait.result()) for wait in done), key=lambda found: len(found[1].items))
+    finally:
+        for wait in waits:
+            wait.cancel()
+
+
+def _id(positions: list[int]) -> bytes:
+    return b"-".join(b"%d" % position for position in positions)
+
+
+def _keep_alive(positions: list[int], is_told: bool, with_heartbeat: bool) -> bytes:
     # An id without data fires no event, but moves the point that a browser resumes from.
-    start = b":\n" if position == told else b"id: %d\n" % position
+    start = b":\n" if is_told else b"id: %b\n" % _id(positions)
     # A script never sees a comment. The event must be asked for, since simple clients take all data for changes.
-    return start + (b'event: heartbeat\ndata: {"sequence":%d}\n\n' % position if with_heartbeat else b"\n")
+    return start + (b'event: heartbeat\ndata: {"sequence":%d}\n\n' % positions[0] if with_heartbeat else b"\n")
 
 
-def _last_event_id(request: GatewayRequest, otherwise: int | None) -> int | None:
+def _last_event_id(request: GatewayRequest, kinds: int) -> list[int | None]:
     given = request.headers.get("last-event-id")
-    if not given:
-        return otherwise
-    if not re.fullmatch("[0-9]{1,18}", given):
-        raise ProblemError(400, "Last-Event-ID must be the sequence of a change.")
-    return int(given)
+    if given and not re.fullmatch("-".join(["[0-9]{1,18}"] * kinds), given):
+        raise ProblemError(400, "Last-Event-ID must be an id that this stream has sent.")
+    return [int(part) for part in given.split("-")] if given else []
 
 
 ROUTES = (stream_changes, list_changes)

@@ -19,7 +19,6 @@ from disthealth_core.exports.summary import Counts, Traits
 from disthealth_core.messages.events import DECODING_ERRORS, encode
 from disthealth_core.messages.sources import Source
 from disthealth_core.text import in_bytes
-from disthealth_gateway.context import Gateway
 from disthealth_gateway.inputs import GatewayRequest, QueryString, visitable
 from disthealth_gateway.problems import Problem, ProblemError
 from disthealth_gateway.responses import streamed
@@ -100,7 +99,7 @@ CheckLine = CheckStarted | CheckResult | CheckWaiting | CheckFinished | CheckSto
     "/api/check",
     status_code=200,
     media_type=JSON_LINES,
-    stream_of=CheckLine,
+    stream_of=(CheckLine,),
     needs_bus=False,
     security=[{}, {"token": []}],
     openapi={"requestBody": _REQUEST_BODY},
@@ -111,11 +110,11 @@ async def check_description(request: GatewayRequest, query_string: QueryString[C
     gateway, allowance, deep = request.gateway, allowance_of(request), query_string.deep
     if request.token == "wrong" or (deep and not allowance.deep) or not gateway.settings.public_check:
         await request.require_token()
-    subject = _subject_of(await _body_of(request, allowance), gateway)
+    subject = _subject_of(await _body_of(request, allowance), request)
 
     async def check(tell: Callable[[CheckLine], None]) -> None:
         with nullcontext() if request.token == "valid" else gateway.admission.of(request.address, time.monotonic()):
-            async with aclosing(gateway.check(subject, deep)) as results:
+            async with aclosing(gateway.check(subject, deep, request.token == "valid")) as results:
                 await _report(results, allowance, deep, tell)
 
     return await streamed(request, _lines(check, HEARTBEAT_S if query_string.heartbeat else None), JSON_LINES)
@@ -140,11 +139,12 @@ def _way_out(allowance: Allowance, limit_with_token: str) -> str:
     return f"{lift}The command `disthealth check` has no such limit."
 
 
-def _subject_of(body: bytes, gateway: Gateway) -> Source | bytes:
+def _subject_of(body: bytes, request: GatewayRequest) -> Source | bytes:
     if not body.strip():
         raise ProblemError(422, 'The body is empty. Post a description, or {"url": "https://…"}.')
     with suppress(*DECODING_ERRORS):
-        return visitable(msgspec.json.decode(body.removeprefix(BOM_UTF8), type=UrlBody).url, gateway.web)
+        url = msgspec.json.decode(body.removeprefix(BOM_UTF8), type=UrlBody).url
+        return visitable(url, request.gateway.web, for_visitor=request.token != "valid")
     return body
 
 

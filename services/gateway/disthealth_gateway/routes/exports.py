@@ -14,19 +14,23 @@ from disthealth_core.bus import asking
 from disthealth_core.exports import quality
 from disthealth_core.exports.report import Form, chunks, period_start
 from disthealth_core.exports.spreadsheet import COLUMNS, csv_of, row_of
-from disthealth_core.messages.filters import Filters
+from disthealth_core.messages.filters import EventKinds, Filters
 from disthealth_core.messages.queries import (
     DEFAULT_PERIOD_DAYS,
     MAX_PERIOD_DAYS,
+    DataUpdate,
     Limit,
     ListNews,
+    ListUpdates,
     MeasurePeriod,
+    News,
     NewsPage,
     Order,
     PeriodFigures,
     PeriodReport,
     Search,
     StatusPage,
+    UpdatePage,
 )
 from disthealth_gateway.atom import ATOM, feed_of
 from disthealth_gateway.inputs import GatewayRequest, QueryString
@@ -45,6 +49,7 @@ class Sorted(Filters, frozen=True, kw_only=True):
 
 class Latest(Filters, frozen=True, kw_only=True):
     limit: Limit = 100
+    events: EventKinds = ("usability",)
 
 
 class Period(Filters, frozen=True, kw_only=True):
@@ -92,10 +97,18 @@ async def get_report(request: GatewayRequest, query_string: QueryString[Period])
 @get("/feed.atom", media_type=ATOM)
 async def get_feed(request: GatewayRequest, query_string: QueryString[Latest]) -> Response[str]:
     """The latest news as an Atom feed, so that a publisher can follow their own links."""
-    news = await request.gateway.ask(query_string.asking(ListNews, limit=query_string.limit), NewsPage)
+    gateway, limit, news = request.gateway, query_string.limit, list[News | DataUpdate]()
+    if "usability" in query_string.events:
+        news += (await gateway.ask(query_string.asking(ListNews, limit=limit), NewsPage)).items
+    if "update" in query_string.events:
+        news += (await gateway.ask(query_string.asking(ListUpdates, limit=limit), UpdatePage)).items
+    news.sort(key=lambda one: one.time, reverse=True)
     filters = query_string.asking(Filters)
-    given = {name: str(value).lower() if name == "failing" else value for name, value in to_builtins(filters).items()}
-    return revalidated(request, feed_of(news.items, filters, request.page_url, urlencode(given)), ATOM)
+    given = {
+        name: str(value).lower() if isinstance(value, bool) else value for name, value in to_builtins(filters).items()
+    }
+    given |= {} if query_string.events == ("usability",) else {"events": query_string.events}
+    return revalidated(request, feed_of(news[:limit], filters, request.page_url, urlencode(given, doseq=True)), ATOM)
 
 
 async def _written(

@@ -11,6 +11,7 @@ from litestar.params import PathParameter
 
 from disthealth_core.formats import NAMES
 from disthealth_core.messages.events import encode
+from disthealth_core.messages.outcomes import MEANINGS
 from disthealth_gateway import asyncapi
 from disthealth_gateway.inputs import GatewayRequest
 from disthealth_gateway.responses import JSON, revalidated
@@ -56,6 +57,7 @@ def _files() -> dict[str, tuple[bytes, str]]:
     found = (path for path in _FOLDER.rglob("*.*") if path.suffix in _TYPES and path.is_file())
     files = {f"/{path.relative_to(_FOLDER)}": path.read_bytes() for path in found}
     files["/badge.js"] = b'(() => {\n"use strict";\n%b})();\n' % b"\n".join(files[name] for name in _BADGE_SCRIPTS)
+    files["/meanings.js"] = b"export default %b;\n" % encode({code: one._asdict() for code, one in MEANINGS.items()})
     files["/format-names.js"] = b"export default %b;\n" % encode(NAMES)
     return {name: (content, _TYPES[Path(name).suffix]) for name, content in files.items()}
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Annotated, TypeVar
@@ -17,8 +18,9 @@ from disthealth_core.bus.connection import BUS_ERRORS, Bus
 from disthealth_core.bus.log import call, last_position
 from disthealth_core.bus.streams import QUEUES
 from disthealth_core.messages.health import ServiceHealth
-from disthealth_core.messages.queries import Overview, Summarise
+from disthealth_core.messages.queries import Overview, SignCheckpoint, SignedCheckpoint, Summarise
 from disthealth_core.records.mail import undelivered
+from disthealth_core.records.signing import signer_of
 from disthealth_core.records.sources import readings
 from disthealth_core.records.webhooks import hooks_with_progress
 from disthealth_gateway.inputs import GatewayRequest, TokenState
@@ -27,7 +29,7 @@ from disthealth_gateway.problems import unavailable
 from disthealth_gateway.routes.check import Allowance, allowance_of
 
 PROMETHEUS_TEXT = "text/plain; version=0.0.4"
-_MEASURE_S = 3.0
+_MEASURE_S, _KEY_S = 3.0, 1.0
 _VERSION = version("disthealth")
 
 T = TypeVar("T")
@@ -48,6 +50,9 @@ class About(Value, frozen=True, kw_only=True, omit_defaults=False):
     public_check: Annotated[bool, Meta(description="Whether the validator can be used without the token.")]
     token: Annotated[TokenState, Meta(description="Of the Authorization header of this request.")]
     check: Annotated[Allowance, Meta(description="The validator's limits for this caller, where it may be used.")]
+    checkpoint_key: Annotated[
+        str | None, Meta(description="Verifies checkpoints. It is null while the broker does not answer.")
+    ]
 
 
 @get("/healthz", needs_bus=False, refusals={503: "Work is not being done. It also has the members of a 200."})
@@ -69,8 +74,23 @@ async def get_health(request: GatewayRequest) -> HealthAnswer:
 @get("/api/about", needs_bus=False, security=[{}, {"token": []}])
 async def get_about(request: GatewayRequest) -> About:
     """The release, whether the token that was sent is right, and what the validator allows."""
-    public_check = request.gateway.settings.public_check
-    return About(version=_VERSION, public_check=public_check, token=request.token, check=allowance_of(request))
+    gateway, key = request.gateway, None
+    with suppress(*BUS_ERRORS):
+        async with asyncio.timeout(_KEY_S):
+            key = str((await signer_of(gateway.bus)).verifier) if gateway.bus.nats.is_connected else None
+    return About(
+        version=_VERSION,
+        public_check=gateway.settings.public_check,
+        token=request.token,
+        check=allowance_of(request),
+        checkpoint_key=key,
+    )
+
+
+@get("/api/checkpoint", media_type="text/plain")
+async def get_checkpoint(request: GatewayRequest) -> str:
+    """The log's length and Merkle root, as a signed C2SP checkpoint. Keep it, to audit a later export against."""
+    return (await request.gateway.ask(SignCheckpoint(), SignedCheckpoint)).note
 
 
 @get("/metrics", media_type=PROMETHEUS_TEXT, needs_bus=False)
@@ -122,4 +142,4 @@ async def _queue_depths(bus: Bus) -> dict[str, int]:
     return depths
 
 
-ROUTES = (get_health, get_about, get_metrics)
+ROUTES = (get_health, get_about, get_checkpoint, get_metrics)

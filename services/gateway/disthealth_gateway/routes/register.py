@@ -15,6 +15,7 @@ from disthealth_core.messages.queries import (
     ListDatasets,
     ListNews,
     ListTallies,
+    ListUpdates,
     NewsPage,
     Order,
     Overview,
@@ -25,6 +26,7 @@ from disthealth_core.messages.queries import (
     TallyPage,
     TraceTrend,
     Trend,
+    UpdatePage,
 )
 from disthealth_gateway.inputs import GatewayRequest, QueryString
 from disthealth_gateway.responses import encoded
@@ -42,6 +44,7 @@ class DistributionListing(Paging, frozen=True, kw_only=True):
 class DatasetListing(Paging, frozen=True, kw_only=True):
     iri: Annotated[Text | None, Meta(description="The dataset's IRI.")] = None
     health: Health | None = None
+    title: Annotated[Words | None, Meta(description="Words that must all stand in its title.")] = None
 
 
 class TallyListing(Paging, frozen=True, kw_only=True):
@@ -62,7 +65,9 @@ async def list_distributions(
 async def list_datasets(request: GatewayRequest, query_string: QueryString[DatasetListing]) -> Response[DatasetPage]:
     """The datasets with a distribution that fits. The health of each rests on all its distributions."""
     iris = query_string.iri and (query_string.iri,)
-    query = query_string.asking(ListDatasets, iris=iris, health=query_string.health, **_page(query_string))
+    query = query_string.asking(
+        ListDatasets, iris=iris, health=query_string.health, title=query_string.title, **_page(query_string)
+    )
     return encoded(await request.gateway.ask_json(query))
 
 
@@ -82,6 +87,12 @@ async def list_hosts(request: GatewayRequest, query_string: QueryString[TallyLis
 async def list_news(request: GatewayRequest, query_string: QueryString[Paging]) -> Response[NewsPage]:
     """What broke, began to fail, was mended, recovered or was withdrawn, newest first."""
     return encoded(await request.gateway.ask_json(query_string.asking(ListNews, **_page(query_string))))
+
+
+@get("/api/updates")
+async def list_updates(request: GatewayRequest, query_string: QueryString[Paging]) -> Response[UpdatePage]:
+    """Changes of the data itself, newest first."""
+    return encoded(await request.gateway.ask_json(query_string.asking(ListUpdates, **_page(query_string))))
 
 
 @get("/api/summary")
@@ -104,4 +115,13 @@ def _page(paging: Paging) -> dict[str, object]:
     return {"limit": paging.limit, "cursor": paging.cursor}
 
 
-ROUTES = (list_distributions, list_datasets, list_publishers, list_hosts, list_news, get_summary, get_trend)
+ROUTES = (
+    list_distributions,
+    list_datasets,
+    list_publishers,
+    list_hosts,
+    list_news,
+    list_updates,
+    get_summary,
+    get_trend,
+)

@@ -22,10 +22,10 @@ from disthealth_core.messages.events import (
     erased_output,
     remains_of,
 )
+from disthealth_core.messages.labels import in_words
 from disthealth_core.text import counted, tidy
 from disthealth_rollup.fold.ledger import Ledger
 from disthealth_rollup.history.log import Extent, Span, Stream
-from disthealth_rollup.views.status import in_words
 
 
 class Mismatch(Value, frozen=True, kw_only=True):

@@ -1,22 +1,27 @@
 """Keeping the datasets: which distributions each has, and how many of those are usable."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from sqlite3 import Connection
 
 from disthealth.documents import Dataset
 from disthealth_core.exports.summary import Condition, publishers_of
 from disthealth_core.messages.events import encode
+from disthealth_core.messages.filters import dataset_key
 from disthealth_rollup.store.words import plain
 
 _DESCRIBE = """
-    INSERT INTO datasets VALUES (NULL, ?, 0, 0, 0, 0, ?, ?, ?, ?) ON CONFLICT (key) DO UPDATE
-    SET title = excluded.title, plain_title = excluded.plain_title, publishers = excluded.publishers
+    INSERT INTO datasets VALUES (NULL, ?, 0, 0, 0, 0, 0, 0, ?, ?, ?, ?, ?) ON CONFLICT (key) DO UPDATE
+    SET title = excluded.title, plain_title = excluded.plain_title, words = excluded.words,
+    publishers = excluded.publishers
     WHERE (title, publishers) IS NOT (excluded.title, excluded.publishers)"""
 _COUNT = """
-    UPDATE datasets SET total = total + ?, usable = usable + ?, unusable = unusable + ?, failing = failing + ?
+    UPDATE datasets SET total = total + ?, usable = usable + ?, unusable = unusable + ?, failing = failing + ?,
+    files = files + ?, late = late + ?
     WHERE key = ?"""
 _SORTED_CHARS = 80
+# On a row of `datasets`. An index has the same condition.
+IS_OVERDUE = "late > 0 AND late = files"
 
 
 class StoredDatasets:
@@ -25,20 +30,23 @@ class StoredDatasets:
         # The latest description of a dataset wins. It has one entry for each publisher.
         self._described: dict[str, list[Dataset]] = {}
         self._memberships: dict[int, list[str]] = {}
-        self._growth: defaultdict[str, list[int]] = defaultdict(lambda: [0, 0, 0, 0])
+        self._growth: defaultdict[str, list[int]] = defaultdict(lambda: [0] * 6)
 
     def declare(self, distribution: int, datasets: Iterable[Dataset]) -> None:
         described = _by_key(datasets)
         self._described |= described
         self._memberships[distribution] = list(described)
 
-    def count(self, datasets: Iterable[Dataset], condition: Condition, step: int) -> None:
+    def count(self, datasets: Iterable[Dataset], condition: Condition, lateness: Mapping[str, bool], step: int) -> None:
         for key in _by_key(datasets):
             growth = self._growth[key]
             growth[0] += step
             growth[1] += step * (condition.state == "usable")
             growth[2] += step * (condition.state == "unusable")
             growth[3] += step * condition.failing
+            if key in lateness:
+                growth[4] += step
+                growth[5] += step * lateness[key]
 
     def flush(self) -> None:
         write = self._connection.executemany
@@ -62,14 +70,13 @@ def sort_key(text: str | None) -> str:
 
 
 def _by_key(datasets: Iterable[Dataset]) -> dict[str, list[Dataset]]:
-    """A dataset with neither an IRI nor a title cannot be told from others, and is left out."""
     found: dict[str, list[Dataset]] = {}
     for one in datasets:
-        if key := one.iri or (one.title and f"{one.title}\n{one.publisher_iri or one.publisher or ''}"):
+        if key := dataset_key(one):
             found.setdefault(key, []).append(one)
     return found
 
 
-def _description(key: str, entries: list[Dataset]) -> tuple[str, str | None, str | None, str, str]:
+def _description(key: str, entries: list[Dataset]) -> tuple[str, str | None, str | None, str, str, str]:
     title = next((one.title for one in entries if one.title), None)
-    return key, entries[0].iri, title, sort_key(title), encode(publishers_of(entries)).decode()
+    return key, entries[0].iri, title, sort_key(title), plain(title or ""), encode(publishers_of(entries)).decode()

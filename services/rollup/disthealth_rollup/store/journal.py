@@ -1,7 +1,8 @@
-"""Keeping the past: moves between cohorts, news, and the times in which the monitor was not watching."""
+"""Keeping the past: moves between groups, news, updates, and the times in which the monitor was not watching."""
 
 from sqlite3 import Connection
 
+from disthealth.documents import Update
 from disthealth_core.messages.events import Resumed, WentOffline, encode
 from disthealth_core.messages.queries import MAX_PERIOD_DAYS, News
 from disthealth_rollup.store.encoding import DAY_MS, milliseconds
@@ -16,16 +17,21 @@ class Journal:
         self._moves: list[tuple[int, int, int, int]] = []
         self._news: list[tuple[int, int, int, int, int | None, str]] = []
 
-    def move(self, time: int, distribution: int, cohort: int, step: int) -> None:
-        self._moves.append((time, distribution, cohort, step))
+    def move(self, time: int, distribution: int, group_id: int, step: int) -> None:
+        self._moves.append((time, distribution, group_id, step))
 
-    def tell(self, news: News, distribution: int, cohort: int, repair_ms: int | None) -> None:
+    def tell(self, news: News, distribution: int, group_id: int, repair_ms: int | None) -> None:
         self._news.append(
-            (news.position, distribution, milliseconds(news.time), cohort, repair_ms, encode(news).decode())
+            (news.position, distribution, milliseconds(news.time), group_id, repair_ms, encode(news).decode())
         )
 
+    def note_update(self, update: Update, distribution: int) -> None:
+        """After a repair its number may be given again."""
+        values = update.data.sequence, distribution, milliseconds(update.time), encode(update).decode()
+        self._connection.execute("REPLACE INTO updates VALUES (?, ?, ?, ?)", values)
+
     def set_back(self, distribution: int, time: int) -> None:
-        """After a clock was set back, a distribution's earlier moves must still come before its later ones."""
+        """For a move that is dated before those already noted, which must still come before it."""
         self.flush()
         self._connection.execute(
             "UPDATE moves SET time = ?2 WHERE distribution = ?1 AND +time > ?2", (distribution, time)
@@ -58,6 +64,8 @@ class Journal:
             "DELETE FROM interruptions WHERE until < ?",
             "DELETE FROM news WHERE time < ?",
             f"DELETE FROM news WHERE distribution IN ({_LONG_WITHDRAWN})",
+            "DELETE FROM updates WHERE time < ?",
+            f"DELETE FROM updates WHERE distribution IN ({_LONG_WITHDRAWN})",
             f"DELETE FROM records WHERE number IN ({_LONG_WITHDRAWN})",
             f"DELETE FROM memberships WHERE distribution IN ({_LONG_WITHDRAWN})",
             "DELETE FROM distributions WHERE withdrawn_at < ?",

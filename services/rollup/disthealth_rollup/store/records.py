@@ -12,54 +12,54 @@ from typing import cast
 from msgspec.structs import replace
 
 from disthealth.documents import Label
-from disthealth_core.exports.summary import Condition, Traits, publishers_of
+from disthealth_core.exports.summary import Condition
 from disthealth_core.messages.queries import News, NewsKind
-from disthealth_core.urls import host_of, url_key
+from disthealth_core.urls import url_key
 from disthealth_rollup.fold.record import Record
-from disthealth_rollup.store.cohorts import Cohorts
-from disthealth_rollup.store.course import WITHDRAWN, Course, advance, condition_of, is_checked
 from disthealth_rollup.store.datasets import StoredDatasets, sort_key
 from disthealth_rollup.store.encoding import RECORD, checked, milliseconds, with_checksum
+from disthealth_rollup.store.groups import Groups, Likeness
 from disthealth_rollup.store.journal import Journal
+from disthealth_rollup.store.troubles import WITHDRAWN, Troubles, advance, condition_of, is_checked
 from disthealth_rollup.store.words import searchable
+from disthealth_rollup.views.data_warnings import lateness
 from disthealth_rollup.views.remedies import remedy_for
-from disthealth_rollup.views.status import format_of, status_of
+from disthealth_rollup.views.status import status_of
 
 _FIND = """
-    SELECT json, checksum, d.number, cohort, moved_at, failed_at, broken_at, mended_at, withdrawn_at
+    SELECT json, checksum, d.number, group_id, predecessor, successor,
+    moved_at, failed_at, broken_at, broken_by, mended_at, withdrawn_at
     FROM distributions d LEFT JOIN records USING (number) WHERE id = ?"""
 _KEEP = "INSERT INTO records VALUES (?1, ?2, ?3) ON CONFLICT (number) DO UPDATE SET json = ?2, checksum = ?3"
-_DESCRIBE = """
-    INSERT OR REPLACE INTO distributions
-    (cohort, since, moved_at, failed_at, broken_at, mended_at, withdrawn_at, number,
-     id, url, url_key, title, publisher, words)
-    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"""
-_MOVE = """
-    UPDATE distributions
-    SET cohort = ?, since = ?, moved_at = ?, failed_at = ?, broken_at = ?, mended_at = ?, withdrawn_at = ?
-    WHERE number = ?"""
+_PLACE = "group_id, since, predecessor, successor, moved_at, failed_at, broken_at, broken_by, mended_at, withdrawn_at"
+_DESCRIBE = f"""
+    REPLACE INTO distributions ({_PLACE}, number, id, url, url_key, title, publisher, words)
+    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"""
+_MOVE = f"UPDATE distributions SET ({_PLACE}) = (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) WHERE number = ?"
 
 
 @dataclass(slots=True)
 class _Row:
     record: Record
     number: int
-    cohort: int
-    course: Course
+    group_id: int
+    troubles: Troubles
+    predecessor: str | None = None
+    successor: str | None = None
     # What `flush` must write besides the record.
     has_moved: bool = False
     has_new_description: bool = False
 
     @property
     def is_withdrawn(self) -> bool:
-        return self.course.withdrawn_at is not None
+        return self.troubles.withdrawn_at is not None
 
 
 class StoredRecords(MutableMapping[str, Record]):
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
-        self._cohorts, self._datasets, self.journal = (
-            Cohorts(connection),
+        self._groups, self._datasets, self.journal = (
+            Groups(connection),
             StoredDatasets(connection),
             Journal(connection),
         )
@@ -69,6 +69,7 @@ class StoredRecords(MutableMapping[str, Record]):
         self._last_number: int = connection.execute("SELECT ifnull(max(number), 0) FROM distributions").fetchone()[0]
         # Of the event that is being applied.
         self.position, self.time = 0, datetime.fromtimestamp(0, UTC)
+        self.successor: str | None = None
 
     @property
     def in_memory(self) -> int:
@@ -84,25 +85,32 @@ class StoredRecords(MutableMapping[str, Record]):
         row = self._row(distribution)
         if row is None:
             self._last_number += 1
-            row = self._rows[distribution] = _Row(record, self._last_number, 0, Course(withdrawn_at=0))
-        old = row.record
-        # Nearly every probe confirms what was known, and moves only the time on.
-        if row.is_withdrawn or replace(record, checked_at=old.checked_at) != old:
-            before, after = self._condition(row), condition_of(record)
-            is_redeclared = row.is_withdrawn or old.declarations != record.declarations
-            if is_redeclared:
+            row = self._rows[distribution] = _Row(record, self._last_number, 0, Troubles(withdrawn_at=0))
+        old, is_new = row.record, row.is_withdrawn
+        # Nearly every probe confirms what was known, and moves only the time on. That can end a warning, or begin one.
+        is_same = not is_new and replace(record, checked_at=old.checked_at) == old
+        if not is_same or (record.contents and record.contents.is_update) or lateness(old) != lateness(record):
+            before = self._condition(row)
+            if is_new:
+                self._link(row, record)
+            if is_new or old.declarations != record.declarations:
                 self._datasets.declare(row.number, record.declaration.datasets)
                 row.has_new_description = True
-            if is_redeclared or before != after or old.since != record.since or format_of(old) != format_of(record):
-                self._move(row, before, after, record)
+            self._move(row, before, condition_of(record), record)
         row.record, self._unwritten[distribution] = record, row
 
     def __delitem__(self, distribution: str) -> None:
         row = self._row(distribution)
         if row is None or row.is_withdrawn:
             raise KeyError(distribution)
+        row.successor = self.successor
         self._move(row, self._condition(row), WITHDRAWN, row.record)
         self._unwritten[distribution] = row
+
+    def number_of(self, distribution: str) -> int:
+        row = self._row(distribution)
+        assert row is not None
+        return row.number
 
     def __iter__(self) -> Iterator[str]:
         self.flush()
@@ -126,7 +134,7 @@ class StoredRecords(MutableMapping[str, Record]):
         for row in rows:
             row.has_moved = row.has_new_description = False
         self._unwritten.clear()
-        self._cohorts.flush()
+        self._groups.flush()
         self._datasets.flush()
         self.journal.flush()
 
@@ -139,31 +147,42 @@ class StoredRecords(MutableMapping[str, Record]):
         if distribution not in self._rows:
             found = self._connection.execute(_FIND, (distribution,)).fetchone()
             self._rows[distribution] = found and _Row(
-                checked(found[0], found[1], RECORD), found[2], found[3], Course(*found[4:])
+                checked(found[0], found[1], RECORD), found[2], found[3], Troubles(*found[6:]), *found[4:6]
             )
         return self._rows[distribution]
 
     def _condition(self, row: _Row) -> Condition:
         return WITHDRAWN if row.is_withdrawn else condition_of(row.record)
 
+    def _link(self, row: _Row, record: Record) -> None:
+        succeeds = record.declarations[0].succeeds
+        predecessor = self._row(succeeds) if succeeds else None
+        row.predecessor, row.successor = succeeds or row.predecessor, None
+        if predecessor and not predecessor.is_withdrawn:
+            row.troubles = predecessor.troubles
+
     def _move(self, row: _Row, before: Condition, after: Condition, record: Record) -> None:
-        now, declaration = milliseconds(self.time), record.declaration
-        traits = Traits(after, host_of(declaration.url), format_of(record) or "", publishers_of(declaration.datasets))
-        cohort = self._cohorts.number_of(traits, tuple(one.source for one in record.declarations))
-        if now < row.course.moved_at:
+        now, old, group = milliseconds(self.time), row.record, self._groups.number_of(Likeness.of(record, after))
+        if is_checked(before) and not is_checked(after) and record.unobserved_since and after != WITHDRAWN:
+            # All the time since the last probe that told something was not observed, and not only what follows.
+            now = min(now, milliseconds(record.unobserved_since))
+        if now < row.troubles.moved_at:
             self.journal.set_back(row.number, now)
-        for condition, of, place, step in ((before, row.record, row.cohort, -1), (after, record, cohort, 1)):
+        for condition, of, place, step in ((before, old, row.group_id, -1), (after, record, group, 1)):
             if condition != WITHDRAWN:
-                self._cohorts.grow(place, step)
-                self._datasets.count(of.declaration.datasets, condition, step)
-            if is_checked(condition) and cohort != row.cohort:
+                self._groups.grow(place, step)
+                self._datasets.count(of.declaration.datasets, condition, lateness(of), step)
+            if is_checked(condition) and group != row.group_id:
                 self.journal.move(now, row.number, place, step)
-        course, kind = advance(row.course, before, after, now)
-        if kind:
-            failed_at = row.course.failed_at
+        if group == row.group_id and old.since == record.since:
+            return
+        troubles, kind = advance(row.troubles, before, after, now, awaits_deep=record.awaits_deep)
+        # A distribution that only has a new URL was not withdrawn.
+        if kind and not row.successor:
+            failed_at = row.troubles.failed_at
             repair_ms = max(now - failed_at, 0) if kind == "mended" and failed_at is not None else None
-            self.journal.tell(self._news(kind, record, before), row.number, cohort, repair_ms)
-        row.cohort, row.course, row.has_moved = cohort, course, True
+            self.journal.tell(self._news(kind, record, before), row.number, group, repair_ms)
+        row.group_id, row.troubles, row.has_moved = group, troubles, True
 
     def _news(self, kind: NewsKind, record: Record, before: Condition) -> News:
         status, probe = status_of(record), None
@@ -186,13 +205,20 @@ class StoredRecords(MutableMapping[str, Record]):
         )
 
 
-def _place(row: _Row) -> tuple[int | None, ...]:
-    return row.cohort, milliseconds(row.record.since) if row.record.since else 0, *row.course, row.number
+def _place(row: _Row) -> tuple[int | str | None, ...]:
+    return (
+        row.group_id,
+        milliseconds(row.record.since) if row.record.since else 0,
+        row.predecessor,
+        row.successor,
+        *row.troubles,
+        row.number,
+    )
 
 
 def _description(record: Record) -> tuple[str, str, str | None, str, str, str]:
     declaration = record.declaration
     url, datasets, key = declaration.url, declaration.datasets, url_key(declaration.url)
-    title = next((one.title for one in datasets if one.title), None)
+    title = next((one.title for one in datasets if one.title), declaration.title)
     publisher = next((one.publisher for one in datasets if one.publisher), None)
-    return record.id, url, None if key == url else key, sort_key(title), sort_key(publisher), searchable(url, datasets)
+    return record.id, url, None if key == url else key, sort_key(title), sort_key(publisher), searchable(declaration)

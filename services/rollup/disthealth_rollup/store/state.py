@@ -1,15 +1,26 @@
 """The ledger in a database: the records, and the position that gave them, are committed together."""
 
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from sqlite3 import Connection
+from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
 
 from disthealth.documents import Change, Update
-from disthealth_core.bus.log import Entry, Mark
-from disthealth_core.messages.events import Event, Probed, Published, Resumed, Undecodable, WentOffline
+from disthealth_core.bus.log import Entry, Mark, leaf_of
+from disthealth_core.checkpoints import Tree
+from disthealth_core.messages.events import (
+    Event,
+    Probed,
+    Published,
+    Resumed,
+    Undecodable,
+    WentOffline,
+    Withdrawn,
+    remains_of,
+)
 from disthealth_core.messages.observations import INCONCLUSIVE_OUTCOMES
 from disthealth_rollup.fold.ledger import Head, Ledger
 from disthealth_rollup.store.encoding import DAY_MS, DamagedError, checked, with_checksum
@@ -17,6 +28,17 @@ from disthealth_rollup.store.journal import KEPT_MS
 from disthealth_rollup.store.records import StoredRecords
 
 _ROWS_IN_MEMORY = 5000
+# The scheduler notes every 2 s that it is at work, and logs no stop of less than 3 s.
+_STOPPED_AFTER = timedelta(seconds=5)
+
+
+class Present(NamedTuple):
+    """What an answer needs besides the database."""
+
+    now: datetime
+    # All the time so far in which the monitor was not watching, and the start of such a time that is not over.
+    unwatched_s: float
+    stopped_since: datetime | None
 
 
 class Bookmark(Struct, frozen=True, kw_only=True):
@@ -27,6 +49,11 @@ class Bookmark(Struct, frozen=True, kw_only=True):
     unpublished: Sequence[Change] = ()
     unpublished_updates: Sequence[Update] = ()
     probed_at: datetime | None = None
+    # The Merkle tree of the events so far.
+    subtrees: Sequence[bytes] = ()
+    # The end of the monitor's last interruption, and the start of an outage that is not over.
+    resumed_at: datetime | None = None
+    offline_since: datetime | None = None
 
 
 PROGRESS = msgspec.json.Decoder(Bookmark)
@@ -44,6 +71,8 @@ class State:
         # The caller publishes these, and empties the list.
         self.unpublished: list[Published] = [*progress.unpublished, *progress.unpublished_updates]
         self.probed_at = progress.probed_at
+        self.tree = Tree(progress.head.position, progress.subtrees)
+        self._resumed_at, self._offline_since = progress.resumed_at, progress.offline_since
         self._mark = progress.mark
         self._last: Entry | None = None
         self._committed = progress.head.position, bool(self.unpublished)
@@ -61,18 +90,34 @@ class State:
 
     def apply(self, entry: Entry, event: Event | Undecodable) -> None:
         self._start_writing()
-        if not isinstance(event, Undecodable):
-            self._records.position, self._records.time = entry.position, event.time
-        self.unpublished += self.ledger.apply(entry.position, event)
+        records, kept = self._records, remains_of(event)
+        if not isinstance(kept, Undecodable):
+            records.position, records.time = entry.position, kept.time
+            records.successor = kept.data.successor if isinstance(kept, Withdrawn) else None
+        for published in self.ledger.apply(entry.position, event):
+            self.unpublished.append(published)
+            if isinstance(published, Update):
+                records.journal.note_update(published, records.number_of(published.subject))
         self._last = entry
-        if isinstance(event, Probed):
-            if event.data.observation.outcome not in INCONCLUSIVE_OUTCOMES:
-                self.probed_at = event.time
-        elif isinstance(event, WentOffline | Resumed):
-            self._records.journal.interrupt(event)
+        self.tree.add(leaf_of(entry, event))
+        if isinstance(kept, Probed):
+            if kept.data.observation.outcome not in INCONCLUSIVE_OUTCOMES:
+                self.probed_at = kept.time
+        elif isinstance(kept, WentOffline):
+            records.journal.interrupt(kept)
+            self._offline_since = self._offline_since or kept.data.since
+        elif isinstance(kept, Resumed):
+            records.journal.interrupt(kept)
+            self._resumed_at, self._offline_since = kept.time, None
         if self._records.in_memory > _ROWS_IN_MEMORY:
             self._records.release()
         self._is_whole = True
+
+    def present(self, now: datetime, last_watched: datetime | None = None) -> Present:
+        """`last_watched` is when a scheduler last noted that it was at work. The log tells of a stop only after it."""
+        noted = last_watched and max(last_watched, self._resumed_at or last_watched)
+        since = self._offline_since or (noted if noted and now - noted > _STOPPED_AFTER else None)
+        return Present(now, self.ledger.unwatched_s + (max((now - since).total_seconds(), 0) if since else 0), since)
 
     def flush(self) -> None:
         """Let queries on this connection see everything."""
@@ -93,6 +138,9 @@ class State:
             unpublished=[one for one in self.unpublished if isinstance(one, Change)],
             unpublished_updates=[one for one in self.unpublished if isinstance(one, Update)],
             probed_at=self.probed_at,
+            subtrees=self.tree.subtrees,
+            resumed_at=self._resumed_at,
+            offline_since=self._offline_since,
         )
         self._connection.execute(
             "REPLACE INTO progress (rowid, json, checksum) VALUES (1, ?, ?)", with_checksum(progress)

@@ -2,11 +2,11 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
 from functools import lru_cache
 from urllib.parse import unquote
 
 from disthealth.documents import Dataset
+from disthealth_core.messages.declarations import Declaration
 
 # Letters that Unicode does not take apart, and the marks that keyboards and word processors exchange.
 _LOOKALIKES = str.maketrans(
@@ -31,9 +31,10 @@ def terms_of(search: str) -> list[str]:
     return list(dict.fromkeys(filter(None, terms)))
 
 
-def searchable(url: str, datasets: Iterable[Dataset]) -> str:
+def searchable(declared: Declaration) -> str:
     """A line for each part, so that no phrase runs from one into the next."""
-    return "\n".join(dict.fromkeys((plain(url), plain(unquote(url)), *map(_about, datasets))))
+    texts = filter(None, (declared.url, unquote(declared.url), declared.title, *declared.other_titles))
+    return "\n".join(dict.fromkeys((*map(plain, texts), *map(_about, declared.datasets))))
 
 
 @lru_cache(maxsize=256)

@@ -1,6 +1,6 @@
 """Warnings about how the data changed, or did not. They stand beside usability, and never alter it."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 
 from msgspec.structs import replace
@@ -11,9 +11,8 @@ from disthealth_core.messages.fingerprint import date_in
 from disthealth_core.text import counted, tidy
 from disthealth_rollup.fold.record import Record
 
+OVERDUE, COLUMNS_REMOVED, RECORDS_DROPPED = "overdue", "columns-removed", "records-dropped"
 _LOSSES_STAND_FOR = timedelta(days=30)
-# A daily file that skips a long weekend is not late.
-_PERIODS, _SLACK = 2, timedelta(days=3)
 # A server whose clock was never set, or a build that zeroes its dates, gives 1970 or 1980.
 _EARLIEST_YEAR = 1995
 
@@ -22,9 +21,9 @@ def losses(removed: Sequence[str], previous_count: int | None, count: int | None
     """What would break a pipeline that read the version before."""
     if removed:
         names = tidy(", ".join(removed), 600)
-        yield Notice(code="columns-removed", message=f"It has lost {counted(len(removed), 'column')}: {names}.")
+        yield Notice(code=COLUMNS_REMOVED, message=f"It has lost {counted(len(removed), 'column')}: {names}.")
     if previous_count and count is not None and 2 * count < previous_count:
-        yield Notice(code="records-dropped", message=f"It went from {counted(previous_count, 'record')} to {count:,}.")
+        yield Notice(code=RECORDS_DROPPED, message=f"It went from {counted(previous_count, 'record')} to {count:,}.")
 
 
 def standing_losses(record: Record) -> tuple[Notice, ...]:
@@ -35,15 +34,50 @@ def standing_losses(record: Record) -> tuple[Notice, ...]:
     return tuple(losses(contents.removed, contents.previous_count, contents.count))
 
 
-def is_file(record: Record) -> bool:
-    """A landing page beside the files says nothing about the age of the data."""
-    return not record.declaration.landing
+def lateness(record: Record) -> dict[str, bool]:
+    """For each of its datasets that declares a frequency: whether the last probe found this file too old for it.
+
+    A dataset is overdue when that holds for all its files. So time in which nobody looked makes nothing overdue.
+    """
+    due = [one for declared in record.declarations for one in declared.datasets if one.frequency_days]
+    # A landing page beside the files says nothing about the age of the data.
+    if not due or record.declaration.landing:
+        return {}
+    changed, checked = _changed_at(record), record.checked_at
+    age_days = (checked - changed) / timedelta(days=1) if changed and checked else 0
+    return {key: age_days > _allowed_days(one) for one in due if (key := dataset_key(one))}
 
 
-def changed_at(record: Record) -> datetime | None:
+def overdue_among(records: Iterable[Record]) -> set[str]:
+    """The keys of the overdue datasets, for those who hold every record. The rollup counts in its database."""
+    found: dict[bool, set[str]] = {True: set(), False: set()}
+    for record in records:
+        for key, is_late in lateness(record).items():
+            found[is_late].add(key)
+    return found[True] - found[False]
+
+
+def with_overdue(status: Status, overdue: Container[str | None]) -> Status:
+    for dataset in status.datasets:
+        if dataset.frequency_days and dataset_key(dataset) in overdue:
+            period = "at least daily" if dataset.frequency_days <= 1 else f"every {dataset.frequency_days:.0f} days"
+            message = (
+                f"Its dataset is declared to be updated {period}, "
+                f"and none of its files has changed for more than {_allowed_days(dataset):.0f} days."
+            )
+            return replace(status, warnings=(*status.warnings, Notice(code=OVERDUE, message=message)))
+    return status
+
+
+def _allowed_days(dataset: Dataset) -> float:
+    """Two periods and three days: a daily file that skips a long weekend is not late."""
+    return 2 * (dataset.frequency_days or 0) + 3
+
+
+def _changed_at(record: Record) -> datetime | None:
     """The latest that its data can have last changed. None when that cannot be told."""
     seen, contents, verdict = record.last_ok, record.contents, record.verdict
-    if seen is None or record.latest is None or not record.reachable:
+    if seen is None or record.latest is None or record.failures:
         return None
     served = None if seen.undated else seen.last_modified or date_in(seen.fingerprint)
     served = served if served and served.year >= _EARLIEST_YEAR else None
@@ -51,38 +85,3 @@ def changed_at(record: Record) -> datetime | None:
     if contents is None or not (verdict and verdict.depth == "deep" and verdict.valid):
         return served
     return contents.first_seen if contents.is_update or served is None else min(served, contents.first_seen)
-
-
-def overdue_at(frequency_days: float, last_change: datetime) -> datetime:
-    return last_change + _PERIODS * timedelta(days=min(frequency_days, 36_500)) + _SLACK
-
-
-def overdue_warning(dataset: Dataset, last_change: datetime) -> Notice:
-    days = dataset.frequency_days or 0
-    period = "day or more often" if days <= 1 else f"{days:.0f} days"
-    return Notice(
-        code="overdue",
-        message=f"Its dataset is declared to be updated every {period}, "
-        f"and none of its files has changed since {last_change:%Y-%m-%d}.",
-    )
-
-
-class Lateness:
-    """Which datasets are overdue, for those who hold every record at once. The rollup keeps this in its database."""
-
-    def __init__(self, records: Iterable[Record], now: datetime) -> None:
-        self._now = now
-        self._changed: dict[str, datetime | None] = {}
-        for record in records:
-            for dataset in record.declaration.datasets:
-                if dataset.frequency_days and (key := dataset_key(dataset)) and is_file(record):
-                    time = changed_at(record)
-                    others = self._changed.get(key, time)
-                    self._changed[key] = time and others and max(time, others)
-
-    def noted_in(self, status: Status) -> Status:
-        for dataset in status.datasets if self._changed else ():
-            changed = self._changed.get(dataset_key(dataset) or "")
-            if changed and dataset.frequency_days and overdue_at(dataset.frequency_days, changed) < self._now:
-                return replace(status, warnings=(*status.warnings, overdue_warning(dataset, changed)))
-        return status

@@ -2,8 +2,9 @@
 
 from datetime import timedelta
 
-from disthealth.documents import Label, LastProbe, Notice, Outcome, Status
-from disthealth.rule import NO_VERDICT, Usability
+from disthealth.documents import LastProbe, Notice, Outcome, Status
+from disthealth.rule import NO_VERDICT
+from disthealth_core.messages.labels import label_of
 from disthealth_core.messages.observations import (
     EXCUSED,
     Observation,
@@ -15,13 +16,6 @@ from disthealth_rollup.views.data_warnings import standing_losses
 from disthealth_rollup.views.remedies import remedy_for
 
 _NOT_JUDGED = "not-judged"
-_LABELS: dict[str | None, Label] = {
-    None: "usable",
-    "no-verdict": "reachable",
-    "stale-verdict": "changed",
-    "invalid": "invalid",
-    "unreachable": "unreachable",
-}
 
 
 def status_of(record: Record, unwatched_s: float | None = None) -> Status:
@@ -58,15 +52,6 @@ def status_of(record: Record, unwatched_s: float | None = None) -> Status:
         columns=contents.columns if contents else (),
         updated_at=contents.first_seen if contents and contents.is_update else None,
     )
-
-
-def label_of(usability: Usability | None) -> Label:
-    """Only what was probed has a usability, so no-verdict means reachable."""
-    return "unchecked" if usability is None else _LABELS[usability.cause]
-
-
-def in_words(usability: Usability | None, *, absent: str) -> str:
-    return absent if usability is None else label_of(usability) + " (shallow)" * usability.shallow
 
 
 def format_of(record: Record) -> str | None:

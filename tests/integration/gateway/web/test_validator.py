@@ -54,7 +54,7 @@ class Checker:
             if is_set:
                 event.set()
 
-    async def __call__(self, subject, deep):
+    async def __call__(self, subject, deep, has_token):
         self.given.append(subject)
         await self.read.wait()
         if subject == b"nonsense":

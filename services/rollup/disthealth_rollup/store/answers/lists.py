@@ -2,19 +2,32 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from msgspec import Raw
 from msgspec.structs import replace
 
 from disthealth.documents import Status
 from disthealth_core.messages.events import encode
-from disthealth_core.messages.queries import BadQueryError, Declared, Describe, Description, Page, PagedQuery, Search
+from disthealth_core.messages.filters import dataset_key
+from disthealth_core.messages.queries import (
+    MAX_PAGE,
+    BadQueryError,
+    Declared,
+    Describe,
+    Description,
+    Page,
+    PagedQuery,
+    Search,
+)
 from disthealth_rollup.fold.record import Record
 from disthealth_rollup.store.answers.paging import PAGE_BYTES, Integer, page_of, place_in
-from disthealth_rollup.store.answers.selection import BY_COHORT, BY_ROW, SqlFilter, row_count
+from disthealth_rollup.store.answers.selection import BY_GROUP, BY_ROW, SqlFilter, row_count
+from disthealth_rollup.store.datasets import IS_OVERDUE
 from disthealth_rollup.store.encoding import RECORD, checked, time_at
 from disthealth_rollup.store.reading import ReadConnection
+from disthealth_rollup.store.state import Present
+from disthealth_rollup.views.data_warnings import with_overdue
 from disthealth_rollup.views.status import status_of
 
 _WORST_FIRST = """CASE WHEN c.label = 'unreachable' THEN 0 WHEN c.label = 'invalid' THEN 1 WHEN c.failing THEN 2
@@ -39,8 +52,12 @@ class _ListRow(NamedTuple):
     checksum: int
 
 
-def search(reader: ReadConnection, query: Search) -> Page[Raw]:
-    return _page(reader, query, query.sort, _status_json)
+def search(reader: ReadConnection, query: Search, present: Present) -> Page[Raw]:
+    def item(record: Record) -> bytes:
+        json = encode(status := _status(reader, record, present))
+        return json if len(json) <= PAGE_BYTES else encode(_within(status, PAGE_BYTES))
+
+    return _page(reader, query, query.sort, item)
 
 
 def declared(reader: ReadConnection, query: Declared) -> Page[Raw]:
@@ -50,22 +67,47 @@ def declared(reader: ReadConnection, query: Declared) -> Page[Raw]:
     return _page(reader, query, "url", declaration)
 
 
-def describe(reader: ReadConnection, query: Describe) -> Description:
-    select = "SELECT json, checksum, withdrawn_at FROM distributions JOIN records USING (number) WHERE id = :id"
-    for json, checksum, withdrawn_at in reader.rows(tuple[str, int, int | None], select, {"id": query.id}):
-        status = _within(status_of(checked(json, checksum, RECORD)), PAGE_BYTES // 2)
-        at_url = SqlFilter.of(reader, Search(urls=(status.url,)))
+def describe(reader: ReadConnection, query: Describe, present: Present) -> Description:
+    def monitored(search: Search, room: int) -> list[Status]:
+        selection = SqlFilter.of(reader, search)
         select = f"""
             SELECT json, checksum FROM {BY_ROW} JOIN records r ON r.number = d.number
-            WHERE {at_url.where} AND d.id != :self ORDER BY d.id LIMIT {_MOST_OTHERS}"""
-        others = reader.rows(tuple[str, int], select, at_url.values | {"self": query.id})
-        room = PAGE_BYTES // 2 // max(len(others), 1)
+            WHERE {selection.where()} AND d.id != :self ORDER BY d.id LIMIT {_MOST_OTHERS}"""
+        rows = reader.rows(tuple[str, int], select, selection.values | {"self": query.id})
+        return [_within(_status(reader, checked(*row, RECORD), present), room // len(rows)) for row in rows]
+
+    select = "SELECT json, checksum, withdrawn_at FROM distributions JOIN records USING (number) WHERE id = :id"
+    for json, checksum, withdrawn_at in reader.rows(tuple[str, int, int | None], select, {"id": query.id}):
+        status = _within(_status(reader, checked(json, checksum, RECORD), present), PAGE_BYTES // 3)
+        later = lineage(reader, query.id, "successor")[1:]
         return Description(
             status=status,
             withdrawn_at=None if withdrawn_at is None else time_at(withdrawn_at),
-            others=tuple(_within(status_of(checked(*other, RECORD)), room) for other in others),
+            others=tuple(monitored(Search(urls=(status.url,)), PAGE_BYTES // 3)),
+            successor=next(iter(monitored(Search(ids=later), PAGE_BYTES // 4)), None) if later else None,
+            predecessors=lineage(reader, query.id, "predecessor")[1:],
         )
     return Description()
+
+
+def lineage(reader: ReadConnection, distribution: str, link: Literal["predecessor", "successor"]) -> tuple[str, ...]:
+    """Its own id, and then those that it had or got under other URLs. A URL that came back is there once."""
+    select = f"""
+        WITH RECURSIVE line (id) AS (
+            VALUES (:id)
+            UNION SELECT {link} FROM line JOIN distributions USING (id) WHERE {link} NOTNULL LIMIT {MAX_PAGE}
+        ) SELECT id FROM line"""
+    return tuple(one for (one,) in reader.rows(tuple[str], select, {"id": distribution}))
+
+
+def _status(reader: ReadConnection, record: Record, present: Present) -> Status:
+    status = status_of(record, present.unwatched_s)
+    if keys := [dataset_key(one) for one in status.datasets if one.frequency_days]:
+        select = f"SELECT datasets.key FROM json_each(:keys) JOIN datasets ON datasets.key = value WHERE {IS_OVERDUE}"
+        status = with_overdue(
+            status, {key for (key,) in reader.rows(tuple[str], select, {"keys": encode(keys).decode()})}
+        )
+    return status
 
 
 def _page(reader: ReadConnection, query: PagedQuery, order: str, item: Callable[[Record], bytes]) -> Page[Raw]:
@@ -83,11 +125,11 @@ def _page(reader: ReadConnection, query: PagedQuery, order: str, item: Callable[
     # A later page's total may be an old one, so it cannot show that no row fits.
     if total == 0 and query.cursor is None:
         return Page(items=[], total=0)
-    where = selection.where_in(tables) + past_cursor
+    where = selection.where(tables) + past_cursor
     if key and not index and not (selection.lookups or selection.scans):
         values["last_key"] = reader.value(_last_key(selection, key, order, query), values)
         where += f" AND {key} {beyond}= :at_key" * bool(query.cursor)
-        where, tables = f"{where} AND NOT ifnull({key} {beyond} :last_key, false)", BY_COHORT
+        where, tables = f"{where} AND NOT ifnull({key} {beyond} :last_key, false)", BY_GROUP
     first = f"""
         SELECT {key or 0} AS key, d.url, d.id, d.number FROM {tables} WHERE {where}
         ORDER BY {", ".join(f"{column} {direction}" for column in columns)} LIMIT {query.limit + 1}"""
@@ -97,7 +139,9 @@ def _page(reader: ReadConnection, query: PagedQuery, order: str, item: Callable[
     rows = reader.rows(_ListRow, select, values)
     if total is None:
         is_all = query.cursor is None and len(rows) <= query.limit
-        total = len(rows) if is_all else reader.value(f"SELECT count(*) FROM {tables} WHERE {selection.where}", values)
+        total = (
+            len(rows) if is_all else reader.value(f"SELECT count(*) FROM {tables} WHERE {selection.where()}", values)
+        )
     return page_of(
         rows,
         query.limit,
@@ -108,12 +152,12 @@ def _page(reader: ReadConnection, query: PagedQuery, order: str, item: Callable[
 
 
 def _last_key(selection: SqlFilter, key: str, order: str, query: PagedQuery) -> str:
-    """For an order that is the cohorts' own: the key by which their sizes add up to a page."""
+    """For an order that is the groups' own: the key by which their sizes add up to a page."""
     direction, beyond = _direction(order)
     ahead = f"{key} {beyond} :at_key" if query.cursor else "true"
     running = f"""
         SELECT {key} AS key, sum(sum(size)) OVER (ORDER BY {key} {direction}) AS so_far
-        FROM cohorts c WHERE {selection.of_cohorts} AND {ahead} GROUP BY 1"""
+        FROM distribution_groups c WHERE {selection.of_groups} AND {ahead} GROUP BY 1"""
     return f"SELECT key FROM ({running}) WHERE so_far > {query.limit} ORDER BY so_far LIMIT 1"
 
 
@@ -129,19 +173,14 @@ def _plan(reader: ReadConnection, selection: SqlFilter, index: str | None, query
     select = f"SELECT ifnull(sum(fitting), 0), count(*), ifnull(sum(size), 0) FROM {counted}"
     count = partial(reader.rows, tuple[int, int, int], select, values)
     # Counting again for each page would make a pass through a long list quadratic.
-    ((total, cohorts, members),) = reader.reusing((select, *values.values()), count) if query.cursor else count()
+    ((total, groups, members),) = reader.reusing((select, *values.values()), count) if query.cursor else count()
     rows, limit = row_count(reader), query.limit
-    # A cohort's members are in URL order, so in that order a page reads little more than the first of each.
-    gathering = cohorts + limit * min(cohorts, 10) if index == "by_url" and not selection.scans else members
+    # A group's members are in URL order, so in that order a page reads little more than the first of each.
+    gathering = groups + limit * min(groups, 10) if index == "by_url" and not selection.scans else members
     # Those that fit may all stand at the far end of the index, so walking it must promise to be much shorter.
     if index and total and 20 * limit * rows / total < gathering:
-        return total, f"distributions d INDEXED BY {index} CROSS JOIN cohorts c ON c.number = d.cohort"
-    return total, selection.tables(reader) if gathering == members else BY_COHORT
-
-
-def _status_json(record: Record) -> bytes:
-    json = encode(status := status_of(record))
-    return json if len(json) <= PAGE_BYTES else encode(_within(status, PAGE_BYTES))
+        return total, f"distributions d INDEXED BY {index} CROSS JOIN distribution_groups c ON c.number = d.group_id"
+    return total, selection.tables(reader) if gathering == members else BY_GROUP
 
 
 def _within(status: Status, size: int) -> Status:

@@ -8,8 +8,14 @@ from disthealth_rollup.store.answers.selection import SqlFilter
 from disthealth_rollup.store.encoding import DAY_MS, HOUR_MS, time_at
 from disthealth_rollup.store.reading import ReadConnection
 
-_TROUBLES = {"unreachable": "c.label = 'unreachable'", "invalid": "c.label = 'invalid'", "failing": "c.failing"}
-_MOVES = "moves m CROSS JOIN cohorts c ON c.number = m.cohort"
+# An invalid file can fail within grace too, and is counted once.
+_TROUBLES = {
+    "unreachable": "c.label = 'unreachable'",
+    "invalid": "c.label = 'invalid'",
+    "failing": "c.failing AND c.label != 'invalid'",
+}
+_ALL_FAILING = "all failing"
+_MOVES = "moves m CROSS JOIN distribution_groups c ON c.number = m.group_id"
 
 
 def hourly(reader: ReadConnection, filters: Filters, now: int) -> Trend:
@@ -26,35 +32,51 @@ def points(reader: ReadConnection, selection: SqlFilter, start: int, now: int, s
     select = f"SELECT label, failing, sum(fitting) FROM {table} WHERE label != 'unchecked' GROUP BY 1, 2"
     counts: Counter[str] = Counter()
     for label, failing, count in reader.rows(tuple[str, int, int], select, values):
-        counts.update({label: count, "failing": failing * count})
+        counts.update(_counted(label, failing, count))
 
     # A prober's clock may be ahead of ours.
     period, where = "min(m.time, :now) / :span", f"m.time >= :from AND {selection.of_past('m.distribution')}"
     select = f"SELECT {period}, c.label, c.failing, sum(m.step) FROM {_MOVES} WHERE {where} GROUP BY 1, 2, 3"
     steps: defaultdict[int, Counter[str]] = defaultdict(Counter)
     for number, label, failing, step in reader.rows(tuple[int, str, int, int], select, values):
-        steps[number].update({label: step, "failing": failing * step})
-        counts.subtract({label: step, "failing": failing * step})
+        steps[number].update(_counted(label, failing, step))
+        counts.subtract(_counted(label, failing, step))
     if any(counts.values()):
         steps.setdefault(start // span, Counter())
 
     rises = _rises(reader, period, where, values)
     found = []
     for number in sorted(steps):
-        peak = {name: counts[name] + max(rises.get(number, {}).get(name, 0), 0) for name in _TROUBLES}
+        peak = {name: counts[name] + rises.get(number, {}).get(name, 0) for name in _TROUBLES}
         counts.update(steps[number])
-        labels = {label: count for label, count in sorted(counts.items()) if count and label != "failing"}
-        found.append(TrendPoint(time=time_at(number * span), labels=labels, failing=counts["failing"], peak=peak))
+        labels = {
+            label: count for label, count in sorted(counts.items()) if count and label not in ("failing", _ALL_FAILING)
+        }
+        found.append(
+            TrendPoint(
+                time=time_at(number * span),
+                labels=labels,
+                failing=counts[_ALL_FAILING],
+                only_failing=counts["failing"],
+                peak=peak,
+            )
+        )
     return tuple(found)
 
 
+def _counted(label: str, failing: int, count: int) -> dict[str, int]:
+    return {label: count, _ALL_FAILING: failing * count, "failing": failing * count * (label != "invalid")}
+
+
 def _rises(reader: ReadConnection, period: str, where: str, values: dict[str, object]) -> dict[int, dict[str, int]]:
-    """For each span, how far each trouble's count rose above what it was at the span's start."""
+    """For each span, how far each trouble's count had risen at the moment when their sum was highest."""
     so_far = ", ".join(f"sum(m.step * ({test})) OVER span AS {name}" for name, test in _TROUBLES.items())
     running = f"""
         SELECT {period} AS period, {so_far} FROM {_MOVES}
-        WHERE {where} AND +m.cohort IN (SELECT number FROM cohorts c WHERE {" OR ".join(_TROUBLES.values())})
+        WHERE {where}
+        AND +m.group_id IN (SELECT number FROM distribution_groups c WHERE {" OR ".join(_TROUBLES.values())})
         WINDOW span AS (PARTITION BY {period} ORDER BY m.time, m.number ROWS UNBOUNDED PRECEDING)"""
-    select = f"SELECT period, {', '.join(f'max({name})' for name in _TROUBLES)} FROM ({running}) GROUP BY period"
-    rows = reader.rows(tuple[int, int, int, int], select, values)
-    return {row[0]: dict(zip(_TROUBLES, row[1:], strict=True)) for row in rows}
+    # Beside max(), SQLite takes the other columns from the row that has that value.
+    select = f"SELECT period, max({' + '.join(_TROUBLES)}), {', '.join(_TROUBLES)} FROM ({running}) GROUP BY period"
+    rows = reader.rows(tuple[int, int, int, int, int], select, values)
+    return {row[0]: dict(zip(_TROUBLES, row[2:], strict=True)) for row in rows if row[1] > 0}
