@@ -188,6 +188,7 @@ MEANINGS: dict[str, Meaning] = {
     "rate-limited": _blameless("Rate limited", "The host asked for a pause."),
     "url-too-long": _blameless("URL too long", "The URL has 8,192 characters or more."),
     "own-trouble": _blameless("Our own trouble", "The checking machine lacked descriptors, memory, ports or space."),
+    "redacted": _blameless("Redacted", "The catalogue withholds its URL, as a data.json may."),
     "not-checked": _blameless("Not checked", "It could not be requested, as with an ftp URL. The message says why."),
     "not-judged": _blameless("Not judged", "The start of the file gave no verdict. The message says why."),
     "deep-aborted": _blameless("Deep parse aborted", "The deep parse met one of our limits, or a failed download."),
