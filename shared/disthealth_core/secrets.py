@@ -1,6 +1,7 @@
 """Which parameters of a URL are secrets, and URLs and texts without them."""
 
 import re
+from collections.abc import Iterable
 from urllib.parse import unquote
 
 MASK = "***"
@@ -12,9 +13,11 @@ _SECRET_NAME = re.compile(
     r"(?:.*(?:key|keyid|token|secret|password|passwd|signature|credentials?|sessionid|sessid|ticket)"
     r"|auth|authorization|pass|pwd|sig|jwt|bearer|sid|session)"
 )
-# A parameter in any text, also after a semicolon or inside another parameter's value.
-_NAME = re.compile(r"(?:[?&;]|%3F|%26)((?:[\w.-]|%(?:2D|2E|5F)){1,60})(?:=|%3D)", re.IGNORECASE)
+# A parameter in any text, also after a semicolon, in a fragment or inside another parameter's value.
+_NAME = re.compile(r"(?:[?&;#]|%3F|%26)((?:[\w.-]|%(?:2D|2E|5F)){1,60})(?:=|%3D)", re.IGNORECASE)
 _VALUE = re.compile(r"[^&;#\s\"'<>]+")
+# A shorter key would match ordinary words and numbers.
+_SHORTEST_LONE_KEY = 6
 
 
 def is_secret(name: str) -> bool:
@@ -39,16 +42,19 @@ def secrets_in(text: str) -> list[str]:
     return [text[start:end] for start, end in _places(text)]
 
 
-def masked(text: str) -> str:
-    """With stars in place of the value of each secret parameter."""
+def masked(text: str, keys: Iterable[str] = ()) -> str:
+    """With stars in place of the value of each secret parameter, and of the `keys` wherever they stand."""
     for start, end in reversed(_places(text)):
         text = text[:start] + MASK + text[end:]
+    for key in keys:
+        if len(key) >= _SHORTEST_LONE_KEY:
+            text = text.replace(key, MASK).replace(unquote(key), MASK)
     return text
 
 
 def _places(text: str) -> list[tuple[int, int]]:
     places: list[tuple[int, int]] = []
-    for name in _NAME.finditer(text):
+    for name in _NAME.finditer(text) if "=" in text or "%" in text else ():
         is_new = not places or name.start() >= places[-1][1]
         if is_new and is_secret(name[1]) and (value := _VALUE.match(text, name.end())):
             places.append(value.span())

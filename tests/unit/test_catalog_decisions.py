@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from disthealth_catalog.doubt import shrinkage_after
+from disthealth_catalog.frequency import days_in
 from disthealth_catalog.iris import parameters_of, with_parameters
 from disthealth_catalog.service import rest_s
 from disthealth_catalog.sources.slips import without_slips
@@ -90,3 +91,22 @@ def test_a_paging_parameter_comes_back_as_it_was_set(token):
 def test_slips_are_mended_the_same_wherever_a_chunk_ends(parts, cut):
     text = b"first\n" + b"".join(parts) + b"\n"
     assert b"".join(without_slips(iter([text[: 6 + cut], text[6 + cut :]]))) == b"".join(without_slips(iter([text])))
+
+
+@pytest.mark.parametrize(
+    ("spelling", "days"),
+    [
+        ("http://publications.europa.eu/resource/authority/frequency/DAILY", 1),
+        ("http://publications.europa.eu/resource/authority/frequency/ANNUAL_2", 183),
+        ("http://purl.org/cld/freq/threeTimesAMonth", 10),
+        ("http://inspire.ec.europa.eu/metadata-codelist/MaintenanceFrequency/fortnightly", 14),
+        (" Semi-annually ", 183),
+        ("R/P1Y", 365),
+        ("R/P0.5M", 15),
+        ("R/2026-01-05/P2W", 14),
+        ("P1DT12H", 1.5),
+        *((one, None) for one in ("irregular", "IRREG", "NEVER", "UNKNOWN", "CONT", "R/PT1S", "P", "P0D", "")),
+    ],
+)
+def test_a_frequency_is_a_number_of_days_or_promises_nothing(spelling, days):
+    assert days_in(spelling) == days

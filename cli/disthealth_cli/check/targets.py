@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable
 
 from disthealth.errors import SourceError
+from disthealth_catalog.declared_format import mistyped
 from disthealth_core.formats import SPARQL_TYPES, Format, format_named
 from disthealth_core.formats.identity import identifying_format
 from disthealth_core.messages.declarations import Declaration, kind_of_file
@@ -48,6 +49,7 @@ def declared_url(written: str, media_type: str | None, *, is_endpoint: bool = Fa
         compressions=(named.compression,),
         via="dcat:accessURL" if is_endpoint else "dcat:downloadURL",
         has_login=login is not None,
+        warnings=mistyped(identifying),
     )
     return declaration, login
 

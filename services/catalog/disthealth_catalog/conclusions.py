@@ -1,19 +1,18 @@
 """What can be told once a source's pages are all in the spool. This runs in the parser's process."""
 
 from collections import Counter
-from collections.abc import Iterator
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-import msgspec
-
 from disthealth_catalog import spool, vocabulary
 from disthealth_catalog.catalogue import DistributionTable
-from disthealth_catalog.distributions import Distribution, distributions_in
+from disthealth_catalog.datasets import Datasets
+from disthealth_catalog.disclosure import Disclosure
+from disthealth_catalog.distributions import disclosed, distributions_in
 from disthealth_catalog.graph import Graph
-from disthealth_catalog.iris import is_web_url, masked
+from disthealth_catalog.iris import is_web_url
 from disthealth_catalog.settings import SourceLimits
 from disthealth_catalog.vocabulary import Node, is_blank, text_of
 from disthealth_core.sandbox import child
@@ -63,14 +62,16 @@ def _url_of(subject: str, node: Node) -> str:
 
 
 def conclude(
-    path: Path, output: Path, source: str, limits: SourceLimits, with_mentions: bool, secrets: list[str]
+    path: Path, output: Path, source: str, limits: SourceLimits, with_mentions: bool, disclosure: Disclosure
 ) -> Outcome:
     """Add the source's distributions to those in `output`."""
     count, has_service = 0, False
     with spool.opened(path) as database, closing(DistributionTable(output)) as table:
         graph = Graph(database)
-        found = distributions_in(graph, source, with_mentions=with_mentions)
-        found = _without(secrets, found) if secrets else found
+        found = distributions_in(
+            graph, Datasets(graph, limits.languages, disclosure), source, with_mentions=with_mentions
+        )
+        found = disclosed(found, disclosure) if disclosure.is_private or disclosure.erased else found
         while batch := list(islice(found, _BATCH)):
             child.still_working()
             count += len(batch)
@@ -80,19 +81,3 @@ def conclude(
             table.add(batch)
         table.merge_repeats(child.still_working)
         return Outcome(count, has_service or graph.has_dataset())
-
-
-def _without(secrets: list[str], distributions: Iterator[Distribution]) -> Iterator[Distribution]:
-    """A server may build the IRIs of its datasets from the URL that it was asked for, key and all."""
-
-    def hidden(value: object) -> object:
-        if isinstance(value, dict):
-            return {key: one if key in ("url", "source", "login") else hidden(one) for key, one in value.items()}
-        if isinstance(value, list | tuple):
-            return [hidden(one) for one in value]
-        return masked(value, secrets) if isinstance(value, str) else value
-
-    for distribution in distributions:
-        text = msgspec.json.encode(distribution).decode()
-        shows_one = any(secret in text for secret in secrets)
-        yield msgspec.convert(hidden(msgspec.to_builtins(distribution)), Distribution) if shows_one else distribution

@@ -21,9 +21,10 @@ from disthealth_core.messages.declarations import Declaration
 from disthealth_core.messages.events import Event, Registered, Withdrawal, Withdrawn, encode
 from disthealth_core.messages.queries import DeclarationPage, Declared, Search, StatusPage
 from disthealth_core.records.contacts import addresses_for, store_contacts
-from disthealth_core.records.logins import LOGINS
+from disthealth_core.records.logins import KEYED_DESCRIPTIONS, KEYED_URLS, LOGINS
 
 _EVENTS_AT_ONCE = 256
+_SECRETS = (LOGINS, KEYED_URLS, KEYED_DESCRIPTIONS)
 # Half of the largest message, so that a Status still has room for the rest.
 _DECLARATION_BYTES = 500_000
 
@@ -59,7 +60,7 @@ async def compare(bus: Bus, source: str, catalogue: Catalogue) -> Difference:
                 difference.kept.append(logged.id)
             else:
                 difference.missing.append(logged.id)
-                difference.missing_with_login += [logged.id] * logged.has_login
+                difference.missing_with_login += [logged.id] * bool(logged.has_login or logged.keyed_id)
         if page.next is None:
             return difference
         query = replace(query, cursor=page.next)
@@ -108,16 +109,18 @@ async def _store_contacts(bus: Bus, source: str, catalogue: Catalogue, staying: 
     await store_contacts(bus, source, catalogue.contacts())
 
 
-async def _store_login(bus: Bus, distribution: Distribution) -> None:
-    if distribution.login and await LOGINS.get(bus, distribution.declaration.id) != distribution.login:
-        await LOGINS.put(bus, distribution.declaration.id, distribution.login)
+async def _store_login(bus: Bus, one: Distribution) -> None:
+    for records, secret in zip(_SECRETS, (one.login, one.keyed_url, one.keyed_description), strict=True):
+        if secret and await records.get(bus, one.declaration.id) != secret:
+            await records.put(bus, one.declaration.id, secret)
 
 
 async def _delete_logins(bus: Bus, distributions: list[str]) -> None:
     for distribution in distributions:
         still_there = Search(id=distribution, at_least=await last_position(bus, names.EVENTS))
         if not (await asking.ask(bus, still_there, StatusPage)).items:
-            await LOGINS.delete(bus, distribution)
+            for records in _SECRETS:
+                await records.delete(bus, distribution)
 
 
 def _batches(items: Iterable[T], size: int = _EVENTS_AT_ONCE) -> Iterator[list[T]]:

@@ -13,11 +13,12 @@ from disthealth_catalog import vocabulary
 from disthealth_catalog.datasets import Datasets, Owners
 from disthealth_catalog.declared_format import DeclaredFormat, DeclaredFormats, HeldTo, map_service, types_for
 from disthealth_catalog.details import checksum_of, is_restricted, modified_of, size_of
+from disthealth_catalog.disclosure import Disclosure
 from disthealth_catalog.graph import Graph
 from disthealth_catalog.missing_url import StandIns, no_url, url_warnings
 from disthealth_catalog.spool import Edge
 from disthealth_catalog.vocabulary import Node, is_blank, text_of, values
-from disthealth_core.messages.declarations import Declaration, Mention, Property, kind_of_file, merged
+from disthealth_core.messages.declarations import MOST_TITLES, Declaration, Mention, Property, kind_of_file, merged
 from disthealth_core.text import tidy
 from disthealth_core.urls import normal_url, split_login
 
@@ -38,25 +39,44 @@ class Distribution(Value, frozen=True):
     login: str | None = None
     # Whom to mail about it. Like the login, they are kept out of the declaration, which is logged and served.
     addresses: tuple[tuple[str, str], ...] = ()
-    # The URL as it was declared, when the declaration has its keys masked.
+    # The URL and the description's URL as they were declared, when the declaration has their keys masked.
     keyed_url: str | None = None
+    keyed_description: str | None = None
 
     @property
     def requested(self) -> Declaration:
-        return replace(self.declaration, url=self.keyed_url) if self.keyed_url else self.declaration
+        declared = self.declaration
+        if not (self.keyed_url or self.keyed_description):
+            return declared
+        description_url = self.keyed_description or declared.description_url
+        return replace(declared, url=self.keyed_url or declared.url, description_url=description_url)
 
 
-def distributions_in(graph: Graph, source: str, *, with_mentions: bool) -> Iterator[Distribution]:
+def distributions_in(graph: Graph, datasets: Datasets, source: str, *, with_mentions: bool) -> Iterator[Distribution]:
     """A URL that is declared several times may come several times."""
-    finder, stand_ins = _Finder(graph, source, with_mentions), StandIns(source)
-    for subject, node, datasets in graph.with_urls():
-        yield from finder.declared_by(subject, node, datasets)
-    for subject, node, datasets in graph.distributions_without_urls():
+    finder, stand_ins = _Finder(graph, datasets, source, with_mentions), StandIns(source)
+    for subject, node, subjects in graph.with_urls():
+        yield from finder.declared_by(subject, node, subjects)
+    for subject, node, subjects in graph.distributions_without_urls():
         if vocabulary.PLAIN_URL in node:
             # CKAN writes the same link as an accessURL in DCAT, since it may lead to a page about the file.
-            yield from finder.declared_by(subject, node | {"dcat:accessURL": node[vocabulary.PLAIN_URL]}, datasets)
+            yield from finder.declared_by(subject, node | {"dcat:accessURL": node[vocabulary.PLAIN_URL]}, subjects)
         elif not (_is_inside_archive(node) or _has_service_with_url(graph, node)):
-            yield finder.without_url(subject, node, datasets, stand_ins)
+            yield from finder.without_url(subject, node, subjects, stand_ins)
+
+
+def disclosed(distributions: Iterable[Distribution], disclosure: Disclosure) -> Iterator[Distribution]:
+    for one in distributions:
+        declared = one.declaration
+        if shown := disclosure.declaration(declared):
+            has_keyed_description = shown.description_url not in (None, declared.description_url)
+            yield replace(
+                one,
+                declaration=shown,
+                mentions=tuple(disclosure.mention(mention, declared.url) for mention in one.mentions),
+                keyed_url=declared.url if shown.url != declared.url else None,
+                keyed_description=declared.description_url if has_keyed_description else None,
+            )
 
 
 def combined(distributions: Iterable[Distribution]) -> list[Distribution]:
@@ -81,19 +101,27 @@ def as_one(group: Sequence[Distribution]) -> Distribution:
         tuple(mention for one in group for mention in one.mentions),
         min((one.login for one in group if one.login), default=None),
         tuple(sorted({address for one in group for address in one.addresses})),
+        min((one.keyed_url for one in group if one.keyed_url), default=None),
+        next((one.keyed_description for one in group if _has_description_of(one, declaration)), None),
     )
 
 
+def _has_description_of(one: Distribution, declaration: Declaration) -> bool:
+    return one.declaration.description_url == declaration.description_url
+
+
 class _Finder:
-    def __init__(self, graph: Graph, source: str, with_mentions: bool) -> None:
+    def __init__(self, graph: Graph, datasets: Datasets, source: str, with_mentions: bool) -> None:
         self._graph, self._source, self._with_mentions = graph, source, with_mentions
-        self._datasets, self._formats = Datasets(graph), DeclaredFormats(graph)
+        self._datasets, self._formats = datasets, DeclaredFormats(graph)
         self._landing_pages: set[tuple[str, tuple[str, ...], bool]] = set()
 
     def declared_by(self, subject: str, node: Node, datasets: list[str]) -> Iterator[Distribution]:
         graph = self._graph
         owners, is_owned = self._owners(subject, node, datasets)
-        urls = [] if _is_inside_archive(node) else _urls(node, is_owned=is_owned)
+        if _is_inside_archive(node) or _is_erased(owners):
+            return
+        urls = _urls(node, is_owned=is_owned)
         own_format = self._formats.of(node)
         files = {_split_login(url)[0] for via, url in urls if via in _FILES}
         endpoints = _endpoints(graph, node, urls, own_format)
@@ -116,6 +144,7 @@ class _Finder:
                 types = [HeldTo(own_format.identifying_types[0])]
             else:
                 types = [HeldTo(format=map_service(node, own_format) if is_service else None)]
+            title, other_titles = self._titles(subject, {} if landing else node, owners)
             for held in types:
                 declaration = Declaration(
                     source=self._source,
@@ -137,11 +166,17 @@ class _Finder:
                     description_url=_description_url(node) if is_service else None,
                     described_at=graph.described_at(subject),
                     warnings=held.warnings + url_warnings(url, {} if landing else node),
+                    title=title,
+                    other_titles=other_titles,
+                    dataset_modified=None if landing else owners.modified,
                 )
                 yield Distribution(declaration, self._mentions(subject, via, owners), login, owners.addresses)
 
-    def without_url(self, subject: str, node: Node, datasets: list[str], stand_ins: StandIns) -> Distribution:
+    def without_url(self, subject: str, node: Node, datasets: list[str], stand_ins: StandIns) -> Iterator[Distribution]:
         owners, _ = self._owners(subject, node, datasets)
+        if _is_erased(owners):
+            return
+        title, other_titles = self._titles(subject, node, owners)
         is_schema = "schema:contentUrl" in node.get(vocabulary.EMPTY_URL, ()) or any(
             name.startswith("schema:") for dataset in owners.subjects for name in self._graph.node(dataset)
         )
@@ -153,11 +188,18 @@ class _Finder:
             kind="other",
             via=via,
             datasets=owners.datasets,
-            iris=() if is_blank(subject) else (tidy(subject),),
+            iris=() if is_blank(subject) or vocabulary.REDACTED in subject else (tidy(subject),),
             described_at=tuple(links),
             warnings=(no_url(subject, node),),
+            title=title,
+            other_titles=other_titles,
         )
-        return Distribution(declaration, self._mentions(subject, via, owners), None, owners.addresses)
+        yield Distribution(declaration, self._mentions(subject, via, owners), None, owners.addresses)
+
+    def _titles(self, subject: str, node: Node, owners: Owners) -> tuple[str | None, tuple[str, ...]]:
+        """A dump in VoID has no node, and so no title, of its own."""
+        own = () if subject in owners.subjects else self._datasets.titles(node)
+        return own[0] if own else None, (own[1:] + owners.other_titles)[:MOST_TITLES]
 
     def _mentions(self, subject: str, via: Property, owners: Owners) -> tuple[Mention, ...]:
         return (Mention(subject, self._graph.spelling(via), owners.subjects),) if self._with_mentions else ()
@@ -191,6 +233,10 @@ def _urls(node: Node, *, is_owned: bool) -> _Urls:
         if via in node and (is_owned or via != "schema:contentUrl")
         for url in dict.fromkeys(map(text_of, node[via]))
     ]
+
+
+def _is_erased(owners: Owners) -> bool:
+    return bool(owners.subjects) and not owners.datasets
 
 
 def _is_inside_archive(node: Node) -> bool:

@@ -1,6 +1,7 @@
 """A whole source's statements, looked up in the spool."""
 
 import sqlite3
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
 
@@ -78,6 +79,16 @@ class Graph:
         ):
             if vocabulary.IS_CATALOGUE in self.node(whole) and vocabulary.HAS_MEMBERS not in self.node(part):
                 yield part
+
+    def hvd_categories(self) -> dict[str, set[str]]:
+        """Of each dataset that has any, with those of its distributions."""
+        found: defaultdict[str, set[str]] = defaultdict(set)
+        for subject, category in self._query(
+            "SELECT subject, target FROM edges WHERE kind = ?", (Edge.HVD_CATEGORY.value,)
+        ):
+            for owner in self.subjects(Edge.DISTRIBUTION, subject) or [subject]:
+                found[owner].add(category)
+        return found
 
     def has_dataset(self) -> bool:
         query = "SELECT EXISTS (SELECT 1 FROM nodes WHERE is_dataset) OR EXISTS (SELECT 1 FROM edges WHERE kind = ?)"

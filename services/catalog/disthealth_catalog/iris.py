@@ -7,7 +7,6 @@ from urllib.parse import quote, unquote, urljoin
 from disthealth_core.urls import STRAY_LOGIN
 
 HAS_SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:")
-_SHORTEST_KEY_CHARS = 6
 # A URL as people type it into a browser.
 WITHOUT_SCHEME = re.compile(r"(?:www(?:\.[\w-]+){2,}|(?:[\w-]+\.)+[a-z]{2,}(?=[/:])|localhost(?=[/:]))(?:[/:?]\S*)?")
 
@@ -41,14 +40,3 @@ def with_parameters(url: str, changes: Mapping[str, object]) -> str:
     kept = [part for part in query.split("&") if part and unquote(part.partition("=")[0]).lower() not in changed]
     added = [f"{name}={quote(str(value), '')}" for name, value in changes.items() if value is not None]
     return f"{address}?{'&'.join(kept + added)}"
-
-
-def masked(text: str, secrets: list[str]) -> str:
-    """The text without the values of keys such as `api_key=abc`."""
-    for secret in secrets:
-        name, _, value = secret.partition("=")
-        text = text.replace(secret, f"{name}=***")
-        # A server may quote the key alone. Too short a one would match ordinary words.
-        if len(value) >= _SHORTEST_KEY_CHARS:
-            text = text.replace(value, "***").replace(unquote(value), "***")
-    return text

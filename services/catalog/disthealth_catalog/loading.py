@@ -70,6 +70,7 @@ class PageLoader:
         self._web, self._sandbox, self._folder, self._on_page = web, sandbox, folder, on_page
         self.source, self.limits, self.spool = source, limits, folder / "statements"
         self.secrets = split_secrets(source.keyed_url or "")[1]
+        self.is_private = bool(source.login or source.keyed_url)
         self._contexts, self._parsing, self._names = ContextLoader(web), asyncio.Lock(), count()
         self.pages = self._downloaded = self._unpacked = self._distributions = self.records_without_rdf = 0
         self.warnings: dict[Notice, None] = {}
@@ -108,7 +109,11 @@ class PageLoader:
             )
 
         visit = self._web.visit(url, login, is_named=not is_linked)
-        return await visit.request("POST" if form else "GET", save, headers, body=form, timeout_s=silence_s)
+        try:
+            return await visit.request("POST" if form else "GET", save, headers, body=form, timeout_s=silence_s)
+        finally:
+            policy = self._web.policy.current()
+            self.is_private |= bool(login) or any(policy.terms(step.url).headers for step in visit.trail.steps)
 
     async def open(self, location: str) -> Download:
         is_input = location == STANDARD_INPUT

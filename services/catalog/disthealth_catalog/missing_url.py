@@ -13,6 +13,7 @@ from disthealth_core.text import tidy
 _BROKEN = Notice(
     code="bad-url", message="The URL holds a broken character, such as half a surrogate pair or a wrongly encoded one."
 )
+_REDACTED = Notice(code="redacted", message="Its URL is redacted in the catalogue, so there is nothing to request.")
 
 
 class StandIns:
@@ -27,7 +28,7 @@ class StandIns:
         if is_blank(subject):
             texts = values(node, (*vocabulary.TITLE, *vocabulary.MEDIA_TYPE, vocabulary.MISSPELT_URL))
             traits[1:] = sorted(text_of(term) for term in texts if not is_blank(term))
-            traits += [dataset.iri or dataset.title or "" for dataset in owners.datasets]
+            traits += dict.fromkeys(dataset.iri or dataset.title or "" for dataset in owners.datasets)
         digest = sha256("\n".join(traits).encode()).digest()[:8]
         # Blank nodes that look alike are still as many distributions.
         self._seen[digest] += 1
@@ -35,6 +36,8 @@ class StandIns:
 
 
 def no_url(subject: str, node: Node) -> Notice:
+    if vocabulary.REDACTED_URL in node or vocabulary.REDACTED in subject:
+        return _REDACTED
     title = best_text(node, vocabulary.TITLE + (vocabulary.MEDIA_TYPE if is_blank(subject) else ()))
     name = f"'{tidy(title, 100)}'" if title else "" if is_blank(subject) else tidy(subject, 200)
     if hint := _misspelling(node):

@@ -4,6 +4,7 @@ One failed page refuses the whole source, since half a catalogue would withdraw 
 """
 
 import asyncio
+import re
 import sqlite3
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import ExitStack, asynccontextmanager, closing
@@ -14,7 +15,8 @@ from disthealth.documents import Notice
 from disthealth.errors import SourceError
 from disthealth_catalog.catalogue import Catalogue
 from disthealth_catalog.conclusions import conclude, survey
-from disthealth_catalog.iris import WITHOUT_SCHEME, masked
+from disthealth_catalog.disclosure import Disclosure
+from disthealth_catalog.iris import WITHOUT_SCHEME
 from disthealth_catalog.linked import read_linked
 from disthealth_catalog.loading import STUCK_CPU_S, PageLoader, PartialReadError
 from disthealth_catalog.paging import Paged, read_pages
@@ -90,7 +92,7 @@ class _SourceReader:
         try:
             await self._spool_until_whole()
             loader, output = self._loader, self._folder / "distributions"
-            arguments = (loader.spool, output, self._source.location, self._limits, with_mentions, loader.secrets)
+            arguments = (loader.spool, output, self._source.location, self._limits, with_mentions, self._disclosure())
             outcome = await self._sandbox.call(conclude, *arguments, cpu_s=STUCK_CPU_S)
             loader.spool.unlink()
         except (RequestFailedError, NotJudgedError, OSError, sqlite3.Error) as error:
@@ -162,7 +164,14 @@ class _SourceReader:
         self._catalogue.warnings.append(Notice(code=code, message=self._safe(f"{self._shown}: {message}")))
 
     def _safe(self, message: str) -> str:
-        return tidy(masked(message, self._loader.secrets), 3000)
+        if self._loader.is_private:
+            # A quoted line that was shortened may start in the middle of a key.
+            message = re.sub(r"…\S+", "…", self._disclosure().shown(message))
+        return tidy(message, 3000)
+
+    def _disclosure(self) -> Disclosure:
+        keys = tuple(secret.partition("=")[2] for secret in self._loader.secrets)
+        return Disclosure(is_private=self._loader.is_private, keys=keys)
 
     def _cause(self, error: Exception) -> str:
         if isinstance(error, sqlite3.Error):

@@ -1,5 +1,6 @@
-"""How much of one source is read."""
+"""How a source is read, and how much of it."""
 
+import re
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -21,6 +22,20 @@ class SourceLimits:
     # CKAN gives 100 datasets a page. Each linked description counts as a page.
     max_pages: Annotated[int, option("The most pages and linked datasets of one source.", ge=1)] = 20_000
     max_distributions: Annotated[int, option("The most distributions of one source.", ge=1)] = 2_000_000
+    language: Annotated[
+        str | None,
+        option(
+            "The languages to prefer for titles and names, such as nl,fr. By default, the original.", metavar="TAGS"
+        ),
+    ] = None
+
+    def __post_init__(self) -> None:
+        if not all(re.fullmatch("[a-z]{2,3}(?:-[a-z0-9]{2,8})*", tag) for tag in self.languages):
+            raise ValueError("--language takes language tags with commas between them, such as nl,fr.")
+
+    @property
+    def languages(self) -> tuple[str, ...]:
+        return tuple((self.language or "").lower().replace("_", "-").replace(",", " ").split())
 
     def require_size(self, size: int, verb: str = "is larger than") -> None:
         if size > self.max_bytes:

@@ -28,6 +28,8 @@ class Edge(IntEnum):
     RECORD = 5
     # A part of anything, which matters only when the whole is a catalogue.
     PART = 6
+    # A category of high-value data. That of a distribution counts for its dataset.
+    HVD_CATEGORY = 7
 
 
 # A subject has one row in `nodes` for each batch that spoke of it. Indexes are made at the end, which is quicker.

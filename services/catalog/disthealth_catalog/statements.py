@@ -28,6 +28,7 @@ _EDGES = {
     **dict.fromkeys(vocabulary.ITEM, Edge.ITEM.value),
     **dict.fromkeys(vocabulary.SUBCATALOGUE, Edge.PART.value),
     vocabulary.SERVICE: Edge.SERVICE.value,
+    vocabulary.HVD_CATEGORY: Edge.HVD_CATEGORY.value,
 }
 # What each of these properties tells of its subject.
 _NOTES = {
@@ -171,6 +172,8 @@ class Statements:
         return name, ""
 
     def _reference(self, subject: str, name: str, value: Term, predicate: str) -> _Kept:
+        if vocabulary.REDACTED in text_of(value):
+            return vocabulary.REDACTED_URL, name
         # A relative URL comes as text, or as an IRI from the parser of N-Triples, which resolves none.
         is_resolved = isinstance(value, str) and (is_blank(value) or HAS_SCHEME.match(value))
         url = text_of(value) if is_resolved else text_of(value).strip() and joined(self.base, text_of(value))

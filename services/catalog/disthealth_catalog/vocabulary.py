@@ -1,6 +1,7 @@
 """The terms that a catalogue is read for. All other statements are dropped as they are parsed."""
 
 import re
+from functools import lru_cache
 from typing import get_args
 
 from msgspec import Struct
@@ -10,6 +11,7 @@ from disthealth_core.messages.declarations import Property
 _NAMESPACES = {
     "cr": ("http://mlcommons.org/croissant/",),
     "dcat": ("http://www.w3.org/ns/dcat#", "https://www.w3.org/ns/dcat#"),
+    "dcatap": ("http://data.europa.eu/r5r/",),
     "dct": ("http://purl.org/dc/terms/", "http://purl.org/dc/elements/1.1/"),
     "foaf": ("http://xmlns.com/foaf/0.1/",),
     "hydra": ("http://www.w3.org/ns/hydra/core#",),
@@ -32,7 +34,7 @@ PROTOCOL = ("dct:conformsTo", "schema:usageInfo")
 MODIFIED = ("dct:modified", "schema:dateModified")
 SIZE = ("dcat:byteSize", "schema:contentSize")
 TITLE = ("dct:title", "schema:name", "rdfs:label", "foaf:name")
-PUBLISHER = ("dct:publisher", "schema:publisher", "dct:creator", "schema:creator")
+PUBLISHER, CREATOR = ("dct:publisher", "schema:publisher"), ("dct:creator", "schema:creator")
 NAME = ("foaf:name", "schema:name", "skos:prefLabel", "rdfs:label", "vcard:fn", "dct:title")
 VALUE = ("rdf:value", "rdfs:label", "skos:prefLabel", "skos:notation", "dct:identifier", "schema:name")
 SERVES, SERVICE, IDENTIFIER = "dcat:servesDataset", "dcat:accessService", "dct:identifier"
@@ -50,6 +52,7 @@ CONTAINED_IN = ("schema:containedIn", "cr:containedIn")
 ENDPOINT_DESCRIPTION = "dcat:endpointDescription"
 ACCESS_RIGHTS = "dct:accessRights"
 CHECKSUM, CHECKSUM_VALUE, ALGORITHM, SHA256 = "spdx:checksum", "spdx:checksumValue", "spdx:algorithm", "schema:sha256"
+FREQUENCY, HVD_CATEGORY = "dct:accrualPeriodicity", "dcatap:hvdCategory"
 CONTACT = ("dcat:contactPoint", "schema:contactPoint")
 EMAIL = ("vcard:hasEmail", "vcard:email", "schema:email", "foaf:mbox")
 EMAIL_VALUE = ("vcard:hasValue", "rdf:value")
@@ -57,6 +60,10 @@ EMAIL_VALUE = ("vcard:hasValue", "rdf:value")
 # catalogue, a URL's property that was given with no value, and a property that looks like a misspelling of one.
 HAS_DISTRIBUTIONS, HAS_MEMBERS, IS_CATALOGUE = "has-distributions", "has-members", "is-catalogue"
 EMPTY_URL, MISSPELT_URL = "empty-url", "misspelt-url"
+# Further notes: a URL that the publisher withholds, and a format that goes before the media type in the id.
+REDACTED_URL, OVERRIDING_FORMAT = "redacted-url", "overriding-format"
+# What data.json puts in the place of a value, or of a part of one, that is exempt from disclosure.
+REDACTED = "[[REDACTED"
 # Stands for an IRI that was written as "", which a parser would resolve to the page's own address.
 EMPTY_IRI = "urn:x-disthealth:empty"
 DATASET_CLASSES = ("dcat:Dataset", "dcat:DatasetSeries", "schema:Dataset", "void:Dataset", "void:Linkset")
@@ -74,8 +81,10 @@ PROPERTIES = iris(
     *(TYPE, *DISTRIBUTION, *URLS, *MEDIA_TYPE, *COMPRESSION, *PROTOCOL, *MODIFIED, *SIZE, *TITLE, *PUBLISHER),
     *(*NAME, *VALUE, SERVES, SERVICE, *MEMBER, *ITEM, *NEXT_PAGE, *PREVIOUS_PAGE, TOTAL, PLAIN_URL, *CONTAINED_IN),
     *(ENDPOINT_DESCRIPTION, ACCESS_RIGHTS, CHECKSUM, CHECKSUM_VALUE, ALGORITHM, SHA256, *CONTACT, *EMAIL, *EMAIL_VALUE),
-    *SUBCATALOGUE,
+    *(*SUBCATALOGUE, *CREATOR, FREQUENCY, HVD_CATEGORY),
 )
+# A key that a JSON-LD context does not map, as our small one for data.json does not, comes as it was written.
+PROPERTIES["accrualPeriodicity"] = FREQUENCY
 
 
 class Text(Struct, frozen=True, array_like=True, gc=False):
@@ -110,9 +119,23 @@ def is_blank(term: Term) -> bool:
     return isinstance(term, str) and term.startswith("_:")
 
 
-def best_text(node: Node, names: tuple[str, ...]) -> str | None:
-    """English, else text without a language, else the first in order: the same choice on every reading."""
+def best_text(node: Node, names: tuple[str, ...], languages: tuple[str, ...] = ()) -> str | None:
+    return next(iter(texts_by_preference(node, names, languages)), None)
+
+
+def texts_by_preference(node: Node, names: tuple[str, ...], languages: tuple[str, ...]) -> list[str]:
+    """The texts of the first of these properties that has any. The order is the same on every reading."""
     for name in names:
-        if texts := [term for term in node.get(name, ()) if isinstance(term, Text) and term.value.strip()]:
-            return min(texts, key=lambda text: (text.language[:2] != "en", text.language, text.value)).value
-    return None
+        if name in node and (texts := [term for term in node[name] if type(term) is Text and term.value.strip()]):
+            if len(texts) > 1:
+                texts.sort(key=lambda text: (language_rank(text.language, languages), text.value))
+            return [text.value for text in texts]
+    return []
+
+
+@lru_cache(maxsize=1024)
+def language_rank(tag: str, languages: tuple[str, ...]) -> tuple[int, bool, bool, str]:
+    """Those that were asked for; an original before a translation, such as en-t-nl; English; text without a tag."""
+    own, is_translation, _ = tag.lower().partition("-t-")
+    asked = (rank for rank, wanted in enumerate(languages) if f"{own}-".startswith(f"{wanted}-"))
+    return next(asked, len(languages)), bool(is_translation), own.partition("-")[0] != "en", own

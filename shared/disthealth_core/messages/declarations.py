@@ -20,7 +20,8 @@ Property = Literal[
     "void:dataDump",
     "void:sparqlEndpoint",
 ]
-_MOST_IRIS = 100
+_MOST_IRIS = MOST_TITLES = 100
+UNKNOWN_FORMAT = "unknown-format"
 T = TypeVar("T")
 
 
@@ -65,7 +66,9 @@ class Declaration(Value, frozen=True, kw_only=True):
 
     @property
     def declared_type(self) -> str | None:
-        return self.format or self.media_type
+        """None for a mistyped media type, which stays in the id: the file is judged by what it turns out to be."""
+        is_mistyped = self.warnings and any(one.code == UNKNOWN_FORMAT for one in self.warnings)
+        return self.format or (None if is_mistyped else self.media_type)
 
     @property
     def id(self) -> str:
@@ -96,6 +99,8 @@ def merged(declarations: Sequence[Declaration]) -> Declaration:
     latest = max(declarations, key=lambda one: (one.modified is not None, one.modified, one.size or 0))
     # Declarations that disagree on the format or the checksum hold the file to none.
     known_format = _agreed(one.format for one in declarations)
+    title = next((one.title for one in declarations if one.title), None)
+    titles = _distinct((*filter(None, [one.title]), *one.other_titles) for one in declarations)
     return replace(
         latest,
         format=known_format,
@@ -107,8 +112,8 @@ def merged(declarations: Sequence[Declaration]) -> Declaration:
         described_at=_distinct(one.described_at for one in declarations)[:_MOST_IRIS],
         compressions=_distinct(one.compressions for one in declarations),
         landing=all(one.landing for one in declarations),
-        title=next((one.title for one in declarations if one.title), None),
-        other_titles=_distinct(one.other_titles for one in declarations)[:_MOST_IRIS],
+        title=title,
+        other_titles=tuple(one for one in titles if one != title)[:MOST_TITLES],
         dataset_modified=max(filter(None, (one.dataset_modified for one in declarations)), default=None),
         has_login=any(one.has_login for one in declarations),
         datasets=_distinct(one.datasets for one in declarations),

@@ -3,6 +3,8 @@
 import codecs
 import json
 import re
+from contextlib import suppress
+from functools import partial
 from hashlib import sha256
 from typing import Any
 from urllib.parse import quote
@@ -22,6 +24,8 @@ _ROWS = 500
 _ANSWER = re.compile(rb'\{\s*"(?:help|success|result)"\s*:')
 _API_PATH = re.compile(r"/api/(?:\d+/)?action/[^/]*/?$")
 _DATASET_CLASS = next(iter(vocabulary.iris("dcat:Dataset")))
+_FREQUENCY_FIELDS = ("frequency", "accrual_periodicity", "accrualPeriodicity", "update_frequency")
+_HVD_FIELDS = ("hvd_category", "hvdCategory")
 Json = dict[str, Any]
 
 
@@ -85,35 +89,67 @@ def _site(url: str) -> str:
 
 
 def _add_dataset(package: Json, site: str, statements: Statements) -> None:
-    def say(subject: str, name: str, *candidates: object) -> None:
-        if texts := next(filter(None, map(_texts, candidates)), None):
-            for text in texts:
-                statements.add(subject, name, text)
-
-    extras = {str(one.get("key")): one.get("value") for one in _objects(package.get("extras"))} | package
+    """With the fields that ckanext-dcat adds, which a portal keeps either among its extras or beside them."""
+    fields = {str(one.get("key")): one.get("value") for one in _objects(package.get("extras"))}
+    fields |= {name: value for name, value in package.items() if value}
     path = f"{site}/dataset/{_key(package)}"
-    dataset = uri if isinstance(uri := extras.get("uri"), str) and is_web_url(uri) else path
+    dataset = uri if isinstance(uri := fields.get("uri"), str) and is_web_url(uri) else path
+    say = partial(_say, statements, dataset)
     statements.add(dataset, vocabulary.TYPE, _DATASET_CLASS)
     statements.add_record(_key(package))
-    say(dataset, "dct:title", package.get("title_translated"), package.get("title"), package.get("name"))
-    say(dataset, vocabulary.ACCESS_RIGHTS, extras.get("access_rights"), package.get("private") is True and "non-public")
-    say(dataset, "dcat:contactPoint", *(extras.get(f"{role}_email") for role in ("contact", "maintainer", "author")))
+    say("dct:title", _titles(package, "title"), package.get("name"))
+    say("dct:modified", fields.get("modified"), package.get("metadata_modified"))
+    say(vocabulary.FREQUENCY, *map(fields.get, _FREQUENCY_FIELDS))
+    say(vocabulary.HVD_CATEGORY, *(_listed(fields.get(name)) for name in _HVD_FIELDS))
+    say(vocabulary.ACCESS_RIGHTS, fields.get("access_rights"), package.get("private") is True and "non-public")
+    contacts = [one.get("email") for one in _objects(_listed(fields.get("contact")))]
+    say("dcat:contactPoint", contacts, *(fields.get(f"{role}_email") for role in ("contact", "maintainer", "author")))
     if organisation := _object(package.get("organization")):
         publisher = f"{site}/organization/{_key(organisation)}"
         statements.add(dataset, "dct:publisher", publisher)
-        say(publisher, "foaf:name", organisation.get("title"), organisation.get("name"))
-    for resource in _objects(package.get("resources")):
-        distribution = f"{path}/resource/{_key(resource)}"
-        statements.add(dataset, "dcat:distribution", distribution)
-        # Only an upload is sure to be the file itself. A link may lead to a page about it.
-        is_upload = resource.get("url_type") in ("upload", "datastore")
-        for url in _texts(resource.get("url")) or [Text("")]:
-            statements.add(distribution, "dcat:downloadURL" if is_upload else "dcat:accessURL", url)
-        say(distribution, "dct:title", resource.get("name"))
-        say(distribution, "dcat:mediaType", resource.get("mimetype"))
-        say(distribution, "dct:format", resource.get("format"))
-        say(distribution, "dcat:byteSize", resource.get("size"))
-        say(distribution, "dct:modified", resource.get("last_modified"))
+        _say(statements, publisher, "foaf:name", _titles(organisation, "title"), organisation.get("name"))
+    # The search leaves out a draft and a deleted dataset, but package_show gives them with their resources.
+    for resource in _objects(package.get("resources")) if package.get("state") not in ("deleted", "draft") else ():
+        statements.add(dataset, "dcat:distribution", distribution := f"{path}/resource/{_key(resource)}")
+        _add_resource(resource, distribution, statements)
+
+
+def _add_resource(resource: Json, distribution: str, statements: Statements) -> None:
+    say, url, kind = partial(_say, statements, distribution), resource.get("url"), resource.get("url_type")
+    # Only an upload is sure to be the file itself. A link may lead to a page about it.
+    is_own_file = kind in ("upload", "datastore")
+    for text in _texts(url) or [Text("")]:
+        statements.add(distribution, "dcat:downloadURL" if is_own_file else "dcat:accessURL", text)
+    say("dcat:downloadURL", not is_own_file and resource.get("download_url"))
+    say("dct:title", _titles(resource, "name"))
+    say("dcat:mediaType", resource.get("mimetype"))
+    say("dct:format", resource.get("format"))
+    # CKAN guesses `mimetype` once and keeps it through later edits. Its pages show `format`.
+    is_dump = isinstance(url, str) and (kind == "datastore" or "/datastore/dump/" in url)
+    say(vocabulary.OVERRIDING_FORMAT, is_dump and parameters_of(str(url)).get("format", "csv"), resource.get("format"))
+    say("dcat:byteSize", resource.get("size"))
+    say("dct:modified", resource.get("last_modified"))
+    say(vocabulary.HVD_CATEGORY, *(_listed(resource.get(name)) for name in _HVD_FIELDS))
+
+
+def _say(statements: Statements, subject: str, name: str, *candidates: object) -> None:
+    """The first of the candidates that holds any text."""
+    for text in next(filter(None, map(_texts, candidates)), ()):
+        statements.add(subject, name, text)
+
+
+def _titles(record: Json, field: str) -> list[Text]:
+    """Those in `title_translated` are marked as translations, so that `title` goes first."""
+    translated = _texts(_listed(record.get(f"{field}_translated")))
+    return _texts(record.get(field)) + [Text(one.value, f"{one.language}-t-und") for one in translated]
+
+
+def _listed(value: object) -> object:
+    """An extra is always text, so a list or an object is kept there as JSON."""
+    if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
+        with suppress(ValueError, RecursionError):
+            return json.loads(value)
+    return value
 
 
 def _key(record: Json) -> str:
@@ -123,6 +159,10 @@ def _key(record: Json) -> str:
 
 def _texts(value: object) -> list[Text]:
     """Multilingual portals give an object with a text for each language."""
+    if isinstance(value, Text):
+        return [value]
+    if isinstance(value, list):
+        return [text for one in value if not isinstance(one, list) for text in _texts(one)]
     if isinstance(value, dict):
         return [Text(text, language) for language, text in value.items() if isinstance(text, str) and text.strip()]
     is_text = isinstance(value, str | int | float) and not isinstance(value, bool)

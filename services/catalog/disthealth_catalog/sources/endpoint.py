@@ -31,6 +31,7 @@ _WRITABLE_IRI = re.compile(r"""[A-Za-z][\w+.-]*:[^\x00-\x20<>"{}|^`\\]*""")
 _LINKS = (
     *(*vocabulary.DISTRIBUTION, *vocabulary.PUBLISHER, *vocabulary.MEDIA_TYPE, *vocabulary.COMPRESSION),
     *(*vocabulary.CONTACT, "vcard:hasEmail", vocabulary.SERVICE, vocabulary.CHECKSUM, vocabulary.ACCESS_RIGHTS),
+    *(*vocabulary.CREATOR, vocabulary.FREQUENCY),
 )
 _ROOT_PROPERTIES = (*vocabulary.DISTRIBUTION, "void:dataDump", "void:sparqlEndpoint", "dcat:endpointURL")
 # Paging, and a catalogue's list of its datasets, mean nothing here.

@@ -1,0 +1,77 @@
+"""What of a catalogue may be logged and shown: no key of a private catalogue, and nothing that was erased."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from disthealth_catalog.iris import is_web_url
+from disthealth_core.messages.declarations import Declaration, Mention
+from disthealth_core.secrets import masked, secrets_in
+
+if TYPE_CHECKING:  # The parser's process has no other use for the broker's client, which is slow to load.
+    from disthealth_core.records.erased import ErasedSet
+
+
+@dataclass(frozen=True, kw_only=True)
+class Disclosure:
+    # The source needed a login, a key or a header of the policy, so the keys in its URLs are not public either.
+    is_private: bool = False
+    # The values of its own keys. A server may build IRIs and paths from the URL that it was asked for.
+    keys: tuple[str, ...] = ()
+    erased: "ErasedSet | None" = None
+
+    def shown(self, text: str, more_keys: Sequence[str] = ()) -> str:
+        return masked(text, [*self.keys, *more_keys]) if self.is_private else text
+
+    def declaration(self, declared: Declaration) -> Declaration | None:
+        """None when its URL was erased. Its datasets are left as they are."""
+        if self.erased:
+            if self.erased.has_url(declared.url):
+                return None
+            declared = self._without_erased_urls(declared)
+        return self._without_keys(declared) if self.is_private else declared
+
+    def mention(self, mention: Mention, url: str) -> Mention:
+        datasets = tuple(map(self.shown, mention.datasets))
+        return Mention(self.shown(mention.node, secrets_in(url)), mention.property, datasets)
+
+    def hides_dataset(self, iri: str | None) -> bool:
+        return bool(self.erased and iri and (self.erased.has_dataset(iri) or self.erased.has_dataset(self.shown(iri))))
+
+    def hides_contact(self, address: str) -> bool:
+        return self.erased is not None and self.erased.has_contact(address)
+
+    def _without_keys(self, declared: Declaration) -> Declaration:
+        keys = secrets_in(declared.url) + secrets_in(declared.description_url or "")
+
+        def shown(text: str) -> str:
+            return self.shown(text, keys)
+
+        url = self.shown(declared.url)
+        return replace(
+            declared,
+            url=url,
+            keyed_id=declared.id if url != declared.url else declared.keyed_id,
+            iris=tuple(map(shown, declared.iris)),
+            description_url=declared.description_url and shown(declared.description_url),
+            described_at=tuple(map(self.shown, declared.described_at)),
+            title=declared.title and shown(declared.title),
+            other_titles=tuple(map(shown, declared.other_titles)),
+            warnings=tuple(replace(one, message=shown(one.message)) for one in declared.warnings),
+        )
+
+    def _without_erased_urls(self, declared: Declaration) -> Declaration:
+        """An erased URL may also be the IRI or the title of another distribution, such as the file's landing page."""
+
+        def kept(text: str | None) -> str | None:
+            return None if text and is_web_url(text) and self.erased and self.erased.has_url(text) else text
+
+        return replace(
+            declared,
+            iris=tuple(filter(kept, declared.iris)),
+            description_url=kept(declared.description_url),
+            title=kept(declared.title),
+            other_titles=tuple(filter(kept, declared.other_titles)),
+        )
