@@ -4,7 +4,6 @@ import random
 from datetime import timedelta
 from itertools import count
 
-from disthealth.documents import ImportOutcome
 from disthealth_core.bus.log import stamp
 from disthealth_core.messages.events import Probed
 from disthealth_core.messages.jobs import Claim, Heartbeat, ImportJob, ProbeJob
@@ -24,14 +23,14 @@ def host(job):
 
 
 class Desk:
-    def __init__(self, hosts, cache=None, now=ZERO, **schedule):
+    def __init__(self, hosts, cache=None, now=ZERO, policy=None, **schedule):
         """`hosts` gives each name its number of distributions, at http://NAME/0 and on."""
         self.now, ids = now, count()
-        self.projection = Projection(cache or Cache(), Schedule(**schedule))
+        self.projection = Projection(cache or Cache(), Schedule(**schedule), policy)
         list(self.projection.replan())
         self.agenda = Agenda(self.projection, lambda: f"{now}-{next(ids)}", now)
         self.connectivity = Connectivity(self.agenda, None, random.Random(1))
-        self.failures, self.passed_over = [], []
+        self.failures, self.passed_over, self.importers = [], [], 4
         for name, size in hosts.items():
             for number in range(size):
                 self.log(registered(declaration(f"http://{name}/{number}")))
@@ -44,9 +43,9 @@ class Desk:
     def answer(self, job, outcome="ok", **seen):
         """For an import job, `seen` holds the fields of its report."""
         if isinstance(job, ImportJob):
-            told = {key: seen.get(key) for key in ("retry_after_s", "downloaded_bytes")}
-            self.agenda.download_ended(ImportOutcome(url="-", outcome="aborted", job=job.id, **told), self.now)
-            self.log(imported(job.declaration, at_s=self.now - ZERO, job=job.id, **seen))
+            event = imported(job.declaration, at_s=self.now - ZERO, job=job.id, **seen)
+            self.agenda.download_ended(event.data, self.now)
+            self.log(event)
             return
         event = probed(job.declaration, outcome, at_s=self.now - ZERO, job=job.id, grace_s=job.grace_s, **seen)
         if event.data.observation.is_failure:
@@ -56,7 +55,7 @@ class Desk:
 
     def jobs(self, running=(), capacity=64, after_s=0.05):
         self.now += after_s
-        for service, kind, slots in (("probe", ProbeJob, capacity), ("importer", ImportJob, 4)):
+        for service, kind, slots in (("probe", ProbeJob, capacity), ("importer", ImportJob, self.importers)):
             own = (job for job in running if isinstance(job, kind))
             claims = tuple(Claim(job=job.id, distribution=job.distribution, host=host(job)) for job in own)
             self.agenda.hear(Heartbeat(service=service, instance=service, capacity=slots, claims=claims), self.now)

@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from disthealth_core.messages.events import Interruption
-from disthealth_scheduler.interruptions import Interruptions
+from disthealth_scheduler.clock import Interruptions
 from disthealth_scheduler.probes import Demand
 from tests.support.events import DAY_S, START, declaration
 from tests.support.scheduling import Desk, host

@@ -70,13 +70,14 @@ def test_every_rule_that_matches_applies_and_the_later_wins(written, monkeypatch
     path = written(
         'urls = "*://example.org/*"\nskip = true\npace = "500ms"\nnote = "all"\nheaders = { x-key = "o", From = "I" }',
         'urls = ["https://other.test/*", "https://example.org/*"]\nskip = false\nmail = "mailto:a@example.org"',
-        'urls = "*.csv"\nexcuse = true\nnote = "tables"',
+        'urls = "*.csv"\nexcuse = true\nnote = "tables"\ninterval = "7d"\ndeep = false',
         'urls = "https://example.org/*.csv"\nheaders = { X-Key = "${PORTAL_KEY} $PORTAL_KEY $$ $1" }',
         'urls = "*.ttl"\nskip = true',
     )
     terms = PolicyFile(path, with_headers=True).current().terms(URL)
     headers = (("X-Key", "k3y k3y $ $1"), ("From", "I"))
-    assert terms == Terms(excuse=True, pace_s=0.5, note="tables", mail="a@example.org", headers=headers)
+    timing = {"pace_s": 0.5, "interval_s": 7 * 86_400, "deep": False}
+    assert terms == Terms(excuse=True, note="tables", mail="a@example.org", headers=headers, **timing)
     assert "k3y" not in repr(terms)
 
 
@@ -118,6 +119,9 @@ def test_a_rule_holds_in_its_period(written, period, holds):
         ('urls = "*"\nskip = "yes"', "`skip` of rule 2 must be true or false"),
         ('urls = "*"\npace = "soon"', "`pace` of rule 2 must be a duration"),
         ('urls = "*"\npace = "2h"', "at most an hour"),
+        ('urls = "*"\ninterval = 7', '`interval` of rule 2 must be a duration such as "6h" or "7d", with its unit'),
+        ('urls = "*"\ninterval = "0s"', "from 100 ms to a year"),
+        ('urls = "*"\ndeep = "no"', "`deep` of rule 2 must be true or false"),
         ('urls = "*"\nuntil = "March"', "`until` of rule 2 must be a day"),
         ('urls = "*"\nfrom = 2027-03-02\nuntil = 2027-03-01', "is not after its `from`"),
         ('urls = "*"\nmail = "the archive"', "`mail` of rule 2 must be one mail address"),

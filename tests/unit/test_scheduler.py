@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from disthealth.documents import Notice
 from disthealth_core.http.policy import Terms
 from disthealth_core.messages.jobs import LOST_S, ImportJob, Known, ProbeJob
+from disthealth_scheduler.agenda import was_probed_on_other_terms
 from disthealth_scheduler.cache import Cache, Checkpoint
 from disthealth_scheduler.clock import Clock
 from disthealth_scheduler.known import known_of
-from disthealth_scheduler.policy_changes import was_probed_on_other_terms
 from disthealth_scheduler.probes import Demand
 from disthealth_scheduler.projection import Projection
 from disthealth_scheduler.settings import Schedule
@@ -79,8 +79,8 @@ def test_a_catalogue_added_at_once_spreads_over_the_interval_and_then_keeps_its_
     for number in range(960):
         declared = declaration(f"http://host/{number}")
         projection.apply(registered(declared), ZERO)
-        first = projection.apply(probed(declared), ZERO)[1].probe_due
-        assert projection.apply(probed(declared), first + 3)[1].probe_due - first == pytest.approx(DAY_S)
+        first = projection.apply(probed(declared), ZERO)[0].after.probe_due
+        assert projection.apply(probed(declared), first + 3)[0].after.probe_due - first == pytest.approx(DAY_S)
         hours[(first - ZERO) // HOUR_S] += 1
     assert len(hours) == 24
     assert max(hours.values()) < 70

@@ -1,20 +1,23 @@
 """Which jobs to hand out now. It touches no socket and reads no clock: the time and all news are passed in."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from disthealth_core.http.host_queue import HostQueue
+from disthealth_core.http.policy import Policy, Terms
 from disthealth_core.messages.events import Event, ImportReport, Probed
 from disthealth_core.messages.jobs import Heartbeat, ImportJob, ProbeJob
+from disthealth_core.messages.observations import SKIPPED
 from disthealth_scheduler.downloads import Downloads
-from disthealth_scheduler.plan import Plan, is_without_request
+from disthealth_scheduler.plan import Plan, Reparse, is_without_request
 from disthealth_scheduler.probes import Demand, Probes
-from disthealth_scheduler.projection import Projection
+from disthealth_scheduler.projection import Projection, Replanned
 from disthealth_scheduler.running import RunningJob
 
 # A heartbeat that was sent just before its job ended can arrive just after.
 _REMEMBERED_JOBS = 4096
+_PLANS_PER_PAGE = 500
 
 
 class Jobs(NamedTuple):
@@ -26,8 +29,8 @@ class Agenda:
     def __init__(self, projection: Projection, new_id: Callable[[], str], now: float) -> None:
         self.projection = projection
         self._queue: HostQueue[str] = HostQueue(projection.schedule.per_host)
-        self.probes = Probes(projection, self._queue, new_id)
         self._downloads = Downloads(projection, self._queue, new_id)
+        self.probes = Probes(projection, self._queue, self._downloads, new_id, now)
         self._ended: deque[str] = deque(maxlen=_REMEMBERED_JOBS)
         self._last_import_at = now
         for host in projection.hosts:
@@ -35,21 +38,28 @@ class Agenda:
 
     def apply(self, event: Event, now: float) -> RunningJob | None:
         """Take an event that has just been logged. Gives the probe that it answers."""
-        before, plan = self.projection.apply(event, now)
-        if plan is None:
-            self.probes.forget(event.subject)
-        else:
-            for host in plan.hosts:
-                self._obey(host, now)
-            self.probes.planned(before, plan)
-            self._downloads.planned(before, plan, now)
+        changes = self.projection.apply(event, now)
+        for change in changes:
+            self._take(change, now)
         if not isinstance(event, Probed) or is_without_request(event):
             return None
         self.job_ended(event.data.job)
         running, met = self.probes.logged(event.subject, event.data.job)
-        if plan and (met == Demand.FROM_NOTHING or self._was_replaced_in_mid_download(before, plan)):
+        if met == Demand.FROM_NOTHING and changes and (plan := changes[0].after):
             self._downloads.demand(plan, now)
         return running
+
+    def follow_policy(self, policy: Policy, applied: Policy | None, now: Callable[[], float]) -> Iterator[None]:
+        """Plan anew and probe again what a change of the policy concerns. It yields after each page of plans."""
+        self.projection.policy = policy
+        for page in self.projection.plans.pages(_PLANS_PER_PAGE):
+            for plan in page:
+                url = plan.record.declarations[0].url
+                terms = policy.terms(url)
+                self._take(self.projection.amend(plan), now())
+                if was_probed_on_other_terms(plan, terms) or (applied and applied.terms(url) != terms):
+                    self.probes.demand(plan, Demand.READ_START, first=False)
+            yield
 
     def job_ended(self, job: str | None) -> None:
         if job:
@@ -58,10 +68,8 @@ class Agenda:
     def download_ended(self, outcome: ImportReport, now: float) -> None:
         self.job_ended(outcome.job)
         if outcome.job and (running := self._downloads.running.answered(outcome.job)):
-            size, retry_after_s = outcome.downloaded_bytes, outcome.retry_after_s
-            self.projection.download_ended(running.distribution, outcome.job, size, retry_after_s, now)
-            for host in running.hosts:
-                self._obey(host, now)
+            for change in self.projection.download_ended(running.distribution, outcome, now):
+                self._take(change, now)
             self._downloads.ended(running, now)
 
     def hear(self, heartbeat: Heartbeat, now: float) -> None:
@@ -125,13 +133,35 @@ class Agenda:
         of_imports = importers.trouble(now, has_due=importers.had_worker and self._downloads.backlog() > 0)
         return of_probes or of_imports
 
+    def _take(self, change: Replanned, now: float) -> None:
+        before, plan = change
+        if plan is None:
+            self.probes.forget(before.record.id if before else "")
+            return
+        for host in plan.hosts:
+            self._obey(host, now)
+        self.probes.planned(before, plan)
+        self._downloads.planned(before, plan, now)
+        if before and plan.record.id in self._downloads.running and _was_replaced(before, plan):
+            self._downloads.demand(plan, now)
+
     def _obey(self, name: str, now: float) -> None:
         if host := self.projection.hosts.get(name):
             self._queue.set_pace(name, host.pace_s)
             if host.paused_until > now:
                 self._queue.pause(name, host.paused_until)
 
-    def _was_replaced_in_mid_download(self, before: Plan | None, plan: Plan) -> bool:
-        """The running parse will give its verdict on the old bytes, under a fingerprint that still counts."""
-        start_changed = plan.record.start_drifts and before is not None and not before.record.start_drifts
-        return start_changed and plan.record.id in self._downloads.running
+
+def was_probed_on_other_terms(plan: Plan, terms: Terms) -> bool:
+    """The policy may have changed while no scheduler ran."""
+    seen = plan.newest
+    if seen is None:
+        return False
+    was_skipped = any(warning.code == SKIPPED for warning in seen.warnings)
+    return (was_skipped, seen.excused, bool(seen.note)) != (terms.skip, terms.excuse, bool(terms.note))
+
+
+def _was_replaced(before: Plan, plan: Plan) -> bool:
+    """A parse that is running will give its verdict on the old bytes, under a fingerprint that still counts."""
+    has_new_dates = plan.reparse is Reparse.AT_ONCE and plan.called_at != before.called_at
+    return has_new_dates or (plan.record.start_drifts and not before.record.start_drifts)

@@ -4,6 +4,7 @@ It is a cache of the log: one that is missing, damaged or laid out by another re
 """
 
 import logging
+import math
 import sqlite3
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -58,19 +59,25 @@ class Due(NamedTuple):
 # What a cache raises when its file is damaged, or its disk is full.
 CACHE_ERRORS = (sqlite3.Error, msgspec.DecodeError)
 _TABLES = """
-CREATE TABLE IF NOT EXISTS plans (id TEXT UNIQUE, host TEXT, probe_due REAL, import_due REAL, plan BLOB);
+CREATE TABLE IF NOT EXISTS plans (
+    id TEXT UNIQUE, host TEXT, probe_due REAL, import_due REAL, dataset INTEGER, turn INTEGER, plan BLOB
+);
 CREATE INDEX IF NOT EXISTS by_probe_due ON plans (probe_due);
 CREATE INDEX IF NOT EXISTS by_import_due ON plans (import_due) WHERE import_due IS NOT NULL;
+CREATE INDEX IF NOT EXISTS by_turn ON plans (dataset, turn) WHERE turn IS NOT NULL;
 CREATE TABLE IF NOT EXISTS hosts (name TEXT PRIMARY KEY, host BLOB) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS checkpoint (only INTEGER PRIMARY KEY, checkpoint BLOB);
 """
 _PUT_PLAN = """
-INSERT INTO plans VALUES (?, ?, ?, ?, ?) ON CONFLICT (id)
-DO UPDATE SET probe_due = excluded.probe_due, import_due = excluded.import_due, plan = excluded.plan
+INSERT INTO plans VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id)
+DO UPDATE SET (probe_due, import_due, dataset, turn, plan)
+= (excluded.probe_due, excluded.import_due, excluded.dataset, excluded.turn, excluded.plan)
 """
 # Raise the number when a value keeps its type and changes its meaning.
 _LAYOUT = crc32(f"1 {_TABLES} {msgspec.inspect.multi_type_info([Plan, HostState, Checkpoint])}".encode()) >> 1
 _UNWRITTEN_PLANS = 5000
+# Taking a million due distributions at once would hold up the lease.
+_SWEPT_AT_ONCE, _SWEEP_EVERY_S = 5000, 0.02
 _PLAN, _encode = msgspec.msgpack.Decoder(Plan), msgspec.msgpack.Encoder().encode
 
 log = logging.getLogger("disthealth.scheduler")
@@ -116,6 +123,17 @@ class Cache:
         )
         return list(map(Due._make, found))
 
+    def last_turns(self, dataset: int, most: int) -> list[int]:
+        """The highest numbers that the exports of a dataset have, from the top."""
+        self._write()
+        query = "SELECT turn FROM plans WHERE dataset = ? AND turn IS NOT NULL ORDER BY turn DESC LIMIT ?"
+        return [turn for (turn,) in self._db.execute(query, (dataset, most))]
+
+    def siblings(self, dataset: int, turns: range) -> list[Plan]:
+        self._write()
+        query = "SELECT plan FROM plans WHERE dataset = ? AND turn >= ? AND turn < ?"
+        return [_PLAN.decode(plan) for (plan,) in self._db.execute(query, (dataset, turns.start, turns.stop))]
+
     def pages(self, size: int) -> Iterator[list[Plan]]:
         """Every plan. The cache may be changed between two pages."""
         row = 0
@@ -157,10 +175,11 @@ class Cache:
 
     def _write(self) -> None:
         if self._unwritten:
-            plans = self._unwritten.items()
-            self._db.executemany(
-                _PUT_PLAN, [(key, plan.host, plan.probe_due, plan.import_due, _encode(plan)) for key, plan in plans]
-            )
+            rows = [
+                (key, plan.host, plan.probe_due, plan.import_due, plan.dataset, plan.turn, _encode(plan))
+                for key, plan in self._unwritten.items()
+            ]
+            self._db.executemany(_PUT_PLAN, rows)
             self._unwritten.clear()
 
     def _first_free(self, path: Path) -> sqlite3.Connection:
@@ -177,6 +196,25 @@ class Cache:
         assert self._path is not None
         _remove(self._path)
         return _connect(self._path)
+
+
+class Sweep:
+    """Walks the cache in order of due time, so that only work that is due is held in memory."""
+
+    def __init__(self, cache: Cache, work: Work) -> None:
+        self._cache, self._work = cache, work
+        self._after: tuple[float, float] = (-math.inf, 0)
+
+    def newly_due(self, now: float) -> list[Due]:
+        if now - self._after[0] < _SWEEP_EVERY_S:
+            return []
+        found = self._cache.due(self._work, self._after, now, _SWEPT_AT_ONCE)
+        self._after = (found[-1].time, found[-1].row) if len(found) == _SWEPT_AT_ONCE else (now, 2**62)
+        return found
+
+    def has_passed(self, due: float | None) -> bool:
+        """If so, the sweep will not come to it, and whoever planned it must queue it."""
+        return due is not None and due <= self._after[0]
 
 
 def _connect(path: Path | str) -> sqlite3.Connection:

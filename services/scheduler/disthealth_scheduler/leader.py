@@ -7,6 +7,7 @@ of an outage, a stop or a clock jump that came before it, and grace never counts
 import asyncio
 import logging
 import random
+import time
 from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import groupby
@@ -21,6 +22,8 @@ from disthealth_core.bus.dispatch import Dispatcher
 from disthealth_core.bus.heartbeat import listening
 from disthealth_core.bus.lease import Lease
 from disthealth_core.bus.log import append, stamp
+from disthealth_core.http.policy import Policy
+from disthealth_core.http.policy_file import PolicyFile
 from disthealth_core.messages.events import (
     DECODING_ERRORS,
     WHOLE_LOG,
@@ -33,10 +36,11 @@ from disthealth_core.messages.events import (
 )
 from disthealth_core.messages.jobs import Recheck
 from disthealth_core.records.monitor import LAST, LAST_WATCHED
+from disthealth_core.records.store import prune_deleted
+from disthealth_core.settings import DAY_S
 from disthealth_scheduler.agenda import Agenda, Jobs
-from disthealth_scheduler.clock import Clock
+from disthealth_scheduler.clock import Clock, Interruptions
 from disthealth_scheduler.connectivity import Connectivity
-from disthealth_scheduler.interruptions import Interruptions
 from disthealth_scheduler.probes import Demand
 
 _TICK_S = 0.1
@@ -44,6 +48,8 @@ _TICK_S = 0.1
 _GATHER_S = 0.008
 _PROBES_PER_MESSAGE = 16
 _NOTE_WATCHED_EVERY_S = 2.0
+# The probes look at the policy's file twice a second, and must have read it too.
+_POLICY_EVERY_S, _BETWEEN_PAGES_S = 1.0, 0.02
 _FAILURE = msgspec.json.Decoder(Probed)
 
 log = logging.getLogger("disthealth.scheduler")
@@ -73,13 +79,15 @@ class Leader:
             )
         return self._agenda.trouble(self._clock.now())
 
-    async def run(self, first_job_at: float) -> None:
+    async def run(self, first_job_at: float, policy: PolicyFile) -> None:
         noted = await LAST_WATCHED.get(self._bus.patient, LAST)
         self._interruptions = Interruptions(noted or self._agenda.projection.checkpoint.last_event_time)
         rechecks = await self._bus.nats.subscribe(names.RECHECK, cb=self._on_recheck)
         try:
             async with listening(self._bus, names.FAILURE, self._on_failure), asyncio.TaskGroup() as group:
                 group.create_task(self._empty_outbox())
+                group.create_task(self._follow_policy(policy))
+                group.create_task(self._prune_records())
                 await asyncio.sleep(max(first_job_at - self._clock.now(), 0))
                 log.debug("This scheduler is now the active one.")
                 await self._hand_out()
@@ -147,6 +155,23 @@ class Leader:
                 with suppress(*BUS_ERRORS):
                     await LAST_WATCHED.put(self._bus, LAST, watched)
                     noted, noted_at = watched, self._clock.now()
+
+    async def _follow_policy(self, file: PolicyFile) -> None:
+        applied: Policy | None = None
+        while True:
+            policy = file.current()
+            await asyncio.sleep(_POLICY_EVERY_S)
+            if policy is not applied:
+                for _ in self._agenda.follow_policy(policy, applied, self._clock.now):
+                    await asyncio.sleep(_BETWEEN_PAGES_S)
+                applied = policy
+
+    async def _prune_records(self) -> None:
+        while True:
+            # Tidying can wait for tomorrow.
+            with suppress(*BUS_ERRORS):
+                await prune_deleted(self._bus, time.time_ns())
+            await asyncio.sleep(DAY_S)
 
     async def _send(self, jobs: Jobs) -> None:
         with suppress(*BUS_ERRORS):

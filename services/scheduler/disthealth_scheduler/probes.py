@@ -14,17 +14,20 @@ from disthealth_core.http.host_queue import HostQueue
 from disthealth_core.messages.events import ProbeReport
 from disthealth_core.messages.jobs import ProbeJob
 from disthealth_core.messages.observations import Observation
+from disthealth_scheduler.cache import Sweep
+from disthealth_scheduler.downloads import Downloads
 from disthealth_scheduler.known import known_of
 from disthealth_scheduler.plan import Plan
 from disthealth_scheduler.projection import Projection
 from disthealth_scheduler.running import RunningJob, RunningJobs
-from disthealth_scheduler.sweep import Sweep
 from disthealth_scheduler.timing import is_long_overdue
 
 # Passing over a long run of entries must not hold up the lease.
 _LOOKUPS_PER_ROUND, _PASSED_OVER_PER_ROUND = 5000, 500
 # The event that says that a distribution was passed over must be in the log before that of its probe.
 _PAUSE_LEFT_S = 0.25
+# An export's turn waits half an interval for its download, and at least this long.
+_LEAST_PATIENCE_S = 3.0
 
 
 class Demand(IntEnum):
@@ -36,8 +39,10 @@ class Demand(IntEnum):
 
 
 class Probes:
-    def __init__(self, projection: Projection, queue: HostQueue[str], new_id: Callable[[], str]) -> None:
-        self._projection, self._queue, self._new_id = projection, queue, new_id
+    def __init__(
+        self, projection: Projection, queue: HostQueue[str], downloads: Downloads, new_id: Callable[[], str], now: float
+    ) -> None:
+        self._projection, self._queue, self._downloads, self._new_id = projection, queue, downloads, new_id
         self._plans, self._schedule = projection.plans, projection.schedule
         self.running, self._sweep = RunningJobs("probe"), Sweep(projection.plans, "probe")
         self._demands: dict[str, Demand] = {}
@@ -48,6 +53,9 @@ class Probes:
         # Hosts and distributions that `passed_over` has yet to look at, and when it starts anew.
         self._behind_pauses: Iterator[tuple[str, str]] = iter(())
         self._next_look_at = 0.0
+        # Exports whose turn a download is to take. They are queued again now and then, in case it does not.
+        self._left_to_downloads: set[str] = set()
+        self._started_at = self._requeue_at = now
 
     def planned(self, before: Plan | None, plan: Plan) -> None:
         distribution = plan.record.id
@@ -110,12 +118,17 @@ class Probes:
     def jobs(self, now: float) -> Iterator[ProbeJob]:
         for due in self._sweep.newly_due(now):
             self._queue.put(due.host, due.distribution)
+        if now >= self._requeue_at:
+            self._requeue(now)
         room = self.running.room(now)
         for _ in range(_LOOKUPS_PER_ROUND):
             if room <= 0 or (taken := self._queue.take(now)) is None:
                 return
             taken_from, distribution = taken
             plan = self._wanted(distribution, now)
+            if plan and self._is_left_to_download(plan, now):
+                self._left_to_downloads.add(distribution)
+                plan = None
             others = [host for host in plan.hosts if host != taken_from] if plan else []
             full = next((host for host in others if not self._queue.has_room(host)), None)
             if plan and full is None:
@@ -138,7 +151,7 @@ class Probes:
             some = list(islice(self._behind_pauses, _PASSED_OVER_PER_ROUND))
         for host, distribution in some:
             plan = self._wanted(distribution, now) if self._queue.paused_until(host) > now + _PAUSE_LEFT_S else None
-            if plan and plan.newest and is_long_overdue(plan, self._schedule, now):
+            if plan and plan.newest and is_long_overdue(plan, self._projection.schedule_of(plan), now):
                 self._projection.amend(plan, passed_over_at=now)
                 message = f"It was not requested, because {host} keeps asking for a pause."
                 seen = Observation(
@@ -158,6 +171,18 @@ class Probes:
             return None
         plan = self._plans.get(distribution)
         return plan if plan and (plan.probe_due <= now or distribution in self._demands) else None
+
+    def _is_left_to_download(self, plan: Plan, now: float) -> bool:
+        if plan.import_due is None or plan.record.id in self._demands:
+            return False
+        patience_s = max(self._projection.schedule_of(plan).interval_s / 2, _LEAST_PATIENCE_S)
+        return self._downloads.will_see(plan, now, is_late=now > max(plan.probe_due, self._started_at) + patience_s)
+
+    def _requeue(self, now: float) -> None:
+        self._requeue_at = now + min(max(self._schedule.interval_s / 24, 0.25), 60.0)
+        while self._left_to_downloads:
+            if plan := self._wanted(self._left_to_downloads.pop(), now):
+                self._queue.put(plan.host, plan.record.id)
 
     def _job(self, plan: Plan, hosts: tuple[str, ...], now: float) -> ProbeJob:
         distribution, known = plan.record.id, known_of(plan)

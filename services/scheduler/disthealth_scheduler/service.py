@@ -24,7 +24,6 @@ from disthealth_scheduler.agenda import Agenda
 from disthealth_scheduler.cache import CACHE_ERRORS, Cache
 from disthealth_scheduler.clock import Clock
 from disthealth_scheduler.leader import Leader
-from disthealth_scheduler.policy_changes import follow_policy
 from disthealth_scheduler.projection import Projection
 from disthealth_scheduler.settings import Schedule
 
@@ -40,6 +39,7 @@ log = logging.getLogger("disthealth.scheduler")
 
 async def run(bus: Bus, schedule: Schedule, cache_path: Path, policy: PolicyFile | None = None) -> None:
     scheduler: _Scheduler | None = None
+    policy = policy or PolicyFile(None)
 
     def heartbeat() -> Heartbeat:
         return scheduler.heartbeat() if scheduler else _heartbeat(_CATCHING_UP)
@@ -51,7 +51,7 @@ async def run(bus: Bus, schedule: Schedule, cache_path: Path, policy: PolicyFile
             await until_restored(bus)
             cache = Cache(path)
             try:
-                scheduler = _Scheduler(bus, dispatcher, Projection(cache, schedule), policy or PolicyFile(None))
+                scheduler = _Scheduler(bus, dispatcher, Projection(cache, schedule, policy.current()), policy)
                 await scheduler.run()
             except* LogRewoundError:
                 cache.discard()
@@ -165,9 +165,7 @@ class _Scheduler:
         wait_s = max(self._lease.vacant_since + _ROLL_CALL_S - time.monotonic(), 0)
         self._leader = Leader(self._bus, self._lease, self._dispatcher, agenda, self._clock, self._news)
         try:
-            async with asyncio.TaskGroup() as group:
-                group.create_task(follow_policy(self._policy, agenda))
-                await self._leader.run(self._clock.now() + wait_s)
+            await self._leader.run(self._clock.now() + wait_s, self._policy)
         finally:
             self._leader = None
 

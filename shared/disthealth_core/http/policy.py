@@ -17,6 +17,10 @@ class Terms:
     skip: bool = False
     excuse: bool = False
     pace_s: float = 0.0
+    # In place of the monitor's interval.
+    interval_s: float | None = None
+    # False forbids a deep parse. True allows one where the settings do.
+    deep: bool = True
     headers: tuple[tuple[str, str], ...] = field(default=(), repr=False)
     # A folder, and the path in it that stands for the URL.
     local: tuple[Path, str] | None = None
@@ -47,6 +51,7 @@ class Policy:
 
     def __init__(self, rules: Sequence[Rule] = ()) -> None:
         self.rules = tuple(rules)
+        self.sets_schedule = any(key in rule.sets for rule in rules for key in ("interval_s", "deep"))
 
     def terms(self, url: str, *, from_other_origin: bool = False) -> Terms:
         """Every rule that matches applies, and the later wins."""

@@ -20,9 +20,9 @@ MAX_PACE_S = 3600.0
 _LOOK_EVERY_S = 0.5
 # An editor empties a file before it writes it, and an empty policy would lift every rule.
 _SETTLED_AFTER_S = 0.1
-_KEYS = ("urls", "skip", "excuse", "from", "until", "pace", "headers", "folder", "note", "mail")
-_DURATION = re.compile(r"\s*([0-9]{1,9}(?:\.[0-9]+)?)\s*(ms|s|m|h|)\s*")
-_UNIT_S = {"ms": 0.001, "s": 1, "": 1, "m": 60, "h": 3600}
+_KEYS = ("urls", "skip", "excuse", "from", "until", "pace", "interval", "deep", "headers", "folder", "note", "mail")
+_DURATION = re.compile(r"\s*([0-9]{1,9}(?:\.[0-9]+)?)\s*(ms|s|m|h|d|)\s*")
+_UNIT_S = {"ms": 0.001, "s": 1, "": 1, "m": 60, "h": 3600, "d": 86_400}
 _HEADER_NAME = re.compile(r"[0-9A-Za-z!#$%&'*+.^_`|~-]+")
 _FRAMING_HEADERS = ("Host", "Content-Length", "Transfer-Encoding", "Connection")
 _VARIABLE = re.compile(r"\$(?:\$|([A-Za-z_]\w*)|\{([A-Za-z_]\w*)\})", re.ASCII)
@@ -111,7 +111,7 @@ def _numbered_rule(number: int, table: dict[str, Any], beside: Path, with_header
         ends=values.pop("until", None),
         headers=values.pop("headers", {}),
         folder=beside / values.pop("folder") if "folder" in values else None,
-        sets={"pace_s" if key == "pace" else key: value for key, value in values.items()},
+        sets={f"{key}_s" if key in ("pace", "interval") else key: value for key, value in values.items()},
     )
     if rule.starts and rule.ends and rule.ends <= rule.starts:
         raise ValueError(f"`until` of rule {number} is not after its `from`")
@@ -131,17 +131,18 @@ def _value(key: str, value: object, with_headers: bool) -> object:
             return (UrlGlob(glob),)
         case "urls", list(globs) if globs and all(isinstance(glob, str) for glob in globs):
             return tuple(map(UrlGlob, globs))
-        case "skip" | "excuse", bool():
+        case "skip" | "excuse" | "deep", bool():
             return value
-        case "skip" | "excuse", _:
+        case "skip" | "excuse" | "deep", _:
             raise ValueError("must be true or false, without quotes")
         case "from" | "until", _:
             return _moment(value, is_end=key == "until")
         case "pace", _:
-            found = _DURATION.fullmatch(str(value))
-            if not found or (seconds := float(found[1]) * _UNIT_S[found[2]]) > MAX_PACE_S:
-                raise ValueError('must be a duration such as "500ms" or "2s", of at most an hour')
-            return seconds
+            return _seconds(value, 0, MAX_PACE_S, '"500ms" or "2s", of at most an hour')
+        case "interval", _:
+            # A bare 7 may be meant as days, and would be taken as seconds.
+            with_unit = value if str(value).strip()[-1:].isalpha() else None
+            return _seconds(with_unit, 0.1, 366 * 86_400, '"6h" or "7d", with its unit, from 100 ms to a year')
         case "headers", dict(headers):
             return dict(_header(name, text) for name, text in headers.items()) if with_headers else {}
         case "headers", _:
@@ -155,6 +156,13 @@ def _value(key: str, value: object, with_headers: bool) -> object:
         case "folder", str():
             return value
     raise ValueError("must be text in quotes")
+
+
+def _seconds(value: object, least_s: float, most_s: float, such_as: str) -> float:
+    found = _DURATION.fullmatch(str(value))
+    if not found or not least_s <= (seconds := float(found[1]) * _UNIT_S[found[2]]) <= most_s:
+        raise ValueError(f"must be a duration such as {such_as}")
+    return seconds
 
 
 def _moment(value: object, *, is_end: bool) -> datetime:
