@@ -33,8 +33,8 @@ from disthealth_core.messages.jobs import Recheck
 from disthealth_core.messages.queries import Search, StatusPage
 from disthealth_core.records.contacts import store_contacts
 from disthealth_core.records.incidents import IncidentList
+from disthealth_core.records.mail import LAST_MAILS
 from disthealth_core.settings import Address
-from disthealth_notifier.mail.gathering import TOLD
 from tests.support.broker import Broker
 from tests.support.events import NT, declaration, probed, registered
 from tests.support.site import Page, Site
@@ -81,7 +81,7 @@ async def _outage(
             return (await asking.ask(bus, Search(failing=True, limit=1), StatusPage, 60)).total
 
         async def mailed() -> int:
-            return sum(len(told.failing) for told in (await TOLD.all(bus)).values())
+            return sum(len(last.failing) for last in (await LAST_MAILS.all(bus)).values())
 
         await _fill(bus, links)
         start("rollup")

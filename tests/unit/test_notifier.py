@@ -3,35 +3,40 @@
 import email
 import email.policy
 import random
+import re
 from datetime import timedelta
 from html.parser import HTMLParser
+from itertools import pairwise
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from disthealth import Usability
-from disthealth.documents import Change, ChangeData
+from disthealth.documents import Dataset, Notice
 from disthealth.errors import DisthealthError
+from disthealth_core.bus.streams import MESSAGE_BYTES
+from disthealth_core.messages.events import encode
+from disthealth_core.messages.filters import dataset_tag
 from disthealth_core.messages.health import Concern, SystemHealth
 from disthealth_core.messages.incidents import Incident
 from disthealth_core.messages.observations import Observation
+from disthealth_core.messages.queries import News
+from disthealth_core.records.mail import LastMail
 from disthealth_gateway.settings import GatewaySettings
+from disthealth_notifier.channels import Links
 from disthealth_notifier.incidents import judging
 from disthealth_notifier.incidents.book import Symptoms, Trouble
 from disthealth_notifier.incidents.conditions import Debouncer, no_progress
 from disthealth_notifier.incidents.hosts import Host, Hosts
 from disthealth_notifier.incidents.probing import sampling
-from disthealth_notifier.links import Links
 from disthealth_notifier.mail import news
-from disthealth_notifier.mail.letter import as_sent, compose
-from disthealth_notifier.mail.news import ContactNews, Link, Told, news_for, told_after
-from disthealth_notifier.mail.server import mailbox, sender_of, server_at
+from disthealth_notifier.mail.letter import compose
+from disthealth_notifier.mail.news import ContactNews, Link, after_mail, as_seen_by, news_for
+from disthealth_notifier.mail.smtp import as_sent, mailbox, refusal_of, sender_of, server_at
 from disthealth_notifier.notices.digest import DigestMaker
-from disthealth_notifier.notices.targets import OperatorNotice, targets_at
+from disthealth_notifier.notices.targets import targets_at, without_markup
 from tests.integration.gateway.harness import status_after
 from tests.support.events import DAY_S, START, declaration, probed, registered, withdrawn
-from tests.support.site import Page
 
 OK, SILENT = Observation(outcome="ok"), Observation(outcome="network-error")
 # Apprise still imports it.
@@ -105,25 +110,17 @@ def test_being_offline_is_not_also_a_lack_of_progress():
     assert [bool(no_progress(health, is_offline=offline)) for offline in (False, True)] == [True, False]
 
 
-STATES = {
-    "+": Usability(state="usable"),
-    "x": Usability(state="unusable", cause="unreachable"),
-    "!": Usability(state="unusable", cause="invalid"),
-    "?": Usability(state="unknown", cause="no-verdict"),
-    ".": None,
-}
+LABELS = {"+": "usable", "x": "unreachable", "!": "invalid", ".": None}
+KINDS = {"+": "mended", "x": "broken", "!": "broken", ".": "withdrawn"}
 
 
 @pytest.mark.parametrize(
     ("story", "has_incident", "wanted"),
     [
-        (".+", False, []),
         (".x", False, ["broken"]),
         ("+x", False, ["broken"]),
         ("+x+", False, []),
         ("x+", False, ["mended"]),
-        ("x?", False, []),
-        ("+x?", False, []),
         ("x+x", False, []),
         ("x!", False, []),
         ("+x.", False, ["withdrawn"]),
@@ -136,12 +133,9 @@ STATES = {
 def test_a_digest_has_what_the_changes_come_to(story, has_incident, wanted):
     incident = Incident(id="1", kind="host", host="h", message="", opened_at=START + timedelta(seconds=5))
     maker = DigestMaker([incident] * has_incident, DAY_S, START, START + timedelta(hours=1))
-    for number in range(1, len(story)):
-        about = {"url": "http://h/a", "media_type": None, "kind": "rdf", "fingerprint": None}
-        about["message"] = "Not checked." if story[number] == "?" else None
-        states = {"previous": STATES[story[number - 1]], "current": STATES[story[number]]}
-        data = ChangeData(sequence=number, caused_by=number, **about, **states)
-        maker.add(Change(id=str(number), subject="a", time=START + timedelta(minutes=number), data=data))
+    for number, (before, after) in enumerate(pairwise(story), 1):
+        about = {"id": "a", "url": "http://h/a", "datasets": (), "time": START + timedelta(minutes=number)}
+        maker.add(News(position=number, kind=KINDS[after], previous=LABELS[before], label=LABELS[after], **about))
     assert [name for name, items in maker.digest()._asdict().items() if items] == wanted
 
 
@@ -170,31 +164,98 @@ def test_a_link_that_stays_dead_is_in_one_digest_once_its_host_has_settled(incid
     assert found == digests
 
 
-def link(key, standing, since_s=0):
-    return Link(key, f"http://h/{key}", standing, START + timedelta(seconds=since_s))
+def link(key, condition, since_s=0, **more):
+    return Link(key, f"http://h/{key}", condition, START + timedelta(seconds=since_s), **more)
+
+
+TODAY = START.date()
+LATE = Notice(code="overdue", message="Nothing has changed since January.")
+DAILY, YEARLY = (Dataset(iri=f"urn:{days}", publisher=f"Of {days}", frequency_days=days) for days in (1, 365))
 
 
 def test_news_is_what_differs_from_the_last_mail():
-    told = Told(broken=("same", "otherwise"), failing=("worse", "waiting"), mailed_at=START + timedelta(seconds=5))
-    broken = [link("same", "broken"), link("otherwise", "broken", 9), link("worse", "broken", 9)]
-    found = news_for(told, [*broken, link("waiting", "failing"), link("new", "failing")], [])
-    assert [[one.id for one in section] for section in found] == [
-        ["otherwise", "worse"],
-        ["new"],
-        [],
-        ["same"],
-        ["waiting"],
-    ]
+    last = LastMail(unreachable=("same", "otherwise", "well", "unsure"), failing=("worse", "waiting"))
+    now = {"same": "unreachable", "otherwise": "invalid", "worse": "unreachable", "waiting": "failing"}
+    now |= {"new": "failing", "well": "working", "unsure": "undecided", "fine": "working"}
+    links = [link(*item) for item in now.items()]
+    assert {name: [one.id for one in section] for name, section in news_for(last, links)._asdict().items()} == {
+        "broke": ["otherwise", "worse"],
+        "failing": ["new"],
+        "warned": [],
+        "mended": ["well"],
+        "still_broken": ["same"],
+        "still_failing": ["waiting"],
+    }
+    assert after_mail(last, links, TODAY) == LastMail(
+        unreachable=("same", "unsure", "worse"), invalid=("otherwise",), failing=("new", "waiting")
+    )
 
 
-@given(st.dictionaries(st.text("abcdef", min_size=1), st.sampled_from(["broken", "failing"])), st.integers(1, 6))
-def test_nothing_is_news_twice_even_beyond_what_can_be_remembered(standings, remembered):
-    links = [link(*item) for item in standings.items()]
+@given(
+    st.dictionaries(st.text("abcdef", min_size=1), st.sampled_from(["invalid", "failing", "working"])),
+    st.integers(1, 6),
+)
+def test_nothing_is_news_twice_even_beyond_what_can_be_remembered(conditions, most):
+    links = [link(*item, warnings=(LATE,)) for item in conditions.items()]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(news, "REMEMBERED", remembered)
-        told = told_after(Told(mailed_at=START), links, set())
-    assert news_for(Told(), links, []).is_worth_a_mail == bool(links)
-    assert (news_for(told, links, []).is_worth_a_mail, len(told.ids) <= remembered) == (False, True)
+        patch.setattr(news, "MOST_IDS", most)
+        patch.setattr(news, "MOST_WARNINGS", most)
+        last = after_mail(LastMail(mailed_at=START), links, TODAY)
+        assert [news_for(one, links).is_worth_a_mail for one in (LastMail(), last)] == [bool(links), False]
+    assert max(len(last.conditions), len(last.warned)) <= most
+
+
+def test_all_that_can_be_remembered_of_a_contact_fits_in_one_message():
+    links = [link(f"{number:020}", "invalid", warnings=(LATE,)) for number in range(news.MOST_IDS + 1)]
+    assert len(encode(after_mail(LastMail(), links, TODAY))) < 0.95 * MESSAGE_BYTES
+
+
+def test_a_dataset_is_overdue_once_whatever_its_links_and_although_the_warning_lapses():
+    def late(*keys, warning=LATE):
+        return [link(key, "working", datasets=(DAILY,), warnings=(warning,)) for key in keys]
+
+    assert [one.id for one in news_for(LastMail(), late("csv", "json")).warned] == ["csv"]
+    last = after_mail(after_mail(LastMail(), late("csv", "json"), TODAY), [], TODAY + timedelta(days=30))
+    again = Notice(code="overdue", message="Nothing has changed since June.")
+    assert [len(news_for(last, links).warned) for links in (late("new"), late("csv", warning=again))] == [0, 1]
+    assert after_mail(last, [], TODAY + timedelta(days=91)) == LastMail()
+
+
+@pytest.mark.parametrize(
+    ("own", "other", "is_told"),
+    [(DAILY, Dataset(publisher="B"), True), (Dataset(publisher="B"), DAILY, False), (YEARLY, DAILY, False)],
+)
+def test_nobody_is_told_that_anothers_dataset_is_overdue(own, other, is_told):
+    seen = as_seen_by(link("shared", "working", datasets=(other, own), warnings=(LATE,)), {dataset_tag(own)})
+    assert (seen.datasets, bool(seen.warnings)) == ((own,), is_told)
+
+
+@pytest.mark.parametrize(
+    ("code", "words", "of_recipient", "scope"),
+    [
+        (554, "5.7.1 <a@b.example>: Relay access denied", True, "server"),
+        (550, "relay not permitted", True, "server"),
+        (450, "4.4.4 Unable to relay", True, "server"),
+        (553, "sorry, that domain isn't in my list of allowed rcpthosts", True, "server"),
+        (530, "Bitte anmelden", True, "server"),
+        (550, "5.7.1 Weiterleitung verweigert", True, "server"),
+        (553, "5.1.8 <r@monitor.example>: Domain not found", True, "server"),
+        (554, "Message rejected: Email address is not verified.", False, "server"),
+        (
+            550,
+            "5.1.1 <a@b.example>: Recipient address rejected: User unknown in relay recipient table",
+            True,
+            "for-good",
+        ),
+        (550, "No such user: relay@b.example", True, "for-good"),
+        (552, "5.2.2 Mailbox is over quota", True, "for-good"),
+        (554, "5.7.1 This looks like spam", False, "for-good"),
+        (450, "4.7.1 Greylisted", True, "for-now"),
+    ],
+)
+def test_a_refusal_is_the_servers_fault_or_the_mails(code, words, of_recipient, scope):
+    refusal = refusal_of(code, words, of_recipient=of_recipient)
+    assert refusal == (scope, f"It answered {code} " + re.sub(r"\w+@[\w.]+", "***@***", words))
 
 
 class Markup(HTMLParser):
@@ -214,8 +275,12 @@ class Markup(HTMLParser):
 )
 def test_strangers_text_stays_text_in_a_mail(parts):
     text, links = "".join(parts), Links("https://health.example/" + "long/" * 20 + "path")
-    strange = Link("id", f"javascript:{text}", "broken", START, title=text, message=text, remedy=text)
-    letter = compose(ContactNews([strange], [], [], [], []), mailbox("a@b.org"), mailbox("c@d.org"), links, "t", START)
+    strange = Link(
+        "id", f"javascript:{text}", "invalid", START, datasets=(Dataset(title=text),), message=text, remedy=text
+    )
+    letter = compose(
+        ContactNews([strange], [], [], [], [], []), mailbox("a@b.org"), mailbox("c@d.org"), links, "t", START
+    )
     sent = as_sent(letter)
     mail = email.message_from_bytes(sent, policy=email.policy.default)
     assert (sent.isascii(), mail["Bcc"], mail["Subject"]) == (True, None, "Your data links: 1 broken")
@@ -228,7 +293,7 @@ def test_strangers_text_stays_text_in_a_mail(parts):
 
 def test_a_long_list_is_cut_short_and_says_its_remedy_once_and_first():
     many = [link(f"{number:05}", "failing")._replace(remedy="Restart it.") for number in range(15_000)]
-    found = ContactNews([], many[:100], [], [], many[100:])
+    found = ContactNews([], many[:100], [], [], [], many[100:])
     letter = compose(found, mailbox("a@b.org"), mailbox("c@d.org"), Links(""), "t", START)
     text = letter.get_body(("plain",)).get_content()
     assert (text.count("http://h/"), text.count("Restart it."), "14,960 more links" in text) == (40, 1, True)
@@ -247,11 +312,16 @@ def test_several_targets_may_be_written_as_apprise_takes_them(given):
     ]
 
 
-async def test_strangers_text_stays_text_at_a_service_that_takes_html(site):
-    site.pages["*"] = Page()
-    (target,) = targets_at([f"json://127.0.0.1:{site.server_port}/?format=html"] * 2)
-    assert await target.send(OperatorNotice("Title", "<img src=x>")) is None
-    assert (b"&lt;img" in site.asked[0].body, b"<img" in site.asked[0].body) == (True, False)
+@pytest.mark.parametrize(
+    ("text", "wanted"),
+    [
+        ("- http://[::1]:80/~a/b_(1).csv;v=1?x=_y&z=2#/top (It answered 404: no_such file.)", None),
+        ("http://h/@here/[a](b)<c>", "http://h/%40here/[a]%28b)%3Cc%3E"),
+        ("@all [a](b)", "\uff20all \uff3ba\uff3d(b)"),
+    ],
+)
+def test_a_notice_loses_its_markup_and_nothing_else(text, wanted):
+    assert without_markup(text) == (wanted or text)
 
 
 @pytest.mark.parametrize(

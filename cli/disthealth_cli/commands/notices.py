@@ -1,7 +1,7 @@
 """For operators: the incidents, and trying notices and mail before relying on them."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -9,6 +9,11 @@ from disthealth_cli.options import DataDir, TableOrJson
 from disthealth_core.settings import Address, PublicPage
 from disthealth_notifier.settings import Senders
 
+if TYPE_CHECKING:
+    from email.message import EmailMessage
+
+# A real token would let whoever sees a preview unsubscribe the publisher.
+_NO_TOKEN = "preview"
 # For a preview without --mail-from. The domain is reserved, so no mail could come from it.
 _NO_SENDER = "register@example.org"
 
@@ -58,8 +63,7 @@ def trial_notice(
 
     from disthealth.errors import DisthealthError
     from disthealth_cli import terminal
-    from disthealth_notifier.mail.server import MailSettings, sender_of, server_at
-    from disthealth_notifier.mail.trial import send_trial_mail
+    from disthealth_notifier.mail.smtp import MailSettings, send_trial_mail, sender_of, server_at
     from disthealth_notifier.notices.targets import targets_at
     from disthealth_notifier.notices.wording import TRIAL
 
@@ -98,26 +102,45 @@ def preview_mail(
     bus: Address,
 ) -> None:
     """Show the mail that publishers would get now. Nothing is sent, and nothing is noted as told."""
+    from datetime import UTC, datetime
+
     from disthealth_cli import terminal
     from disthealth_cli.commands import system
     from disthealth_core.http.policy_file import PolicyFile
+    from disthealth_core.records.mail import recipient_key
+    from disthealth_core.text import counted
     from disthealth_gateway.settings import GatewaySettings
-    from disthealth_notifier.links import Links
-    from disthealth_notifier.mail import trial
+    from disthealth_notifier.channels import Links
     from disthealth_notifier.mail.gathering import gather
-    from disthealth_notifier.mail.letter import as_sent
-    from disthealth_notifier.mail.server import sender_of
+    from disthealth_notifier.mail.letter import compose
+    from disthealth_notifier.mail.smtp import as_sent, mailbox, sender_of
 
     async def work() -> None:
         sender, links = sender_of(mail_from or _NO_SENDER), Links(page.page_url() or GatewaySettings().own_url())
         rules = PolicyFile(policy).current()
         async with system.reached(bus, data_dir, needs_credentials=True) as connection:
             gathered = await gather(connection, rules)
-        for name, mail in trial.previews(gathered, sender, links):
+        drafts = [(draft, recipient) for draft in gathered.drafts if (recipient := mailbox(draft.address))]
+        for draft, recipient in drafts:
+            mail = compose(draft.news, sender, recipient, links, _NO_TOKEN, datetime.now(UTC))
             if folder:
                 folder.mkdir(parents=True, exist_ok=True)
-                (folder / f"{name}.eml").write_bytes(as_sent(mail))
-            typer.echo(f"{folder / name}.eml  {mail['To']}  {mail['Subject']}" if folder else trial.as_text(mail))
-        terminal.note(trial.tally(gathered))
+                (file := folder / f"{recipient_key(draft.address)}.eml").write_bytes(as_sent(mail))
+                typer.echo(f"{file}  {mail['To']}  {mail['Subject']}")
+            else:
+                typer.echo(_as_text(mail))
+        tally = f"{counted(len(drafts), 'mail')} would be sent."
+        if gathered.unsubscribed:
+            tally += f" Left out as unsubscribed: {counted(gathered.unsubscribed, 'contact')}."
+        if gathered.without_address:
+            tally += f" In trouble, with no address: {counted(gathered.without_address, 'distribution')}."
+        terminal.note(tally)
 
     terminal.run(work())
+
+
+def _as_text(mail: "EmailMessage") -> str:
+    body = mail.get_body(("plain",))
+    assert body is not None
+    head = ("=" * 78, f"To: {mail['To']}", f"Subject: {mail['Subject']}", "")
+    return "\n".join((*head, *body.get_content().splitlines(), ""))

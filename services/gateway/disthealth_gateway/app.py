@@ -113,7 +113,7 @@ def _refuse(request: GatewayRequest, error: Exception) -> Response[Any]:
     problem, headers = refusal.problem, {"cache-control": "no-store", **refusal.headers}
     # A browser says this when it follows a link, such as the one to a CSV file. A script's request does not.
     if request.headers.get("sec-fetch-dest") == "document" or _is_navigation(request.headers.get("accept", "")):
-        page = plain_page(problem.title, problem.detail, "<p>Go back, or reload this page to try again.</p>")
+        page = plain_page(request, problem.title, problem.detail, "Go back, or reload this page to try again.")
         return Response(page, status_code=problem.status, headers=headers, media_type=HTML)
     document = msgspec.json.encode(msgspec.to_builtins(problem) | refusal.members)
     return Response(document, status_code=problem.status, headers=headers, media_type=PROBLEM_JSON)

@@ -2,9 +2,9 @@
 
 from collections.abc import AsyncGenerator, Mapping
 from hashlib import sha256
-from html import escape
 from typing import Any
 
+from jinja2 import Environment, PackageLoader
 from litestar import Response
 from litestar.background_tasks import BackgroundTask
 from litestar.response import Stream
@@ -15,6 +15,9 @@ from disthealth_gateway.server import Connection
 
 JSON = "application/json"
 HTML = "text/html"
+_TEMPLATES = Environment(
+    loader=PackageLoader("disthealth_gateway"), autoescape=True, trim_blocks=True, lstrip_blocks=True
+)
 
 
 def encoded(json: bytes) -> Response[Any]:
@@ -69,11 +72,9 @@ def attachment(name: str) -> dict[str, str]:
     return {"content-disposition": f'attachment; filename="{name}"'}
 
 
-def plain_page(title: str, text: str, markup: str = "") -> str:
-    """For a person who followed a link to something other than the web page."""
-    return (
-        '<!doctype html>\n<html lang="en"><meta charset="utf-8">'
-        '<meta name="viewport" content="width=device-width, initial-scale=1">'
-        f'<meta name="color-scheme" content="light dark"><title>{escape(title)} · disthealth</title>'
-        f"<main><h1>{escape(title)}</h1><p>{escape(text)}</p>{markup}</main></html>\n"
-    )
+def plain_page(request: GatewayRequest, title: str, *paragraphs: str, button: str = "", action: str = "") -> str:
+    """For a person who followed a link to something other than the web page. The button posts to `action`."""
+    # Relative, since a proxy may serve the gateway under a path.
+    root = "../" * (request.scope["raw_path"].count(b"/") - 1) or "./"
+    template = _TEMPLATES.get_template("page.html")
+    return template.render(root=root, title=title, paragraphs=paragraphs, button=button, action=action)

@@ -1,15 +1,46 @@
 """The notifier's settings, checked and ready for use."""
 
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
+from urllib.parse import quote
 
 from disthealth.errors import DisthealthError
+from disthealth_core.records.mail import UNSUBSCRIBE_PATH
 from disthealth_core.settings import WebSettings
 from disthealth_notifier.incidents.timing import Timing
-from disthealth_notifier.links import Links
-from disthealth_notifier.mail.server import MailSettings, sender_of, server_at
+from disthealth_notifier.mail.smtp import MailSettings, sender_of, server_at
 from disthealth_notifier.notices.targets import Target, targets_at
 from disthealth_notifier.settings import NotifierSettings
+
+
+@dataclass(frozen=True)
+class Links:
+    """Addresses on the gateway, as others reach it."""
+
+    # Without a slash at its end.
+    public_url: str
+
+    def distribution(self, distribution: str) -> str:
+        return f"{self.public_url}/#/distributions/{distribution}"
+
+    def publisher(self, iri_or_name: str) -> str:
+        return f"{self.public_url}/#/publishers/{quote(iri_or_name, safe='')}"
+
+    def dataset(self, iri: str) -> str:
+        return f"{self.public_url}/#/datasets/{quote(iri, safe='')}"
+
+    def host(self, host: str) -> str:
+        return f"{self.public_url}/#/distributions?host={quote(host, safe='')}"
+
+    def incidents(self) -> str:
+        return f"{self.public_url}/#/incidents"
+
+    def overview(self) -> str:
+        return f"{self.public_url}/"
+
+    def unsubscribe(self, token: str) -> str:
+        return f"{self.public_url}{UNSUBSCRIBE_PATH}/{token}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,3 +69,8 @@ class Channels:
             mail=MailSettings(server=server, sender=sender) if settings.mail_publishers and server and sender else None,
             policy=web.policy,
         )
+
+
+def seconds_until(moment: datetime, at_most_s: float) -> float:
+    """Only the wall clock outlives a restart. The bound keeps a clock that was set back from putting work off."""
+    return min(max((moment - datetime.now(UTC)).total_seconds(), 0.0), at_most_s)

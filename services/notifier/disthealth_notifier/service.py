@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from disthealth_core.bus.connection import Bus, persistently
+from disthealth_core.bus.follow import until_restored
 from disthealth_core.bus.heartbeat import beat, instance_name
 from disthealth_core.bus.lease import Lease
 from disthealth_core.http.web import Web
@@ -21,21 +22,19 @@ from disthealth_notifier.incidents.following import HostFollower
 from disthealth_notifier.incidents.probing import Prober
 from disthealth_notifier.notices.alarm import raise_alarms
 from disthealth_notifier.notices.sender import NoticeSender, take_places
-from disthealth_notifier.webhooks.sender import post_to_webhooks
+from disthealth_notifier.webhooks import post_to_webhooks
 
 # A digest waits at most this long for the probes that may turn its changes into an incident.
 _SETTLING_S = 30.0
 
 
 async def run(bus: Bus, web: Web, settings: Channels, health: Callable[[], SystemHealth], folder: Path) -> None:
-    notifier = _Notifier(bus, settings, health)
-    async with asyncio.TaskGroup() as group:
-        group.create_task(post_to_webhooks(bus, web, settings.links))
-        await notifier.run(folder)
+    await _Notifier(bus, web, settings, health).run(folder)
 
 
 class _Notifier:
-    def __init__(self, bus: Bus, settings: Channels, health: Callable[[], SystemHealth]) -> None:
+    def __init__(self, bus: Bus, web: Web, settings: Channels, health: Callable[[], SystemHealth]) -> None:
+        self._web = web
         self._bus, self._settings, self._health, self._timing = bus, settings, health, settings.timing
         self._lease, self._book = Lease(bus, "notifier"), IncidentBook(bus)
         self._follower = HostFollower(bus, self._timing)
@@ -51,18 +50,21 @@ class _Notifier:
 
     async def _lead(self) -> None:
         bus, settings, lease = self._bus, self._settings, self._lease
+        # Until then a place would lie beyond the end of its stream, and be moved back.
+        await until_restored(bus)
         # Before any incident can open, so that a new target hears of the first.
         places = await take_places(bus.patient, settings.targets)
         await persistently("read the incidents", self._book.refresh)
         async with asyncio.TaskGroup() as group:
             group.create_task(self._dead_hosts.run())
             group.create_task(self._record_conditions())
+            group.create_task(post_to_webhooks(bus, self._web, settings.links, lambda: lease.held))
             for target in settings.targets:
                 sender = NoticeSender(bus, settings, target, places[target.key], self._settled, lambda: lease.held)
                 group.create_task(sender.send_incidents())
                 group.create_task(sender.send_digests())
             if settings.mail:
-                # Late, since the mail libraries take memory that most systems need not spend.
+                # Late, since the templates take memory that most systems need not spend.
                 from disthealth_notifier.mail.rounds import MailRounds
 
                 rounds = MailRounds(bus, settings, settings.mail, lambda: lease.held and not self._follower.is_offline)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from disthealth.documents import Change, ChangeData, Dataset, Time
+from disthealth.documents import Change, ChangeData, Dataset, Time, Update, UpdateData
 from disthealth.rule import Value
 from disthealth_core.bus.connection import Bus
 from disthealth_core.messages.filters import Selection
@@ -23,9 +23,10 @@ class Hook(Value, frozen=True, kw_only=True):
 
 
 class DeliveryProgress(Value, frozen=True, kw_only=True):
-    """Every wanted change up to the sequence `position` was taken. The rest tells of the attempts at the next."""
+    """Every wanted change up to the sequence `position` was taken. The rest tells of the attempts at the next post."""
 
     position: int
+    update_position: Annotated[int | None, Meta(description="The same for updates, if it asks for them.")] = None
     failures: int = 0
     failing_since: Time | None = None
     error: str | None = None
@@ -56,12 +57,32 @@ class PostedChange(Change, frozen=True, kw_only=True, omit_defaults=False):
     data: PostedData
 
 
+class PostedUpdateData(UpdateData, frozen=True, kw_only=True, omit_defaults=False):
+    """An update's data, with whose it is."""
+
+    publisher: str | None
+    publisher_iri: str | None
+    datasets: tuple[Dataset, ...]
+    page: str
+
+
+class PostedUpdate(Update, frozen=True, kw_only=True, omit_defaults=False):
+    """The body of a post to a webhook that asks for updates."""
+
+    data: PostedUpdateData
+
+
 HOOKS = Records("webhook", Hook)
 PROGRESS = Records("webhook-progress", DeliveryProgress)
+
+
+def first_progress(hook: Hook) -> DeliveryProgress:
+    wants_updates = "update" in hook.selection.events
+    return DeliveryProgress(position=hook.after, update_position=hook.after_update if wants_updates else None)
 
 
 async def hooks_with_progress(bus: Bus) -> list[tuple[str, Hook, DeliveryProgress]]:
     """Oldest first."""
     hooks, progress = await HOOKS.all(bus), await PROGRESS.all(bus)
     by_age = sorted(hooks.items(), key=lambda item: item[1].created_at)
-    return [(key, hook, progress.get(key) or DeliveryProgress(position=hook.after)) for key, hook in by_age]
+    return [(key, hook, progress.get(key) or first_progress(hook)) for key, hook in by_age]

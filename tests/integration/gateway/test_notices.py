@@ -4,13 +4,15 @@ from datetime import UTC, datetime
 
 import jsonschema
 import msgspec
+from playwright.async_api import expect
 
 from disthealth_core.bus import names
 from disthealth_core.bus.log import store
 from disthealth_core.messages.events import encode
 from disthealth_core.messages.incidents import Incident, IncidentEvent
-from disthealth_core.records.mail import is_unsubscribed, token_for
-from tests.integration.gateway.harness import metric, refusal
+from disthealth_core.records.mail import LAST, ROUNDS, LastRound, is_unsubscribed, token_for
+from tests.integration.gateway.harness import metric, refusal, serving
+from tests.support.browser import MARKUP, chromium, page_in
 
 NOW = datetime.now(UTC)
 ADDRESS = "data@city.example"
@@ -55,3 +57,27 @@ async def test_opening_the_link_changes_nothing_and_one_post_unsubscribes(bus, c
         assert not await is_unsubscribed(bus, ADDRESS)
     for wrong in (path[:-1], path[:-32] + "0" * 32, "/unsubscribe/*"):
         assert [refusal(await client.request(method, wrong)) for method in ("GET", "POST")] == [404, 404]
+
+
+async def test_the_page_on_a_phone_is_styled_names_the_register_and_knows_who_has_unsubscribed(bus):
+    await ROUNDS.put(bus, LAST, LastRound(number=1, ended_at=NOW, sender_name=f"Register {MARKUP}"))
+    async with (
+        serving(bus, public_url="https://health.example") as client,
+        chromium() as browser,
+        page_in(browser) as page,
+    ):
+        link = f"{client.base_url}/unsubscribe/{await token_for(bus, ADDRESS)}"
+        await page.set_viewport_size({"width": 320, "height": 600})
+        await page.goto(link)
+        await expect(page.get_by_role("main")).to_contain_text(f"from Register {MARKUP} at health.example")
+        await expect(page.get_by_role("button")).to_have_css("font-weight", "600")
+        assert await page.evaluate("document.documentElement.scrollWidth") == 320
+        await page.get_by_role("button", name="Unsubscribe").click()
+        await expect(page.get_by_role("heading")).to_have_text("You are unsubscribed")
+        await page.goto(link)
+        await expect(page.get_by_role("heading")).to_have_text("You have unsubscribed already")
+        await page.get_by_role("button", name="Subscribe again").click()
+        await expect(page.get_by_role("heading")).to_have_text("You are subscribed again")
+        await page.goto(f"{client.base_url}/no/such/page/")
+        await expect(page.get_by_role("banner")).to_have_css("color", "rgb(255, 255, 255)")
+    assert not await is_unsubscribed(bus, ADDRESS)

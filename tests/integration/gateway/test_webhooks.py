@@ -9,31 +9,35 @@ import pytest
 from standardwebhooks import Webhook
 
 from disthealth.documents import Dataset
+from disthealth_core import subscriptions
+from disthealth_core.bus import names
 from disthealth_core.bus.connection import connected
-from disthealth_core.bus.log import store
+from disthealth_core.bus.log import last_position, store
+from disthealth_core.bus.streams import declare_lease, own_streams
 from disthealth_core.http.web import Web
+from disthealth_core.messages.events import erased_output
 from disthealth_core.records.webhooks import PROGRESS, DeliveryProgress
 from disthealth_core.settings import Address, WebSettings
-from disthealth_notifier.links import Links
-from disthealth_notifier.waiting import pause_after
-from disthealth_notifier.webhooks import sender
+from disthealth_notifier import webhooks
+from disthealth_notifier.channels import Links
 from tests.integration.gateway.harness import BEARER, flap, happen, metric, refusal, serving
-from tests.support.events import declaration, probed, registered, withdrawn
+from tests.integration.notifier.harness import notifying
+from tests.support.events import declaration, imported, probed, registered, withdrawn
 from tests.support.services import running
 from tests.support.site import Page, redirect
-from tests.support.waiting import soon
+from tests.support.waiting import free_port, soon
 
 
 @pytest.fixture(autouse=True)
 def quick_retries(monkeypatch):
-    monkeypatch.setattr(sender, "pause_after", lambda _: 0.05)
+    monkeypatch.setattr(webhooks, "RETRY_S", (0.05, 0.05))
 
 
 @asynccontextmanager
 async def posting(bus, allow_private=True):
     async with (
         Web(WebSettings(allow_private=allow_private)) as web,
-        running(sender.post_to_webhooks(bus, web, Links("https://health.example"))),
+        running(webhooks.post_to_webhooks(bus, web, Links("https://health.example"), lambda: True)),
     ):
         yield
 
@@ -58,8 +62,16 @@ def received(site, path):
     return [json.loads(asked.body)["data"]["sequence"] for asked in site.asked if asked.path == path]
 
 
-def test_pauses_double_up_to_five_minutes():
-    assert [pause_after(failures) for failures in (1, 2, 3, 9, 10, 10**6)] == [1, 2, 4, 256, 300, 300]
+async def update(bus, declared, *versions):
+    """Each version but a distribution's first is an update."""
+    for version in versions:
+        parsed = imported(declared, fingerprint=f"v{version}", job="own", digest=str(version), record_count=version)
+        await happen(bus, registered(declared), probed(declared, fingerprint=f"v{version}", valid=True), parsed)
+
+
+def kinds(site, path):
+    posts = [json.loads(asked.body) for asked in site.asked if asked.path == path]
+    return [(post["type"].split(".")[2], post["data"]["sequence"]) for post in posts]
 
 
 async def test_later_changes_come_signed_and_in_order_however_the_receiver_fails(bus, client, notifier, site):
@@ -189,13 +201,15 @@ async def test_delivery_goes_on_where_it_was_after_a_restart(bus, client, site):
         await soon(lambda: received(site, "/hook"), [1, 2, 3, 4])
 
 
-async def test_of_two_notifiers_one_delivers(broker, bus, client, notifier, site):
+async def test_of_two_notifiers_one_delivers_and_the_old_lease_is_gone(broker, bus, client, site):
     site.pages["/hook"] = Page()
-    async with connected(Address(url=broker.url)) as other_bus, posting(other_bus):
+    await declare_lease(bus, "webhooks")
+    async with connected(Address(url=broker.url)) as other_bus, notifying(bus), notifying(other_bus):
         await register(client, f"{site.url}/hook")
         await flap(bus, 20)
         await soon(lambda: deliveries(client, "position"), [20])
     assert received(site, "/hook") == list(range(1, 21))
+    assert names.lease_stream("webhooks") not in await own_streams(bus)
 
 
 async def test_a_store_can_be_listed_although_a_key_was_overwritten_meanwhile(bus):
@@ -244,3 +258,105 @@ async def test_targets_pass_the_guard_when_registered_and_again_when_posted_to(b
         await flap(bus, 1)
         await soon(is_blocked)
     assert site.asked == []
+
+
+async def test_a_url_is_called_as_it_was_given_and_its_keys_are_shown_nowhere(bus, client, notifier, site, caplog):
+    query = "sp=%2Ftriggers%2Frun&sig=hunter2%2B%3d&token=hunter2&a=1"
+    answers = {"/fine": Page(), "/moved": redirect(f"/elsewhere?{query}"), "/gone": Page(hang_up=True)}
+    site.pages |= answers | {"/garbled": Page(wire=[f"POST /garbled?{query} HTTP/1.1\r\n\r\n".encode()])}
+    for url in (*(site.url + path for path in site.pages), f"http://127.0.0.1:{free_port()}/"):
+        await register(client, f"{url}?{query}")
+    await register(client, f"{site.url}/none", distributionUrl=[f"http://127.0.0.1/?{query}"])
+    await flap(bus, 1)
+
+    async def failing():
+        return [bool(error) for error in await deliveries(client, "error")]
+
+    await soon(failing, [False, True, True, True, True, False])
+    listed = await client.get("/api/webhooks", headers=BEARER)
+    assert {asked.query for asked in site.asked} == {query}
+    assert listed.json()["items"][0]["url"] == f"{site.url}/fine?sp=%2Ftriggers%2Frun&sig=***&token=***&a=1"
+    assert ("did not take change 1" in caplog.text, "hunter2" in listed.text + caplog.text) == (True, False)
+
+
+async def test_a_webhook_that_lost_its_key_gets_it_back_and_misses_nothing(bus, client, notifier, site):
+    site.pages["/hook"] = lambda asked: Page(status=200 if asked.query == "sig=key" else 401)
+    hook = await register(client, f"{site.url}/hook")
+    await flap(bus, 2)
+    await soon(lambda: bool(site.asked))
+    path, given = f"/api/webhooks/{hook['id']}", {"url": f"{site.url}/hook?sig=key"}
+    assert refusal(await client.patch(path, json=given)) == 401
+    assert refusal(await client.patch(path, json={"url": "hook"}, headers=BEARER)) == 422
+    assert refusal(await client.patch(f"/api/webhooks/{'0' * 20}", json=given, headers=BEARER)) == 404
+    assert (await client.patch(path, json=given, headers=BEARER)).status_code == 204
+    await soon(lambda: deliveries(client, "position"), [2])
+    taken = [Webhook(hook["secret"]).verify(one.body, dict(one.headers))["id"] for one in site.asked if one.query]
+    assert (taken, await deliveries(client, "error")) == (["1", "2"], [None])
+
+
+async def test_updates_go_only_to_those_who_ask_and_go_on_after_a_restart(bus, client, site):
+    async def positions():
+        return [await last_position(bus, names.CHANGES)] * 2 + [start]
+
+    site.pages["*"] = Page()
+    first, second, third = (declaration(f"http://127.0.0.1/{number}") for number in range(3))
+    await update(bus, first, 1, 2)
+    await soon(lambda: last_position(bus, names.UPDATES), 1)
+    start = await last_position(bus, names.CHANGES)
+    await register(client, f"{site.url}/unasked")
+    both = await register(client, f"{site.url}/both", events=["usability", "update"])
+    await register(client, f"{site.url}/some", events=["update"], distributionUrl=[first.url, third.url])
+    async with posting(bus):
+        await update(bus, first, 3)
+        await soon(lambda: deliveries(client, "updatePosition"), [None, 2, 2])
+        await soon(lambda: deliveries(client, "position"), await positions())
+    await update(bus, second, 1, 2)
+    await update(bus, third, 1, 2)
+    async with posting(bus):
+        await soon(lambda: deliveries(client, "updatePosition"), [None, 4, 4])
+        await soon(lambda: deliveries(client, "position"), await positions())
+    changes = kinds(site, "/unasked")
+    assert kinds(site, "/some") == [("updated", 2), ("updated", 4)]
+    assert {kind for kind, _ in changes} == {"changed"}
+    assert sorted(kinds(site, "/both"), key=lambda post: post[0]) == [*changes, *(("updated", n) for n in (2, 3, 4))]
+    posts = [asked for asked in site.asked if asked.path == "/both"]
+    assert len({asked.headers["webhook-id"] for asked in posts}) == len(posts)
+    bodies = {
+        body["id"]: body["data"]
+        for body in (Webhook(both["secret"]).verify(one.body, dict(one.headers)) for one in posts)
+    }
+    assert [bodies["update-2"][key] for key in ("previousRecordCount", "recordCount", "page")] == [
+        2,
+        3,
+        f"https://health.example/#/distributions/{first.id}",
+    ]
+
+
+async def test_an_update_is_retried_in_order_and_has_no_state_to_filter_on(bus, client, notifier, site):
+    answers, asking = [Page(status=500)] * 2, {"url": f"{site.url}/hook", "events": ["update"]}
+    site.pages["/hook"] = lambda _: answers.pop() if answers else Page()
+    assert refusal(await client.post("/api/webhooks", json=asking | {"state": "usable"}, headers=BEARER)) == 422
+    await register(client, **asking)
+    await update(bus, declaration(), 1, 2, 3)
+    await soon(lambda: received(site, "/hook"), [1, 1, 1, 2])
+    assert len({asked.headers["webhook-id"] for asked in site.asked}) == 2
+
+
+async def test_an_erased_position_is_passed_over(bus, site, monkeypatch):
+    monkeypatch.setattr(subscriptions, "NUDGE_S", 0.05)
+    site.pages["/hook"] = Page()
+    async with serving(bus) as client:
+        await register(client, f"{site.url}/hook", events=["usability", "update"])
+        for stream in (names.CHANGES, names.UPDATES):
+            await store(bus, names.erased_subject(stream), erased_output(1))
+        async with posting(bus):
+            await soon(lambda: deliveries(client, "updatePosition"), [1])
+            await soon(lambda: deliveries(client, "position"), [1])
+    assert site.asked == []
+
+
+async def test_a_post_names_the_publisher_that_the_webhook_asks_for(bus, client, notifier, site):
+    site.pages["/hook"] = Page()
+    await register(client, f"{site.url}/hook", publisher="Mills")
+    await flap(bus, 1, declared=declaration(datasets=tuple(Dataset(publisher=name) for name in ("City", "Mills"))))
+    await soon(lambda: [json.loads(asked.body)["data"]["publisher"] for asked in site.asked], ["Mills"])

@@ -1,7 +1,7 @@
 import pytest
 
 from disthealth_notifier.mail import rounds
-from disthealth_notifier.notices import alarm, sender
+from disthealth_notifier.notices import targets
 from disthealth_rollup import service as rollup_service
 from tests.integration.notifier.harness import Chat, Register
 from tests.support.services import running
@@ -9,8 +9,8 @@ from tests.support.services import running
 
 @pytest.fixture(autouse=True)
 def quick_retries(monkeypatch):
-    for module in (rounds, sender, alarm):
-        monkeypatch.setattr(module, "pause_after", lambda _: 0.05)
+    for module in (rounds, targets):
+        monkeypatch.setattr(module, "RETRY_S", (0.02, 0.05))
 
 
 @pytest.fixture

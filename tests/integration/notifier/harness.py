@@ -17,9 +17,8 @@ from disthealth_core.messages.queries import Search, StatusPage
 from disthealth_core.records.incidents import IncidentList
 from disthealth_core.settings import WebSettings
 from disthealth_notifier import service
-from disthealth_notifier.channels import Channels
+from disthealth_notifier.channels import Channels, Links
 from disthealth_notifier.incidents.timing import Timing
-from disthealth_notifier.links import Links
 from disthealth_notifier.notices.targets import targets_at
 from tests.support.events import DAY_S, declaration, probed, registered
 from tests.support.services import running
@@ -102,6 +101,9 @@ async def notifying(bus, *chats, health=SystemHealth, timing=QUICK, digest_inter
         **more,
     )
     with TemporaryDirectory() as folder:
-        async with Web(WebSettings()) as web, running(service.run(bus, web, settings, health, Path(folder))):
+        async with (
+            Web(WebSettings(allow_private=True)) as web,
+            running(service.run(bus, web, settings, health, Path(folder))),
+        ):
             await asyncio.sleep(0.15)
             yield

@@ -209,7 +209,7 @@ async def test_a_digest_names_the_link_that_did_not_come_back_with_its_host(bus,
     event = IncidentEvent(id="1", subject="1", time=now, type="disthealth.incident.closed.v1", data=incident)
     await store(bus, f"{names.INCIDENT}.closed.1", encode(event))
     await PLACES.put(
-        bus, targets_at([chat.target])[0].key, TargetPlace(incident=1, change=99, digested_at=incident.closed_at)
+        bus, targets_at([chat.target])[0].key, TargetPlace(incident=1, event=99, digested_at=incident.closed_at)
     )
     async with notifying(bus, chat, digest_interval_s=0.1):
         await soon(chat.titles, ["Digest: 1 became unusable"])

@@ -52,26 +52,37 @@ async def list_incidents(request: GatewayRequest, query_string: QueryString[Inci
 @get(_UNSUBSCRIBE, media_type=HTML, refusals={404: _UNKNOWN})
 async def offer_to_unsubscribe(request: GatewayRequest, token: MailToken) -> str:
     """A page with a button. It changes nothing, since mail scanners open every link."""
-    if not await mail.is_known_token(request.gateway.bus, token):
+    is_subscribed = await mail.is_subscribed(request.gateway.bus, token)
+    if is_subscribed is None:
         raise ProblemError(404, _UNKNOWN)
-    return plain_page("Unsubscribe", "Stop the mail about the health of your data?", _button("Unsubscribe", undo=False))
+    if not is_subscribed:
+        return await _unsubscribed(request, "You have unsubscribed already")
+    question = f"Stop the mail from {await _register(request)} about the health of your data?"
+    return plain_page(request, "Unsubscribe", question, button="Unsubscribe", action="?undo=false")
 
 
 @post(_UNSUBSCRIBE, status_code=200, media_type=HTML, refusals={404: _UNKNOWN})
 async def unsubscribe(request: GatewayRequest, token: MailToken, query_string: QueryString[Choice]) -> str:
     """Stop the mail to the address that got this link, in one click (RFC 8058). The body is not looked at."""
-    act = mail.resubscribe if query_string.undo else mail.unsubscribe
-    if not await act(request.gateway.bus, token):
+    if not await mail.set_subscribed(request.gateway.bus, token, query_string.undo):
         raise ProblemError(404, _UNKNOWN)
-    if query_string.undo:
-        return plain_page("You are subscribed again", "You will get a mail when there is news about your data.")
-    return plain_page(
-        "You are unsubscribed", "No more mail will be sent to you.", _button("Subscribe again", undo=True)
+    if not query_string.undo:
+        return await _unsubscribed(request, "You are unsubscribed")
+    promise = f"You will get a mail from {await _register(request)} when there is news about your data."
+    return plain_page(request, "You are subscribed again", promise)
+
+
+async def _unsubscribed(request: GatewayRequest, title: str) -> str:
+    promise = f"You will get no more mail from {await _register(request)}."
+    return plain_page(request, title, promise, button="Subscribe again", action="?undo=true")
+
+
+async def _register(request: GatewayRequest) -> str:
+    """As its mails name it."""
+    last = await mail.ROUNDS.get(request.gateway.bus, mail.LAST)
+    return (
+        f"{last.sender_name if last and last.sender_name else 'the register'} at {request.page_url.partition('://')[2]}"
     )
-
-
-def _button(label: str, *, undo: bool) -> str:
-    return f'<form method="post" action="?undo={str(undo).lower()}"><button>{label}</button></form>'
 
 
 ROUTES = (list_incidents, offer_to_unsubscribe, unsubscribe)

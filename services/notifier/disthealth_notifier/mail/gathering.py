@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import AsyncIterator
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 from disthealth.documents import Status
@@ -11,26 +12,22 @@ from disthealth_core.bus.log import last_position
 from disthealth_core.http.policy import Policy
 from disthealth_core.messages.queries import MAX_PAGE, Search
 from disthealth_core.records.contacts import addresses_for
-from disthealth_core.records.mail import is_unsubscribed, recipient_key
-from disthealth_core.records.store import Records
-from disthealth_notifier.mail.news import ContactNews, Link, Told, link_of, news_for, told_after
-
-# By a digest of the address. The address itself is kept only as long as a catalogue names it.
-TOLD = Records("mail-told", Told)
+from disthealth_core.records.erased import erased
+from disthealth_core.records.mail import LAST_MAILS, LastMail, is_unsubscribed, recipient_key
+from disthealth_notifier.mail.news import MAILED_WARNINGS, ContactNews, Link, after_mail, as_seen_by, link_of, news_for
 
 
 class Draft(NamedTuple):
     address: str
     news: ContactNews
-    before: Told
     # To store once the news is out. Its time and round are still those of the last mail.
-    after: Told
+    after: LastMail
 
 
 class Gathered(NamedTuple):
     drafts: list[Draft]
-    # Keys of TOLD for which nothing is left to tell or to remember.
-    stale_keys: list[str]
+    # To store for contacts without news, by their key. None where nothing is left to remember.
+    revised: dict[str, LastMail | None]
     # Distributions in trouble that have no address, and contacts with news who have unsubscribed.
     without_address: int
     unsubscribed: int
@@ -38,54 +35,63 @@ class Gathered(NamedTuple):
 
 async def gather(bus: Bus, policy: Policy) -> Gathered:
     """It changes nothing, so a preview can call it too."""
-    told, position = await TOLD.all(bus), await last_position(bus, names.EVENTS)
-    links: dict[str, Link | None] = {}
-    named: dict[str, set[str]] = {}
+    stored, links, contacts = await LAST_MAILS.all(bus), dict[str, Link](), dict[str, set[tuple[str, str]]]()
     in_catalogue: list[tuple[str, tuple[str, ...]]] = []
-    async for status in _statuses(bus, position, {key for one in told.values() for key in one.ids}):
+    async for status in _statuses(bus, {key for last in stored.values() for key in last.conditions}):
         terms = policy.terms(status.url)
-        links[status.id] = None if terms.skip or terms.excuse else link_of(status)
+        links[status.id] = Link(status.id, status.url, "undecided") if terms.skip or terms.excuse else link_of(status)
         if terms.mail:
-            named[status.id] = {terms.mail}
+            contacts[status.id] = {(terms.mail, "")}
         else:
             in_catalogue.append((status.id, status.sources))
-    tagged = await addresses_for(bus, in_catalogue)
-    addresses = {key: {address for address, _ in found} for key, found in tagged.items()} | named
-    own: defaultdict[str, set[str]] = defaultdict(set)
-    spelling: dict[str, str] = {}
-    for distribution, found in addresses.items():
-        for address in found:
-            own[key := recipient_key(address)].add(distribution)
-            spelling[key] = min(address, spelling.get(key, address))
-    drafts, unsubscribed = [], 0
-    for key in sorted(own, key=spelling.__getitem__):
-        draft = _draft(spelling[key], told.get(key, Told()), {one: links[one] for one in own[key]})
-        if draft.news.is_worth_a_mail and await is_unsubscribed(bus, draft.address):
+    contacts |= await addresses_for(bus, in_catalogue)
+    addresses, own = _by_contact(links, contacts)
+
+    drafts, revised, unsubscribed = [], dict[str, LastMail | None](), 0
+    today, erasures = datetime.now(UTC).date(), await erased(bus)
+    for key in own.keys() | stored.keys():
+        last = stored.get(key, LastMail())
+        # While a source is being read, a link may have no address for a moment.
+        unaddressed = (Link(one, "", "undecided") for one in last.conditions if one in links and one not in contacts)
+        theirs = [*own.get(key, ()), *unaddressed]
+        news, after = news_for(last, theirs), after_mail(last, theirs, today)
+        if not news.is_worth_a_mail:
+            if (kept := after if after.conditions or after.warned else None) != stored.get(key):
+                revised[key] = kept
+        elif erasures.has_contact(addresses[key]) or await is_unsubscribed(bus, addresses[key]):
             unsubscribed += 1
         else:
-            drafts.append(draft)
-    unaddressed = sum(bool(link and link.standing) for key, link in links.items() if key not in addresses)
-    return Gathered(drafts, sorted(told.keys() - own.keys()), unaddressed, unsubscribed)
+            drafts.append(Draft(addresses[key], news, after))
+    without_address = sum(link.is_in_trouble for key, link in links.items() if key not in contacts)
+    return Gathered(sorted(drafts, key=lambda draft: draft.address), revised, without_address, unsubscribed)
 
 
-def _draft(address: str, told: Told, links: dict[str, Link | None]) -> Draft:
-    """A distribution that was withdrawn, or now has another contact, is not among `links` and is dropped unsaid."""
-    judged, known = [link for link in links.values() if link], told.ids
-    in_trouble = [link for link in judged if link.standing]
-    well = (link for link in judged if not link.standing and link.id in known)
-    undecided = {key for key, link in links.items() if link is None}
-    return Draft(address, news_for(told, in_trouble, well), told, told_after(told, in_trouble, undecided))
+def _by_contact(
+    links: dict[str, Link], contacts: dict[str, set[tuple[str, str]]]
+) -> tuple[dict[str, str], dict[str, list[Link]]]:
+    """Each contact's address and links, by their key. An address may be written in several ways."""
+    addresses: dict[str, str] = {}
+    own: defaultdict[str, list[Link]] = defaultdict(list)
+    for distribution, named in contacts.items():
+        tags: defaultdict[str, set[str]] = defaultdict(set)
+        for address, tag in named:
+            tags[key := recipient_key(address)].add(tag)
+            addresses[key] = min(address, addresses.get(key, address))
+        for key, theirs in tags.items():
+            own[key].append(as_seen_by(links[distribution], theirs))
+    return addresses, own
 
 
-async def _statuses(bus: Bus, position: int, told_of: set[str]) -> AsyncIterator[Status]:
-    """Those in trouble, and those that somebody was told of."""
-    for search in (Search(failing=True, at_least=position), Search(state="unusable", at_least=position)):
+async def _statuses(bus: Bus, told_of: set[str]) -> AsyncIterator[Status]:
+    """Those in trouble, those with a warning to mail, and those that somebody was told of."""
+    position = await last_position(bus, names.EVENTS)
+    warned = (Search(warning=code, at_least=position) for code in MAILED_WARNINGS)
+    for search in (Search(failing=True, at_least=position), Search(state="unusable", at_least=position), *warned):
         async for status in asking.statuses(bus, search):
             told_of.discard(status.id)
             yield status
     others = sorted(told_of)
     for start in range(0, len(others), MAX_PAGE):
-        async for status in asking.statuses(
-            bus, Search(ids=tuple(others[start : start + MAX_PAGE]), at_least=position)
-        ):
+        some = tuple(others[start : start + MAX_PAGE])
+        async for status in asking.statuses(bus, Search(ids=some, at_least=position)):
             yield status

@@ -1,33 +1,26 @@
 """What is news to one contact: how their distributions differ from what their last mail told them."""
 
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from datetime import date
+from hashlib import sha256
 from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from disthealth.documents import Status, Time
-from disthealth.rule import Value
+from disthealth.documents import Dataset, Notice, Status, Time
+from disthealth_core.messages.filters import dataset_key, dataset_tag
+from disthealth_core.messages.outcomes import AWAITING_PARSE, meaning_of
+from disthealth_core.records.mail import LastMail
 
-# What a contact was told is stored as one value, and this many ids fit in one message.
-REMEMBERED = 30_000
+MAILED_WARNINGS = ("columns-removed", "records-dropped", "overdue")
+# A contact's last mail is stored as one value, and so many ids and warnings fit in one message.
+MOST_IDS, MOST_WARNINGS = 30_000, 10_000
+# `overdue` lapses while any file of the dataset is out of reach, and is no news when it returns.
+_WARNINGS_KEPT_DAYS = 90
 
-Standing = Literal["broken", "failing"]
-
-
-class Told(Value, frozen=True, kw_only=True):
-    """The ids of the distributions that were in trouble at a contact's last mail."""
-
-    broken: tuple[str, ...] = ()
-    failing: tuple[str, ...] = ()
-    # Set when there were too many: higher ids are not listed, and are judged by when their trouble began.
-    listed_up_to: str | None = None
-    mailed_at: Time | None = None
-    round: int = 0
-
-    @property
-    def ids(self) -> set[str]:
-        return {*self.broken, *self.failing}
+# "undecided": we cannot judge it now, or not as deeply as when it failed.
+Condition = Literal["unreachable", "invalid", "failing", "working", "undecided"]
 
 
 class Link(NamedTuple):
@@ -35,19 +28,25 @@ class Link(NamedTuple):
 
     id: str
     url: str
-    standing: Standing | None
+    condition: Condition
     since: Time | None = None
     grace_ends_at: Time | None = None
-    title: str | None = None
-    # Its publisher's IRI or name, unless it has several.
-    publisher: str | None = None
+    datasets: tuple[Dataset, ...] = ()
     message: str | None = None
     remedy: str | None = None
+    warnings: tuple[Notice, ...] = ()
+    updated_at: Time | None = None
+
+    @property
+    def is_in_trouble(self) -> bool:
+        return self.condition not in ("working", "undecided")
 
 
 class ContactNews(NamedTuple):
     broke: list[Link]
     failing: list[Link]
+    # Once for each new warning, which is then its message.
+    warned: list[Link]
     mended: list[Link]
     # Told before. They are listed as a reminder, and are no reason for a mail.
     still_broken: list[Link]
@@ -55,57 +54,93 @@ class ContactNews(NamedTuple):
 
     @property
     def is_worth_a_mail(self) -> bool:
-        return bool(self.broke or self.failing or self.mended)
+        return bool(self.broke or self.failing or self.warned or self.mended)
 
 
-def link_of(status: Status) -> Link | None:
-    """None for a distribution that we cannot judge now, or whose fault the policy excuses."""
-    probe = status.reachability
+def link_of(status: Status) -> Link:
+    probe, warnings = status.reachability, tuple(one for one in status.warnings if one.code in MAILED_WARNINGS)
+    link = Link(status.id, status.url, "undecided", datasets=status.datasets)
+    link = link._replace(warnings=warnings, updated_at=status.updated_at)
     if probe is None or status.label == "unchecked":
-        return None
-    publishers = {one.publisher_iri or one.publisher for one in status.datasets}
-    link = Link(status.id, status.url, None)
-    # A link that several publishers share must not show one of them another's dataset.
-    if len(publishers) == 1:
-        link = link._replace(title=status.datasets[0].title, publisher=publishers.pop())
+        return link
     # Thousands share a remedy or a message, and each decoded Status has its own copy.
     remedy, message = (text and sys.intern(text) for text in (status.remedy, status.message or probe.message))
-    if status.usability.state == "unusable":
-        return link._replace(standing="broken", since=status.since, message=message, remedy=remedy)
+    if status.label in ("unreachable", "invalid"):
+        return link._replace(condition=status.label, since=status.since, message=message, remedy=remedy)
     if ends_at := probe.grace_ends_at:
         since = probe.failing_since
-        return link._replace(standing="failing", since=since, grace_ends_at=ends_at, message=message, remedy=remedy)
-    return link if probe.outcome == "ok" and status.label != "changed" else None
+        return link._replace(condition="failing", since=since, grace_ends_at=ends_at, message=message, remedy=remedy)
+    awaits_verdict = status.label == "changed" or any(one.code == AWAITING_PARSE for one in status.warnings)
+    return link._replace(condition="working") if probe.outcome == "ok" and not awaits_verdict else link
 
 
-def news_for(told: Told, in_trouble: Iterable[Link], well: Iterable[Link]) -> ContactNews:
-    """`well` are those of `told` that work again."""
-    news = ContactNews([], [], sorted(well, key=lambda link: link.url), [], [])
-    was_broken, known = set(told.broken), told.ids
-    for link in sorted(in_trouble, key=lambda link: link.url):
-        is_unlisted = told.listed_up_to is not None and link.id > told.listed_up_to
-        began_since = bool(link.since and told.mailed_at and link.since > told.mailed_at)
-        if link.standing == "broken":
+def as_seen_by(link: Link, tags: Collection[str]) -> Link:
+    """With only the datasets that name this contact. Nobody is shown, or blamed for, another publisher's dataset."""
+    if len(link.datasets) < 2:
+        return link
+    own = tuple(one for one in link.datasets if dataset_tag(one) in tags)
+    if not own and len({one.publisher_iri or one.publisher for one in link.datasets}) == 1:
+        return link
+    # The warning does not say which of the datasets is overdue.
+    may_be_anothers = any(
+        one.frequency_days not in (None, *(mine.frequency_days for mine in own)) for one in link.datasets
+    )
+    warnings = tuple(one for one in link.warnings if not (one.code == "overdue" and may_be_anothers))
+    return link._replace(datasets=own, warnings=warnings)
+
+
+def with_successors(last: LastMail, successors: Mapping[str, str]) -> LastMail:
+    """What was said of a link was said of the one that took its place."""
+    conditions = {successors.get(key, key): condition for key, condition in last.conditions.items()}
+    return last if successors.keys().isdisjoint(last.conditions) else last.with_conditions(conditions)
+
+
+def news_for(last: LastMail, links: Iterable[Link]) -> ContactNews:
+    news, told = ContactNews([], [], [], [], [], []), last.conditions
+    links = sorted(links, key=lambda link: link.url)
+    for link in links:
+        was = told.get(link.id)
+        if link.is_in_trouble and was is None and last.listed_up_to is not None and link.id > last.listed_up_to:
+            began_since = link.since and last.mailed_at and link.since > last.mailed_at
+            was = None if began_since else "broken"
+        if link.condition == "failing":
+            (news.still_failing if was else news.failing).append(link)
+        elif link.is_in_trouble:
             # A dead link that now gives a broken file is news too.
-            is_known = (is_unlisted or link.id in was_broken) and not began_since
-            (news.still_broken if is_known else news.broke).append(link)
-        else:
-            is_known = not began_since if is_unlisted else link.id in known
-            (news.still_failing if is_known else news.failing).append(link)
+            (news.still_broken if was in (link.condition, "broken") else news.broke).append(link)
+        elif link.condition == "working" and was:
+            news.mended.append(link)
+    # When they did not all fit, the higher ones may have been mailed.
+    highest = max(last.warned) if len(last.warned) >= MOST_WARNINGS else None
+    known = set(last.warned)
+    for key, link, warning in _warnings(links):
+        if key not in known and (highest is None or key < highest):
+            known.add(key)
+            remedy = meaning_of(warning.code).remedy
+            news.warned.append(link._replace(since=None, message=warning.message, remedy=remedy))
     return news
 
 
-def told_after(told: Told, in_trouble: Iterable[Link], undecided: set[str]) -> Told:
-    """`undecided` are those of `told` that cannot be judged now. What was said of them stands."""
-    standings: Mapping[str, Standing | None] = {
-        **dict.fromkeys(undecided.intersection(told.failing), "failing"),
-        **dict.fromkeys(undecided.intersection(told.broken), "broken"),
-        **{link.id: link.standing for link in in_trouble},
+def after_mail(last: LastMail, links: Collection[Link], today: date) -> LastMail:
+    """What was said of an undecided link stands. One that is not among `links` is dropped unsaid."""
+    told, day = last.conditions, today.toordinal()
+    conditions = {link.id: link.condition for link in links if link.is_in_trouble} | {
+        link.id: told[link.id] for link in links if link.condition == "undecided" and link.id in told
     }
-    kept = sorted(standings)[:REMEMBERED]
+    kept = sorted(conditions)[:MOST_IDS]
+    warned = {key: seen for key, seen in last.warned.items() if day - seen <= _WARNINGS_KEPT_DAYS}
+    warned |= {key: day for key, _, _ in _warnings(links)}
     return replace(
-        told,
-        broken=tuple(key for key in kept if standings[key] == "broken"),
-        failing=tuple(key for key in kept if standings[key] == "failing"),
-        listed_up_to=kept[-1] if len(kept) < len(standings) else None,
+        last.with_conditions({key: conditions[key] for key in kept}),
+        listed_up_to=kept[-1] if len(kept) < len(conditions) else None,
+        warned=dict(sorted(warned.items())[:MOST_WARNINGS]),
     )
+
+
+def _warnings(links: Iterable[Link]) -> Iterator[tuple[str, Link, Notice]]:
+    """Each with a key for its occasion: the dataset that is late, or the update. A new URL changes neither."""
+    for link in links:
+        for warning in link.warnings:
+            late = next((dataset_key(one) for one in link.datasets if one.frequency_days), link.id)
+            occasion = f"{late if warning.code == 'overdue' else link.updated_at}\n{warning.message}"
+            yield sha256(occasion.encode(errors="replace")).hexdigest()[:10], link, warning

@@ -14,9 +14,8 @@ from disthealth_core.bus.connection import BUS_ERRORS
 from disthealth_core.messages.health import SystemHealth
 from disthealth_notifier.incidents.book import IncidentBook
 from disthealth_notifier.incidents.conditions import STALLED_AFTER_S
-from disthealth_notifier.notices.targets import OperatorNotice, Target
+from disthealth_notifier.notices.targets import Target
 from disthealth_notifier.notices.wording import alarm_notice, all_clear_notice
-from disthealth_notifier.waiting import pause_after
 
 # By now an incident would have opened, if one could.
 ALARM_AFTER_S = STALLED_AFTER_S + 15
@@ -33,7 +32,7 @@ async def raise_alarms(target: Target, health: Callable[[], SystemHealth], book:
     mark = folder / f"alarm-{target.key}"
 
     async def clear(began: float) -> None:
-        await _send(target, all_clear_notice(await _until_over(health) - began))
+        await target.deliver(all_clear_notice(await _until_over(health) - began))
         with suppress(OSError):
             mark.unlink()
 
@@ -42,7 +41,7 @@ async def raise_alarms(target: Target, health: Callable[[], SystemHealth], book:
         await clear(time.monotonic() - raised_ago_s - ALARM_AFTER_S)
     while True:
         began, cause = await _until_unrecorded_trouble(health, book)
-        await _send(target, alarm_notice(cause))
+        await target.deliver(alarm_notice(cause))
         with suppress(OSError):
             folder.mkdir(0o700, parents=True, exist_ok=True)
             mark.touch()
@@ -79,10 +78,3 @@ async def _is_recorded(book: IncidentBook) -> bool:
         await book.refresh()
         return any(trouble.kind == "stalled" for trouble in book.open)
     return False
-
-
-async def _send(target: Target, notice: OperatorNotice) -> None:
-    failures = 0
-    while await target.send(notice):
-        failures += 1
-        await asyncio.sleep(pause_after(failures))

@@ -1,15 +1,16 @@
-"""What a run of changes comes to, for a digest: one line for each distribution that is worse or better off."""
+"""What the rollup's news comes to, for a digest: one line for each distribution that is worse or better off."""
 
 from collections import defaultdict
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-from disthealth.documents import Change, Status
-from disthealth.rule import Usability
+from disthealth.documents import Status
 from disthealth_core.messages.incidents import Incident
+from disthealth_core.messages.queries import News
 from disthealth_core.urls import host_of
 
+DIGESTED = ("broken", "mended", "withdrawn")
 # Without grace, the changes come first and the incident opens once probes have confirmed it.
 _BEFORE_OPENING = timedelta(minutes=10)
 _NEVER = datetime.max.replace(tzinfo=UTC)
@@ -36,9 +37,9 @@ class _Outage(NamedTuple):
 
 
 class DigestMaker:
-    """Give it the changes in order. What broke and was mended in between is no news, and neither is a new link.
+    """Give it the news in order. What broke and was mended in between is left out.
 
-    What falls in a host's incident is no news either, unless it is still down when the host has settled.
+    What falls in a host's incident is left out too, unless it is still down when the host has settled.
     """
 
     def __init__(self, incidents: Iterable[Incident], interval_s: float, since: datetime, until: datetime) -> None:
@@ -53,24 +54,21 @@ class DigestMaker:
         self._mended: dict[str, DigestItem] = {}
         self._withdrawn: dict[str, DigestItem] = {}
 
-    def add(self, change: Change) -> None:
-        key, data = change.subject, change.data
-        item = DigestItem(data.url, data.message)
+    def add(self, news: News) -> None:
+        key, item = news.id, DigestItem(news.url, news.message)
         self._withdrawn.pop(key, None)
-        if data.current is None:
+        if news.kind == "withdrawn":
             self._broken.pop(key, None)
             self._mended.pop(key, None)
-            self._withdrawn[key] = item
-        elif _is_unusable(data.current):
-            if self._mended.pop(key, None) or (data.current.cause == "unreachable" and self._fell_in_incident(change)):
+            self._withdrawn[key] = DigestItem(news.url)
+        elif news.kind == "broken":
+            if self._mended.pop(key, None) or (news.label == "unreachable" and self._fell_in_incident(news)):
                 return
-            if key in self._broken or not _is_unusable(data.previous) or self._returned_from_incident(change):
+            was_unusable = news.previous in ("unreachable", "invalid")
+            if key in self._broken or not was_unusable or self._returned_from_incident(news):
                 self._broken[key] = item
-        elif _is_unusable(data.previous):
-            is_untold = self._broken.pop(key, None) or self._returned_from_incident(change)
-            # Here a message says why it is not checked any more, and that is no repair.
-            if not (is_untold or data.message):
-                self._mended[key] = item
+        elif news.kind == "mended" and not (self._broken.pop(key, None) or self._returned_from_incident(news)):
+            self._mended[key] = DigestItem(news.url)
 
     def add_unreachable(self, status: Status) -> None:
         """For each distribution of the hosts in `settled` that is unreachable now."""
@@ -82,15 +80,12 @@ class DigestMaker:
         sections = (self._broken, self._mended, self._withdrawn)
         return Digest(*(sorted(items.values(), key=lambda item: item.url) for items in sections))
 
-    def _fell_in_incident(self, change: Change) -> bool:
-        return any(one.start <= change.time <= one.end for one in self._outages_at(change))
+    def _fell_in_incident(self, news: News) -> bool:
+        return any(one.start <= news.time <= one.end for one in self._outages.get(host_of(news.url), ()))
 
-    def _returned_from_incident(self, change: Change) -> bool:
-        was_unreachable = change.data.previous is not None and change.data.previous.cause == "unreachable"
-        return was_unreachable and any(one.start <= change.time <= one.settled_at for one in self._outages_at(change))
-
-    def _outages_at(self, change: Change) -> list[_Outage]:
-        return self._outages.get(host_of(change.data.url), [])
+    def _returned_from_incident(self, news: News) -> bool:
+        outages = self._outages.get(host_of(news.url), ())
+        return news.previous == "unreachable" and any(one.start <= news.time <= one.settled_at for one in outages)
 
 
 def _outages(incidents: Iterable[Incident], settling: timedelta) -> dict[str, list[_Outage]]:
@@ -102,7 +97,3 @@ def _outages(incidents: Iterable[Incident], settling: timedelta) -> dict[str, li
                 start = outages.pop().start
             outages.append(_Outage(start, end, end + settling) if end else _Outage(start, _NEVER, _NEVER))
     return by_host
-
-
-def _is_unusable(usability: Usability | None) -> bool:
-    return usability is not None and usability.state == "unusable"

@@ -8,7 +8,7 @@ from disthealth_core.exports.wording import in_time
 from disthealth_core.messages.incidents import Incident, IncidentKind
 from disthealth_core.text import counted, tidy
 from disthealth_core.urls import host_of
-from disthealth_notifier.links import Links
+from disthealth_notifier.channels import Links
 from disthealth_notifier.notices.digest import Digest, DigestItem
 from disthealth_notifier.notices.targets import OperatorNotice
 

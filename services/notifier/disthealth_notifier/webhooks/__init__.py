@@ -1,1 +1,0 @@
-"""Posting each change to the programs that asked for it."""
