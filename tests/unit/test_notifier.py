@@ -169,7 +169,7 @@ def link(key, condition, since_s=0, **more):
 
 
 TODAY = START.date()
-LATE = Notice(code="overdue", message="Nothing has changed since January.")
+LATE = Notice(code="overdue", message="None of its files has changed.")
 DAILY, YEARLY = (Dataset(iri=f"urn:{days}", publisher=f"Of {days}", frequency_days=days) for days in (1, 365))
 
 
@@ -211,13 +211,12 @@ def test_all_that_can_be_remembered_of_a_contact_fits_in_one_message():
 
 
 def test_a_dataset_is_overdue_once_whatever_its_links_and_although_the_warning_lapses():
-    def late(*keys, warning=LATE):
-        return [link(key, "working", datasets=(DAILY,), warnings=(warning,)) for key in keys]
+    def late(*keys, **more):
+        return [link(key, "working", datasets=(DAILY,), warnings=(LATE,), **more) for key in keys]
 
     assert [one.id for one in news_for(LastMail(), late("csv", "json")).warned] == ["csv"]
     last = after_mail(after_mail(LastMail(), late("csv", "json"), TODAY), [], TODAY + timedelta(days=30))
-    again = Notice(code="overdue", message="Nothing has changed since June.")
-    assert [len(news_for(last, links).warned) for links in (late("new"), late("csv", warning=again))] == [0, 1]
+    assert [len(news_for(last, links).warned) for links in (late("new"), late("csv", updated_at=START))] == [0, 1]
     assert after_mail(last, [], TODAY + timedelta(days=91)) == LastMail()
 
 

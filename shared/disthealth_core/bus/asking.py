@@ -26,6 +26,8 @@ from disthealth_core.messages.queries import (
     BadQueryError,
     DeclarationPage,
     Declared,
+    Describe,
+    Description,
     MeasurePeriod,
     Page,
     PagedQuery,
@@ -70,6 +72,18 @@ async def statuses(bus: Bus, search: Search, patience_s: float = PATIENCE_S) -> 
     async for page in pages(bus, replace(search, limit=MAX_PAGE), StatusPage, patience_s):
         for status in page:
             yield status
+
+
+async def present_statuses(bus: Bus, ids: Sequence[str], at_least: int) -> AsyncIterator[tuple[str, Status]]:
+    """Each id with its Status, or that of the distribution that took its place. What was withdrawn is left out."""
+    for start in range(0, len(ids), MAX_PAGE):
+        missing = set(some := tuple(ids[start : start + MAX_PAGE]))
+        async for status in statuses(bus, Search(ids=some, at_least=at_least)):
+            missing.discard(status.id)
+            yield status.id, status
+        for one in missing:
+            if successor := (await ask(bus, Describe(id=one, at_least=at_least), Description)).successor:
+                yield one, successor
 
 
 async def declarations(bus: Bus, query: Declared) -> AsyncIterator[Declaration]:

@@ -7,10 +7,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import msgspec
+from msgspec.structs import replace
 
 from disthealth_core.bus import asking, names
 from disthealth_core.bus.log import append, last_position
 from disthealth_core.http.web import Web
+from disthealth_core.messages.events import Withdrawal
 from disthealth_core.messages.health import SystemHealth
 from disthealth_core.messages.jobs import Recheck
 from disthealth_core.messages.queries import Search, StatusPage
@@ -20,7 +22,7 @@ from disthealth_notifier import service
 from disthealth_notifier.channels import Channels, Links
 from disthealth_notifier.incidents.timing import Timing
 from disthealth_notifier.notices.targets import targets_at
-from tests.support.events import DAY_S, declaration, probed, registered
+from tests.support.events import DAY_S, declaration, probed, registered, withdrawn
 from tests.support.services import running
 from tests.support.site import Page, Site
 
@@ -40,6 +42,16 @@ class Register:
         await self.log(*map(registered, links))
         await self.probe(links)
         return links
+
+    async def succeed(self, links, mark):
+        """Each gets a successor under a new URL. Gives those, and the withdrawals that are still to be logged."""
+        new = [replace(link, url=f"{link.url.partition('?')[0]}?v={mark}", succeeds=link.id) for link in links]
+        self.declared |= {link.id: link for link in new}
+        await self.log(*map(registered, new))
+        return new, [
+            replace(withdrawn(old), data=Withdrawal(source=old.source, successor=link.id))
+            for old, link in zip(links, new, strict=True)
+        ]
 
     def answer(self, links, outcome):
         self.outcomes |= {link.id: outcome for link in links}

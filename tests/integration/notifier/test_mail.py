@@ -284,6 +284,52 @@ async def test_each_loss_of_data_is_mailed_once(bus, register, publishers, mailb
     ]
 
 
+async def test_an_overdue_dataset_is_mailed_once(bus, register, mailbox):
+    daily = Dataset(iri="urn:air", title="Air quality", frequency_days=1)
+    links = await register.add("city.example", 2, datasets=(daily,))
+    await store_contacts(bus, links[0].source, sorted((link.id, CITY, dataset_tag(daily)) for link in links))
+    async with mailing(bus, mailbox):
+        for outcome in ("ok", "not-found", "ok"):
+            register.grace_s = 0
+            await register.probe(links, outcome, last_modified=datetime(2020, 1, 5, tzinfo=UTC))
+            await rounds_pass(bus)
+    assert mailbox.subjects(CITY) == ["1 with a warning", "2 broken", "2 mended"]
+    assert (
+        "Update the data, or correct its declared frequency." in mailbox.to(CITY)[0].get_body(("plain",)).get_content()
+    )
+
+
+async def test_links_that_get_new_urls_are_not_announced_again_and_one_is_mended_that_way(bus, register, mailbox):
+    async def read(links, mark):
+        """As the catalog service does it, with a round of mail after each step."""
+        new, withdrawals = await register.succeed(links, mark)
+        await store_contacts(bus, new[0].source, sorted((link.id, CITY, "") for link in new))
+        await rounds_pass(bus)
+        await register.probe(new, "not-found")
+        await rounds_pass(bus)
+        await register.log(*withdrawals)
+        return new
+
+    register.grace_s = 0
+    links = await register.add("city.example", 20)
+    await store_contacts(bus, links[0].source, sorted((link.id, CITY, "") for link in links))
+    await register.probe(links, "not-found")
+    async with mailing(bus, mailbox):
+        await soon(lambda: mailbox.subjects(CITY), ["20 broken"])
+        links = await read(links, 1)
+    for mark in (2, 3):
+        links, withdrawals = await register.succeed(links, mark)
+        await register.log(*withdrawals)
+    await store_contacts(bus, links[0].source, sorted((link.id, CITY, "") for link in links))
+    await register.probe(links[:1], "ok")
+    await register.probe(links[1:], "not-found")
+    async with mailing(bus, mailbox):
+        await rounds_pass(bus)
+    assert mailbox.subjects(CITY) == ["20 broken", "1 mended"]
+    mended, _, still_broken = mailbox.to(CITY)[1].get_body(("plain",)).get_content().partition("STILL BROKEN (19)")
+    assert (links[0].url in mended, links[1].url in still_broken) == (True, True)
+
+
 async def test_each_contact_of_a_shared_url_reads_of_their_own_dataset(bus, register, mailbox):
     maps = Dataset(iri="urn:maps", title="Maps", publisher="City", publisher_iri="urn:city")
     mills = [Dataset(iri="urn:mills", title="Windmills", publisher=name) for name in ("Millers", "Province")]

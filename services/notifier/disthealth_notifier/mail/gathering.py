@@ -10,11 +10,20 @@ from disthealth_core.bus import asking, names
 from disthealth_core.bus.connection import Bus
 from disthealth_core.bus.log import last_position
 from disthealth_core.http.policy import Policy
-from disthealth_core.messages.queries import MAX_PAGE, Search
+from disthealth_core.messages.queries import Describe, Description, Search
 from disthealth_core.records.contacts import addresses_for
 from disthealth_core.records.erased import erased
 from disthealth_core.records.mail import LAST_MAILS, LastMail, is_unsubscribed, recipient_key
-from disthealth_notifier.mail.news import MAILED_WARNINGS, ContactNews, Link, after_mail, as_seen_by, link_of, news_for
+from disthealth_notifier.mail.news import (
+    MAILED_WARNINGS,
+    ContactNews,
+    Link,
+    after_mail,
+    as_seen_by,
+    link_of,
+    news_for,
+    with_successors,
+)
 
 
 class Draft(NamedTuple):
@@ -37,7 +46,10 @@ async def gather(bus: Bus, policy: Policy) -> Gathered:
     """It changes nothing, so a preview can call it too."""
     stored, links, contacts = await LAST_MAILS.all(bus), dict[str, Link](), dict[str, set[tuple[str, str]]]()
     in_catalogue: list[tuple[str, tuple[str, ...]]] = []
-    async for status in _statuses(bus, {key for last in stored.values() for key in last.conditions}):
+    successors: dict[str, str] = {}
+    async for known_as, status in _statuses(bus, {key for last in stored.values() for key in last.conditions}):
+        if known_as != status.id:
+            successors[known_as] = status.id
         terms = policy.terms(status.url)
         links[status.id] = Link(status.id, status.url, "undecided") if terms.skip or terms.excuse else link_of(status)
         if terms.mail:
@@ -50,10 +62,11 @@ async def gather(bus: Bus, policy: Policy) -> Gathered:
     drafts, revised, unsubscribed = [], dict[str, LastMail | None](), 0
     today, erasures = datetime.now(UTC).date(), await erased(bus)
     for key in own.keys() | stored.keys():
-        last = stored.get(key, LastMail())
-        # While a source is being read, a link may have no address for a moment.
-        unaddressed = (Link(one, "", "undecided") for one in last.conditions if one in links and one not in contacts)
-        theirs = [*own.get(key, ()), *unaddressed]
+        last, theirs = with_successors(stored.get(key, LastMail()), successors), own.get(key, [])
+        # While a source is being read, a link loses its address before the log says which link took its place.
+        if unaddressed := [one for one in last.conditions if one in links and one not in contacts]:
+            last = with_successors(last, await _predecessors_of_new_troubles(bus, last, theirs))
+            theirs += [Link(one, "", "undecided") for one in unaddressed]
         news, after = news_for(last, theirs), after_mail(last, theirs, today)
         if not news.is_worth_a_mail:
             if (kept := after if after.conditions or after.warned else None) != stored.get(key):
@@ -82,16 +95,23 @@ def _by_contact(
     return addresses, own
 
 
-async def _statuses(bus: Bus, told_of: set[str]) -> AsyncIterator[Status]:
-    """Those in trouble, those with a warning to mail, and those that somebody was told of."""
+async def _statuses(bus: Bus, told_of: set[str]) -> AsyncIterator[tuple[str, Status]]:
+    """Those in trouble, those with a warning to mail, and those that somebody was told of, by the id they had then."""
     position = await last_position(bus, names.EVENTS)
     warned = (Search(warning=code, at_least=position) for code in MAILED_WARNINGS)
     for search in (Search(failing=True, at_least=position), Search(state="unusable", at_least=position), *warned):
         async for status in asking.statuses(bus, search):
             told_of.discard(status.id)
-            yield status
-    others = sorted(told_of)
-    for start in range(0, len(others), MAX_PAGE):
-        some = tuple(others[start : start + MAX_PAGE])
-        async for status in asking.statuses(bus, Search(ids=some, at_least=position)):
-            yield status
+            yield status.id, status
+    async for found in asking.present_statuses(bus, sorted(told_of), position):
+        yield found
+
+
+async def _predecessors_of_new_troubles(bus: Bus, last: LastMail, links: list[Link]) -> dict[str, str]:
+    told = last.conditions
+    return {
+        predecessor: link.id
+        for link in links
+        if link.is_in_trouble and link.id not in told
+        for predecessor in (await asking.ask(bus, Describe(id=link.id), Description)).predecessors
+    }

@@ -91,8 +91,7 @@ def as_seen_by(link: Link, tags: Collection[str]) -> Link:
 
 def with_successors(last: LastMail, successors: Mapping[str, str]) -> LastMail:
     """What was said of a link was said of the one that took its place."""
-    conditions = {successors.get(key, key): condition for key, condition in last.conditions.items()}
-    return last if successors.keys().isdisjoint(last.conditions) else last.with_conditions(conditions)
+    return last.with_conditions({successors.get(key, key): was for key, was in last.conditions.items()})
 
 
 def news_for(last: LastMail, links: Iterable[Link]) -> ContactNews:
@@ -137,10 +136,17 @@ def after_mail(last: LastMail, links: Collection[Link], today: date) -> LastMail
     )
 
 
-def _warnings(links: Iterable[Link]) -> Iterator[tuple[str, Link, Notice]]:
-    """Each with a key for its occasion: the dataset that is late, or the update. A new URL changes neither."""
+def _warnings(links: Collection[Link]) -> Iterator[tuple[str, Link, Notice]]:
+    """Each with a key for its occasion, which a new URL does not change.
+
+    That is the update that lost something, or the dataset that is late and the last update of any of its files.
+    """
+    updated = sorted((link for link in links if link.updated_at), key=lambda link: link.updated_at or 0)
+    last_updates = {dataset_key(one): link.updated_at for link in updated for one in link.datasets}
     for link in links:
         for warning in link.warnings:
-            late = next((dataset_key(one) for one in link.datasets if one.frequency_days), link.id)
-            occasion = f"{late if warning.code == 'overdue' else link.updated_at}\n{warning.message}"
+            occasion = f"{link.updated_at} {warning.message}"
+            if warning.code == "overdue":
+                late = next((dataset_key(one) for one in link.datasets if one.frequency_days), link.id)
+                occasion = f"{last_updates.get(late)} {late}"
             yield sha256(occasion.encode(errors="replace")).hexdigest()[:10], link, warning

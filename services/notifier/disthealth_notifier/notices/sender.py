@@ -120,9 +120,15 @@ class NoticeSender:
             newest_first += [replace(one, datasets=(), remedy=None) for one in wanted]
             if page and page[-1].position <= place.event:
                 break
+        # A link may have got another URL since, so its news is put under the id that it has now.
+        ids = list({news.id for news in newest_first if news.kind != "withdrawn"})
+        present = {one: (status.id, status.url) async for one, status in asking.present_statuses(self._bus, ids, end)}
         maker = DigestMaker(await self._settled_incidents(), self._settings.timing.interval_s, place.digested_at, now)
         for news in reversed(newest_first):
-            maker.add(news)
+            if news.kind == "withdrawn":
+                maker.add(news)
+            elif known := present.get(news.id):
+                maker.add(replace(news, id=known[0], url=known[1]))
         for host in maker.settled:
             async for status in asking.statuses(self._bus, Search(host=host, label="unreachable")):
                 maker.add_unreachable(status)
