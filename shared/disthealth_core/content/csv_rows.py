@@ -4,6 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from io import StringIO
 from itertools import chain, islice
 from typing import Any, NamedTuple
@@ -89,10 +90,14 @@ class CsvRows:
         """The blocks of lines that need the csv module. Those with only ordinary rows are counted here."""
         delimiter, has_quoting = self._dialect.delimiter, self._dialect.has_quoting
         for block in _blocks_of_lines(texts):
-            if has_quoting and "\\" in block and ('\\"' in block or f"\\{delimiter}" in block):
-                yield map(self._without_escapes, StringIO(block, newline=""))
-            elif not (self.table.only_counts and self._row_ended_at == self._reader.line_num and self._counted(block)):
-                yield StringIO(block, newline="")
+            may_escape = has_quoting and "\\" in block and ('\\"' in block or f"\\{delimiter}" in block)
+            is_between_rows = self.table.only_counts and self._row_ended_at == self._reader.line_num
+            if is_between_rows and self._counted(
+                _doubled(block) if may_escape and self._has_backslash_escapes else block
+            ):
+                continue
+            lines = StringIO(block, newline="")
+            yield map(self._without_escapes, lines) if may_escape else lines
 
     def _counted(self, block: str) -> bool:
         raw, delimiter = block.encode(errors="surrogateescape"), self._dialect.delimiter
@@ -118,19 +123,29 @@ class CsvRows:
                 and unescaped.count(delimiter) + 1 == (self.table.width or len(self._row))
             )
             return line.replace(f"\\{delimiter}", " ") if fits else line
-        doubled = re.sub(r'\\[\\"]', lambda found: '""' if found[0] == '\\"' else found[0], line)
+        doubled = _doubled(line)
         usual, escaped = (_soundness('"' * is_inside_cell + one, delimiter) for one in (line, doubled))
         if escaped > usual or (usual and not escaped):
             self._has_backslash_escapes = escaped > usual
         return doubled if self._has_backslash_escapes else line
 
 
+def _doubled(text: str) -> str:
+    """With each quote that a backslash escapes doubled. Two backslashes escape each other."""
+    return "\\\\".join(part.replace('\\"', '""') for part in text.split("\\\\"))
+
+
 def _soundness(line: str, delimiter: str) -> int:
     """2 when the line's quotes are as RFC 4180 has them, 1 when its last cell is still open, and otherwise 0."""
+    found = _sound_line(delimiter).fullmatch(line)
+    return 0 if found is None else 1 if found["open"] else 2
+
+
+@lru_cache(maxsize=8)
+def _sound_line(delimiter: str) -> re.Pattern[str]:
     between = re.escape(delimiter)
     opened, bare = ' ?"(?:[^"]++|"")*+', f'[^"{between}]*+'
-    found = re.fullmatch(f'(?:(?:{opened}"|{bare}){between})*+(?:(?P<open>{opened})|{opened}"[\r\n]*|{bare})', line)
-    return 0 if found is None else 1 if found["open"] else 2
+    return re.compile(f'(?:(?:{opened}"|{bare}){between})*+(?:(?P<open>{opened})|{opened}"[\r\n]*|{bare})')
 
 
 def ordinary_rows(block: bytes, delimiter: bytes, width: int) -> int:

@@ -7,6 +7,7 @@ which the reader lets through: what it found until then counts.
 
 import codecs
 from collections.abc import Callable, Iterator
+from itertools import chain
 from typing import Literal
 
 from msgspec import Struct
@@ -123,13 +124,17 @@ def text_of(document: Document, reading: FileReading) -> Iterator[str]:
     """The document as text. Only its structure is judged, so bytes that are not UTF-8 pass as surrogates."""
     start, chunks = peek(document.chunks, 4)
     encoding = encoding_by_mark(start)
-    for text in codecs.iterdecode(chunks, encoding, "surrogateescape" if encoding == "utf-8-sig" else "replace"):
-        if not text.isascii() and "not-utf-8" not in reading.warnings:
-            try:
-                text.encode()
-            except UnicodeEncodeError:
-                message = "The text is not UTF-8, so readers must guess its encoding. Save it as UTF-8."
-                reading.warn("not-utf-8", message, document)
+    decoder = codecs.getincrementaldecoder(encoding)()
+    for chunk in chain(filter(None, chunks), [b""]):
+        state = decoder.getstate()
+        try:
+            text = decoder.decode(chunk, final=not chunk)
+        except UnicodeDecodeError:
+            message = "The text is not UTF-8, so readers must guess its encoding. Save it as UTF-8."
+            reading.warn("not-utf-8", message, document)
+            decoder.errors = "surrogateescape" if encoding == "utf-8-sig" else "replace"
+            decoder.setstate(state)
+            text = decoder.decode(chunk, final=not chunk)
         yield text
 
 

@@ -84,8 +84,10 @@ class Table:
             if self.only_counts and len(row) == width and any(row):
                 self._rows += 1
                 self.last_record = row
+            elif row:
+                self._take(row)
             else:
-                self._take(row, self._line())
+                self._after_gap, self.only_counts = True, False
 
     def add_records(self, count: int, last: Row) -> None:
         """For ordinary rows that were counted in a quicker way."""
@@ -121,25 +123,29 @@ class Table:
             else:
                 self._take(row, line)
 
-    def _take(self, row: Row, line: int) -> None:
-        """Rows that look like notes count only when more data follows them."""
-        filled, is_short = _filled(row), len(row) < self._named_width and not self._is_grid
+    def _take(self, row: Row, line: int = 0) -> None:
+        """Rows that look like notes count only when more data follows them. `line` is for a row read earlier."""
+        is_short = len(row) < self._named_width and not self._is_grid
+        # Only whether it has no value, one or more matters, which its first cells mostly tell.
+        filled = 2 if len(row) > 1 and row[0].strip(_BLANKS) and row[1].strip(_BLANKS) else _filled(row)
         if not filled:
             self._after_gap, self.only_counts = True, False
             return
         if not self.width:
             self.width = self._named_width = len(row)
-        if row[0].startswith("#") and (is_short or (filled == 1 < self._named_width and _is_comment(row, 2))):
-            return
-        is_one_cell = self._named_width > 1 and filled == 1
-        if (is_one_cell and is_short) or (self._after_gap and (is_one_cell or is_short)):
-            self._notes, self.only_counts = self._notes + 1, False
-            self._first_short_note = self._first_short_note or (line if is_short else 0)
-            self._may_have_data |= not (is_one_cell and self._after_gap)
-            return
-        is_ragged = is_short or _filled(row[self.width :]) > 0
-        self.ragged = self.ragged or self._first_short_note or (line if is_ragged else 0)
-        self.add_records(1 + self._notes, row)
+        is_one_cell = filled == 1 < self._named_width
+        if is_short or is_one_cell:
+            if row[0].startswith("#") and (is_short or _is_comment(row, 2)):
+                return
+            if self._after_gap or (is_one_cell and is_short):
+                self._notes, self.only_counts = self._notes + 1, False
+                self._first_short_note = self._first_short_note or ((line or self._line()) if is_short else 0)
+                self._may_have_data |= not (is_one_cell and self._after_gap)
+                return
+        if not self.ragged:
+            is_ragged = is_short or (len(row) > self.width and _filled(row[self.width :]) > 0)
+            self.ragged = self._first_short_note or ((line or self._line()) if is_ragged else 0)
+        self._rows, self.last_record = self._rows + 1 + self._notes, row
         self._notes, self._first_short_note, self._after_gap = 0, 0, False
         if self._left_to_type and row != self.header and not _is_total(row):
             self._untyped.append(row)
