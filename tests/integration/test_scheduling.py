@@ -1,20 +1,26 @@
 """The scheduler on a real broker, with a worker whose answers the test decides."""
 
+import asyncio
+import time
 from datetime import UTC, datetime, timedelta
 
+import pytest
+
 from disthealth_core.bus import names
-from disthealth_core.bus.asking import next_check, report_probe
+from disthealth_core.bus.asking import next_check, report_probe, request
 from disthealth_core.bus.follow import read
 from disthealth_core.bus.heartbeat import heartbeat_in, listening
-from disthealth_core.bus.log import append
-from disthealth_core.bus.streams import PROBE_QUEUE
+from disthealth_core.bus.log import append, store
+from disthealth_core.bus.streams import PROBE_QUEUE, RECORDS
 from disthealth_core.bus.worker import Worker
-from disthealth_core.messages.events import Probed, Resumed, decode_event
-from disthealth_core.messages.jobs import ProbeJob
+from disthealth_core.messages.events import Probed, Resumed, decode_event, encode
+from disthealth_core.messages.jobs import ProbeJob, Recheck
 from disthealth_core.records.monitor import LAST, LAST_WATCHED
+from disthealth_scheduler import leader
 from disthealth_scheduler import service as scheduler
 from disthealth_scheduler.settings import Schedule
-from tests.support.events import declaration, probed, registered
+from tests.integration.notifier.harness import Chat, Register, notifying
+from tests.support.events import declaration, probed, registered, withdrawn
 from tests.support.services import running
 from tests.support.waiting import soon
 
@@ -90,3 +96,39 @@ async def test_a_start_logs_how_long_the_monitor_was_stopped_before_any_failure(
         assert await next_check(bus, "unknown") is None
     resumed = (await events_of(bus))[1]
     assert (type(resumed), resumed.data.cause, resumed.data.since) == (Resumed, "stopped", stopped_at)
+
+
+@pytest.mark.filterwarnings("ignore:.imghdr. is deprecated")
+async def test_the_notifier_tells_what_the_scheduler_finds(bus, tmp_path):
+    links, incidents = [declaration(f"http://dead.example/{number}") for number in range(40)], Register(bus).incidents
+    for link in links:
+        await asyncio.gather(append(bus, registered(link)), append(bus, probed(link)))
+    with Chat() as chat:
+        async with (
+            running(worker(bus, links)),
+            running(scheduler.run(bus, Schedule(deep=False), tmp_path / "cache.sqlite")),
+            notifying(bus, chat),
+        ):
+            await request(bus, names.RECHECK, encode(Recheck(ids=(links[0].id,))), "scheduler")
+            await soon(incidents, [("dead.example", 40, "open")])
+            await asyncio.gather(*(append(bus, withdrawn(link)) for link in links))
+            await soon(chat.titles, ["dead.example is down", "The incident with dead.example is closed"])
+    assert sum(event.kind == "reachability" for event in await events_of(bus)) < 40 + 20
+
+
+async def test_the_active_scheduler_prunes_the_markers_of_deleted_records_at_its_start_and_daily(
+    bus, tmp_path, monkeypatch
+):
+    async def markers():
+        return sum([not entry.payload async for batch in read(bus, RECORDS) for entry in batch])
+
+    async def delete(hours_ago):
+        stored = {"KV-Operation": "DEL", names.STORED_HEADER: str(time.time_ns() - hours_ago * 3600 * 10**9)}
+        await store(bus, f"$KV.{names.RECORDS_BUCKET}.test.{hours_ago}", b"", stored)
+
+    monkeypatch.setattr(leader, "DAY_S", 0.1)
+    await asyncio.gather(delete(0), delete(2))
+    async with running(scheduler.run(bus, SCHEDULE, tmp_path / "cache.sqlite")):
+        await soon(markers, 1)
+        await delete(3)
+        await soon(markers, 1)

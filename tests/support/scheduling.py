@@ -10,7 +10,7 @@ from disthealth_core.messages.jobs import Claim, Heartbeat, ImportJob, ProbeJob
 from disthealth_core.urls import host_of
 from disthealth_scheduler.agenda import Agenda
 from disthealth_scheduler.cache import Cache
-from disthealth_scheduler.connectivity import Connectivity
+from disthealth_scheduler.hosts import HostWatch
 from disthealth_scheduler.projection import Projection
 from disthealth_scheduler.settings import Schedule
 from tests.support.events import START, declaration, imported, probed, registered
@@ -29,16 +29,20 @@ class Desk:
         self.projection = Projection(cache or Cache(), Schedule(**schedule), policy)
         list(self.projection.replan())
         self.agenda = Agenda(self.projection, lambda: f"{now}-{next(ids)}", now)
-        self.connectivity = Connectivity(self.agenda, None, random.Random(1))
+        self.take_over()
         self.failures, self.passed_over, self.importers = [], [], 4
         for name, size in hosts.items():
             for number in range(size):
                 self.log(registered(declaration(f"http://{name}/{number}")))
 
+    def take_over(self, seed=1):
+        """As a scheduler that has just got the lease."""
+        self.hosts = HostWatch(self.agenda, None, random.Random(seed), self.now)
+        self.connectivity = self.hosts.connectivity
+
     def log(self, event):
-        answered = self.agenda.apply(event, self.now)
-        if event.kind == "reachability":
-            self.connectivity.logged(event, answered.handed_at if answered else None)
+        if answer := self.agenda.apply(event, self.now):
+            self.hosts.logged(event, answer)
 
     def answer(self, job, outcome="ok", **seen):
         """For an import job, `seen` holds the fields of its report."""
@@ -59,7 +63,7 @@ class Desk:
             own = (job for job in running if isinstance(job, kind))
             claims = tuple(Claim(job=job.id, distribution=job.distribution, host=host(job)) for job in own)
             self.agenda.hear(Heartbeat(service=service, instance=service, capacity=slots, claims=claims), self.now)
-        for failure in self.connectivity.decide(self.now):
+        for failure in self.hosts.decide(self.now):
             self.failures.append(failure)
             self.log(failure)
         for distribution, report in self.agenda.probes.passed_over(self.now):

@@ -2,7 +2,6 @@
 
 import email
 import email.policy
-import random
 import re
 from datetime import timedelta
 from html.parser import HTMLParser
@@ -19,16 +18,12 @@ from disthealth_core.messages.events import encode
 from disthealth_core.messages.filters import dataset_tag
 from disthealth_core.messages.health import Concern, SystemHealth
 from disthealth_core.messages.incidents import Incident
-from disthealth_core.messages.observations import Observation
 from disthealth_core.messages.queries import News
 from disthealth_core.records.mail import LastMail
 from disthealth_gateway.settings import GatewaySettings
 from disthealth_notifier.channels import Links
-from disthealth_notifier.incidents import judging
 from disthealth_notifier.incidents.book import Symptoms, Trouble
 from disthealth_notifier.incidents.conditions import Debouncer, no_progress
-from disthealth_notifier.incidents.hosts import Host, Hosts
-from disthealth_notifier.incidents.probing import sampling
 from disthealth_notifier.mail import news
 from disthealth_notifier.mail.letter import compose
 from disthealth_notifier.mail.news import ContactNews, Link, after_mail, as_seen_by, news_for
@@ -36,65 +31,10 @@ from disthealth_notifier.mail.smtp import as_sent, mailbox, refusal_of, sender_o
 from disthealth_notifier.notices.digest import DigestMaker
 from disthealth_notifier.notices.targets import targets_at, without_markup
 from tests.integration.gateway.harness import status_after
-from tests.support.events import DAY_S, START, declaration, probed, registered, withdrawn
+from tests.support.events import DAY_S, START, declaration, probed
 
-OK, SILENT = Observation(outcome="ok"), Observation(outcome="network-error")
 # Apprise still imports it.
 pytestmark = pytest.mark.filterwarnings("ignore:.imghdr. is deprecated")
-
-
-def inquiry(size, dead, chance):
-    """The finding after one dead distribution has failed, and how many more probes it took."""
-    host = Host("host", up=set(map(str, range(size))))
-    host.hear("0", SILENT, 0)
-    others = chance.sample(range(1, size), min(size - 1, judging.MOST_PROBES))
-    with sampling(host) as sample:
-        for asked, number in enumerate([*others, 0, 0, 0][: judging.MOST_PROBES], 1):
-            host.hear(str(number), SILENT if number < dead else OK, 0)
-            if found := judging.finding(host, sample):
-                return found, asked
-    return None, judging.MOST_PROBES
-
-
-@pytest.mark.parametrize(
-    ("size", "dead", "wanted"),
-    [
-        (2, 2, ("not-down", 1)),
-        (3, 3, ("down", 3)),
-        (15_000, 15_000, ("down", 9)),
-        (15_000, 1, ("not-down", 4)),
-    ],
-)
-def test_a_host_is_judged_on_a_few_probes(size, dead, wanted):
-    assert inquiry(size, dead, random.Random(1)) == wanted
-
-
-@pytest.mark.parametrize("size", range(3, 17))
-def test_a_small_host_is_down_exactly_when_most_of_it_and_at_least_three_fail(size):
-    chance = random.Random(size)
-    for dead in range(1, size + 1):
-        found = [inquiry(size, dead, chance)[0] == "down" for _ in range(20)]
-        assert any(found) == (dead >= 3 and dead > size / 2)
-
-
-@pytest.mark.parametrize(
-    ("dead", "least", "most"), [(100, 0, 0), (300, 0, 0), (400, 0, 2), (800, 280, 300), (950, 299, 300)]
-)
-def test_chance_seldom_condemns_or_clears_a_large_host(dead, least, most):
-    chance = random.Random(dead)
-    assert least <= sum(inquiry(1000, dead, chance)[0] == "down" for _ in range(300)) <= most
-
-
-def test_only_what_was_reachable_and_is_still_declared_counts_for_its_host():
-    hosts, (up, down, never, gone, shared, old) = Hosts(), [declaration(f"http://h/{n}") for n in range(6)]
-    events = [*map(registered, (up, down, never, gone, shared, old)), registered(declaration(shared.url, source="/b"))]
-    events += [probed(link, at_s=0) for link in (up, down, gone, shared, old)]
-    events += [probed(old, "server-error", at_s=1), probed(up, "rate-limited"), withdrawn(gone), withdrawn(shared)]
-    events += [probed(link, "server-error", at_s=30 * DAY_S) for link in (down, never, old)]
-    for event in events:
-        hosts.apply(event)
-    (host := hosts.by_name["h"]).forget_dead_links(7 * DAY_S)
-    assert (host.up, set(host.down)) == ({up.id, shared.id}, {down.id})
 
 
 def test_a_condition_must_last_before_it_opens_and_be_gone_for_a_while_before_it_closes():

@@ -71,7 +71,7 @@ def test_an_outage_that_is_over_before_its_timeouts_arrive_blames_nobody():
 
 
 def test_a_hosts_next_file_that_is_silent_too_serves_as_the_second_try():
-    desk = healthy(4, interval_s=DAY_S)
+    desk = healthy(4, each=2, interval_s=DAY_S)
     for number in range(2):
         desk.connectivity.ask(declaration(f"http://h0/{number}").id, Demand.PROBE)
         asked = desk.run(1, silent(1))

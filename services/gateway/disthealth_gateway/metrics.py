@@ -30,7 +30,8 @@ class Measurements(Collector):
     undelivered: Mapping[str, int] | None = None
     sources: Sequence[Reading] | None = None
     deliveries: Sequence[DeliveryProgress] | None = None
-    incidents: Sequence[Incident] | None = None
+    open_incidents: Sequence[Incident] | None = None
+    all_incidents: int = 0
 
     def collect(self) -> Iterator[Metric]:
         yield _gauge("bus_connected", "Whether this gateway reaches the broker.", self.connected)
@@ -51,11 +52,11 @@ class Measurements(Collector):
             yield _gauge("failing_webhooks", "Webhooks that did not take their next change.", failing)
             disabled = sum(one.disabled_at is not None for one in self.deliveries)
             yield _gauge("disabled_webhooks", "Webhooks whose receiver answered 410.", disabled)
-        if self.incidents is not None:
-            lasting = Counter(one.kind for one in self.incidents if one.closed_at is None)
+        if self.open_incidents is not None:
+            lasting = Counter(one.kind for one in self.open_incidents)
             by_kind = {kind: lasting[kind] for kind in get_args(IncidentKind)}
             yield _gauges("open_incidents", "Incidents that last.", "kind", by_kind)
-            yield CounterMetricFamily("disthealth_incidents", "Incidents opened.", len(self.incidents))
+            yield CounterMetricFamily("disthealth_incidents", "Incidents opened.", self.all_incidents)
         if self.events is not None:
             yield CounterMetricFamily("disthealth_events", "Events in the log.", self.events)
         if self.overview:

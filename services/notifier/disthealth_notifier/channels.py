@@ -6,9 +6,9 @@ from pathlib import Path
 from urllib.parse import quote
 
 from disthealth.errors import DisthealthError
+from disthealth_core.messages.incidents import Timing
 from disthealth_core.records.mail import UNSUBSCRIBE_PATH
 from disthealth_core.settings import WebSettings
-from disthealth_notifier.incidents.timing import Timing
 from disthealth_notifier.mail.smtp import MailSettings, sender_of, server_at
 from disthealth_notifier.notices.targets import Target, targets_at
 from disthealth_notifier.settings import NotifierSettings

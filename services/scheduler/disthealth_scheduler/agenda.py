@@ -13,7 +13,6 @@ from disthealth_scheduler.downloads import Downloads
 from disthealth_scheduler.plan import Plan, Reparse, is_without_request
 from disthealth_scheduler.probes import Demand, Probes
 from disthealth_scheduler.projection import Projection, Replanned
-from disthealth_scheduler.running import RunningJob
 
 # A heartbeat that was sent just before its job ended can arrive just after.
 _REMEMBERED_JOBS = 4096
@@ -23,6 +22,15 @@ _PLANS_PER_PAGE = 500
 class Jobs(NamedTuple):
     probes: list[ProbeJob]
     imports: list[ImportJob]
+
+
+class Answer(NamedTuple):
+    """What a probe's event did to its plan."""
+
+    before: Plan
+    after: Plan
+    # When its job was handed out, if that was still running.
+    handed_at: float | None
 
 
 class Agenda:
@@ -36,8 +44,8 @@ class Agenda:
         for host in projection.hosts:
             self._obey(host, now)
 
-    def apply(self, event: Event, now: float) -> RunningJob | None:
-        """Take an event that has just been logged. Gives the probe that it answers."""
+    def apply(self, event: Event, now: float) -> Answer | None:
+        """Take an event that has just been logged."""
         changes = self.projection.apply(event, now)
         for change in changes:
             self._take(change, now)
@@ -45,9 +53,12 @@ class Agenda:
             return None
         self.job_ended(event.data.job)
         running, met = self.probes.logged(event.subject, event.data.job)
-        if met == Demand.FROM_NOTHING and changes and (plan := changes[0].after):
+        before, plan = changes[0] if changes else (None, None)
+        if before is None or plan is None:
+            return None
+        if met == Demand.FROM_NOTHING:
             self._downloads.demand(plan, now)
-        return running
+        return Answer(before, plan, running.handed_at if running else None)
 
     def follow_policy(self, policy: Policy, applied: Policy | None, now: Callable[[], float]) -> Iterator[None]:
         """Plan anew and probe again what a change of the policy concerns. It yields after each page of plans."""

@@ -17,8 +17,9 @@ from zlib import crc32
 import msgspec
 from msgspec import Struct
 
+from disthealth.documents import Outcome
 from disthealth_core.bus.log import Mark
-from disthealth_scheduler.plan import Plan
+from disthealth_scheduler.plan import UP, Plan
 
 Work = Literal["probe", "import"]
 
@@ -27,12 +28,22 @@ class HostState(Struct, kw_only=True, gc=False):
     distributions: int = 0
     never_probed: int = 0
     # While the host answers: the distribution for which it last did. That one is asked when we may be offline.
-    witness: str | None = None
+    control_probe: str | None = None
     paused_until: float = 0.0
     pace_s: float = 0.0
     # Deep downloads in the day that began at `budget_since`.
     downloaded_bytes: int = 0
     budget_since: float = 0.0
+    # Of its distributions, by `Plan.down_since`; and the last failure of one that is down.
+    up: int = 0
+    down: int = 0
+    failure: Outcome | None = None
+    failure_message: str | None = None
+    failed_at: float = 0.0
+
+    @property
+    def counted(self) -> int:
+        return self.up + self.down
 
 
 class Checkpoint(Struct, kw_only=True):
@@ -60,18 +71,20 @@ class Due(NamedTuple):
 CACHE_ERRORS = (sqlite3.Error, msgspec.DecodeError)
 _TABLES = """
 CREATE TABLE IF NOT EXISTS plans (
-    id TEXT UNIQUE, host TEXT, probe_due REAL, import_due REAL, dataset INTEGER, turn INTEGER, plan BLOB
+    id TEXT UNIQUE, host TEXT, probe_due REAL, import_due REAL,
+    dataset INTEGER, turn INTEGER, down_since REAL, plan BLOB
 );
 CREATE INDEX IF NOT EXISTS by_probe_due ON plans (probe_due);
 CREATE INDEX IF NOT EXISTS by_import_due ON plans (import_due) WHERE import_due IS NOT NULL;
 CREATE INDEX IF NOT EXISTS by_turn ON plans (dataset, turn) WHERE turn IS NOT NULL;
+CREATE INDEX IF NOT EXISTS by_host ON plans (host, down_since) WHERE down_since IS NOT NULL;
 CREATE TABLE IF NOT EXISTS hosts (name TEXT PRIMARY KEY, host BLOB) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS checkpoint (only INTEGER PRIMARY KEY, checkpoint BLOB);
 """
 _PUT_PLAN = """
-INSERT INTO plans VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id)
-DO UPDATE SET (probe_due, import_due, dataset, turn, plan)
-= (excluded.probe_due, excluded.import_due, excluded.dataset, excluded.turn, excluded.plan)
+INSERT INTO plans VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id)
+DO UPDATE SET (probe_due, import_due, dataset, turn, down_since, plan)
+= (excluded.probe_due, excluded.import_due, excluded.dataset, excluded.turn, excluded.down_since, excluded.plan)
 """
 # Raise the number when a value keeps its type and changes its meaning.
 _LAYOUT = crc32(f"1 {_TABLES} {msgspec.inspect.multi_type_info([Plan, HostState, Checkpoint])}".encode()) >> 1
@@ -130,9 +143,15 @@ class Cache:
         return [turn for (turn,) in self._db.execute(query, (dataset, most))]
 
     def siblings(self, dataset: int, turns: range) -> list[Plan]:
-        self._write()
-        query = "SELECT plan FROM plans WHERE dataset = ? AND turn >= ? AND turn < ?"
-        return [_PLAN.decode(plan) for (plan,) in self._db.execute(query, (dataset, turns.start, turns.stop))]
+        return self._select("dataset = ? AND turn >= ? AND turn < ?", dataset, turns.start, turns.stop)
+
+    def counted_at(self, host: str, place: int) -> Plan | None:
+        """Of the host's distributions that count for or against it, in order of `down_since`."""
+        row = "SELECT rowid FROM plans WHERE host = ? AND down_since IS NOT NULL ORDER BY down_since LIMIT 1 OFFSET ?"
+        return next(iter(self._select(f"rowid = ({row})", host, place)), None)
+
+    def down_by(self, host: str, time: float, most: int) -> list[Plan]:
+        return self._select("host = ? AND down_since > ? AND down_since <= ? LIMIT ?", host, UP, time, most)
 
     def pages(self, size: int) -> Iterator[list[Plan]]:
         """Every plan. The cache may be changed between two pages."""
@@ -173,10 +192,23 @@ class Cache:
             with suppress(OSError):
                 _remove(self._path)
 
+    def _select(self, condition: str, *values: object) -> list[Plan]:
+        self._write()
+        return [_PLAN.decode(plan) for (plan,) in self._db.execute(f"SELECT plan FROM plans WHERE {condition}", values)]
+
     def _write(self) -> None:
         if self._unwritten:
             rows = [
-                (key, plan.host, plan.probe_due, plan.import_due, plan.dataset, plan.turn, _encode(plan))
+                (
+                    key,
+                    plan.host,
+                    plan.probe_due,
+                    plan.import_due,
+                    plan.dataset,
+                    plan.turn,
+                    plan.down_since,
+                    _encode(plan),
+                )
                 for key, plan in self._unwritten.items()
             ]
             self._db.executemany(_PUT_PLAN, rows)

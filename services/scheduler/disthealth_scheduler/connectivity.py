@@ -141,12 +141,14 @@ class Connectivity:
 
     def _new_poll(self, now: float) -> _Poll:
         hosts, soon = self._agenda.projection.hosts, now + _BETWEEN_POLLS_S
-        answering = [name for name, host in hosts.items() if host.witness and self._agenda.can_be_asked(name, soon)]
+        answering = [
+            name for name, host in hosts.items() if host.control_probe and self._agenda.can_be_asked(name, soon)
+        ]
         self._chance.shuffle(answering)
         # A new sample at each poll would in the end draw enough of the few hosts that still answer.
         answering.sort(key=lambda name: name not in self._outage_panel)
-        panel = {name: hosts[name].witness or "" for name in answering[:_PANEL_HOSTS]}
-        silent = {name for name, witness in panel.items() if witness in self._silences}
+        panel = {name: hosts[name].control_probe or "" for name in answering[:_PANEL_HOSTS]}
+        silent = {name for name, control_probe in panel.items() if control_probe in self._silences}
         return _Poll(now, panel, [name for name in panel if name not in silent], list(self._silences), silent=silent)
 
     def _ask_more(self, poll: _Poll, now: float) -> None:
@@ -189,7 +191,7 @@ class Connectivity:
         """An outage that is shorter than the timeout is over by the time that its failures arrive."""
         is_second = plan.record.id in self._second_tries or handed_at >= self._doubted_since.get(plan.host, math.inf)
         was_healthy = plan.record.reachable and not plan.record.failures
-        return was_healthy and not is_second and self._agenda.projection.hosts[plan.host].witness is not None
+        return was_healthy and not is_second and self._agenda.projection.hosts[plan.host].control_probe is not None
 
     def _find_offline(self, poll: _Poll, now: float) -> None:
         if self.offline_since is None:

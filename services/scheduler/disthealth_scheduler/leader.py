@@ -10,7 +10,7 @@ import random
 import time
 from contextlib import suppress
 from datetime import UTC, datetime
-from itertools import groupby
+from itertools import groupby, islice
 
 import msgspec
 from msgspec.structs import replace
@@ -18,14 +18,13 @@ from nats.aio.msg import Msg
 
 from disthealth_core.bus import names
 from disthealth_core.bus.connection import BUS_ERRORS, Bus
-from disthealth_core.bus.dispatch import Dispatcher
+from disthealth_core.bus.dispatch import Dispatcher, answering
 from disthealth_core.bus.heartbeat import listening
 from disthealth_core.bus.lease import Lease
 from disthealth_core.bus.log import append, stamp
 from disthealth_core.http.policy import Policy
 from disthealth_core.http.policy_file import PolicyFile
 from disthealth_core.messages.events import (
-    DECODING_ERRORS,
     WHOLE_LOG,
     Event,
     Interruption,
@@ -33,14 +32,15 @@ from disthealth_core.messages.events import (
     Probed,
     Resumed,
     WentOffline,
+    encode,
 )
-from disthealth_core.messages.jobs import Recheck
+from disthealth_core.messages.jobs import Findings, OpenIncident, Recheck
 from disthealth_core.records.monitor import LAST, LAST_WATCHED
 from disthealth_core.records.store import prune_deleted
 from disthealth_core.settings import DAY_S
 from disthealth_scheduler.agenda import Agenda, Jobs
 from disthealth_scheduler.clock import Clock, Interruptions
-from disthealth_scheduler.connectivity import Connectivity
+from disthealth_scheduler.hosts import HostWatch
 from disthealth_scheduler.probes import Demand
 
 _TICK_S = 0.1
@@ -50,6 +50,8 @@ _PROBES_PER_MESSAGE = 16
 _NOTE_WATCHED_EVERY_S = 2.0
 # The probes look at the policy's file twice a second, and must have read it too.
 _POLICY_EVERY_S, _BETWEEN_PAGES_S = 1.0, 0.02
+# The notifier asks again soon, and an answer must fit into one message.
+_HOSTS_PER_ANSWER = 200
 _FAILURE = msgspec.json.Decoder(Probed)
 
 log = logging.getLogger("disthealth.scheduler")
@@ -66,7 +68,8 @@ class Leader:
         # As the log has it, or will once the outbox is empty.
         self._offline_since = agenda.projection.checkpoint.offline_since
         since = clock.at(self._offline_since) if self._offline_since else None
-        self.connectivity = Connectivity(agenda, since, random.Random())
+        self.hosts = HostWatch(agenda, since, random.Random(), clock.now())
+        self._connectivity = self.hosts.connectivity
         self._interruptions = Interruptions(None)
         self._outbox: list[Event] = []
         self._has_mail = asyncio.Event()
@@ -82,9 +85,13 @@ class Leader:
     async def run(self, first_job_at: float, policy: PolicyFile) -> None:
         noted = await LAST_WATCHED.get(self._bus.patient, LAST)
         self._interruptions = Interruptions(noted or self._agenda.projection.checkpoint.last_event_time)
-        rechecks = await self._bus.nats.subscribe(names.RECHECK, cb=self._on_recheck)
         try:
-            async with listening(self._bus, names.FAILURE, self._on_failure), asyncio.TaskGroup() as group:
+            async with (
+                answering(self._bus, names.RECHECK, self._on_recheck),
+                answering(self._bus, names.FINDINGS, self._findings),
+                listening(self._bus, names.FAILURE, self._on_failure),
+                asyncio.TaskGroup() as group,
+            ):
                 group.create_task(self._empty_outbox())
                 group.create_task(self._follow_policy(policy))
                 group.create_task(self._prune_records())
@@ -93,8 +100,6 @@ class Leader:
                 await self._hand_out()
         finally:
             self._agenda.probes.resume_all()
-            with suppress(*BUS_ERRORS):
-                await rechecks.unsubscribe()
 
     async def _hand_out(self) -> None:
         loop = asyncio.get_running_loop()
@@ -109,17 +114,17 @@ class Leader:
             tick.cancel()
 
     def _account_for(self, now: float) -> None:
-        wall, failures = datetime.now(UTC), self.connectivity.decide(now)
+        wall, failures = datetime.now(UTC), self.hosts.decide(now)
         # A system with nothing to watch keeps its log empty, so that an export can still be restored into it.
         is_watching = bool(failures) or (bool(self._agenda.projection.hosts) and self._agenda.is_probing(now))
         interruption = self._interruptions.tick(wall, now) if is_watching else None
         # An outage is recorded as one span of the wall clock, which covers any stop or jump within it.
         if interruption and self._offline_since is None:
             self._resume(wall, interruption)
-        offline_since = self.connectivity.offline_since
+        offline_since = self._connectivity.offline_since
         if offline_since is not None and self._offline_since is None:
             self._offline_since = self._clock.wall(offline_since)
-            outage = Outage(since=self._offline_since, silent_hosts=self.connectivity.silent_hosts)
+            outage = Outage(since=self._offline_since, silent_hosts=self._connectivity.silent_hosts)
             self._post(WentOffline(**stamp("scheduler"), subject=WHOLE_LOG, data=outage))
             log.warning("%s", self.trouble())
         elif offline_since is None and self._offline_since is not None:
@@ -183,14 +188,27 @@ class Leader:
             await asyncio.sleep(_GATHER_S)
 
     def _on_failure(self, message: Msg) -> None:
-        self.connectivity.failed(_FAILURE.decode(message.data))
+        self._connectivity.failed(_FAILURE.decode(message.data))
         self._news.set()
 
-    async def _on_recheck(self, request: Msg) -> None:
-        with suppress(*DECODING_ERRORS, *BUS_ERRORS):
-            recheck = msgspec.json.decode(request.data, type=Recheck)
-            for distribution in recheck.ids:
-                self.connectivity.ask(distribution, Demand.FROM_NOTHING if recheck.thorough else Demand.PROBE)
-            self._news.set()
-            if request.reply:
-                await request.respond(b"")
+    def _on_recheck(self, request: bytes) -> bytes:
+        recheck = msgspec.json.decode(request, type=Recheck)
+        for distribution in recheck.ids:
+            self._connectivity.ask(distribution, Demand.FROM_NOTHING if recheck.thorough else Demand.PROBE)
+        self._news.set()
+        return b""
+
+    def _findings(self, request: bytes) -> bytes | None:
+        if not self._lease.held:
+            return None
+        projection, since = self._agenda.projection, self._offline_since
+        down = self.hosts.compare(msgspec.json.decode(request, type=dict[str, OpenIncident]))
+        findings = Findings(
+            down=tuple(down[:_HOSTS_PER_ANSWER]),
+            well=tuple(islice(self.hosts.well.items(), _HOSTS_PER_ANSWER)),
+            outage=Outage(since=since, silent_hosts=self._connectivity.silent_hosts) if since else None,
+            reachable=sum(host.counted for host in projection.hosts.values()) if since else 0,
+            position=projection.checkpoint.mark.position if projection.checkpoint.mark else 0,
+            is_inquiring=self.hosts.is_inquiring,
+        )
+        return encode(findings)

@@ -11,6 +11,7 @@ from hashlib import blake2b
 from msgspec import Struct
 from msgspec.structs import replace
 
+from disthealth.documents import Outcome
 from disthealth_core.formats import HTML, MAP_SERVICES
 from disthealth_core.messages.declarations import Declaration
 from disthealth_core.messages.events import ImportReport, Probed, ProbeReport
@@ -21,6 +22,8 @@ from disthealth_rollup.fold.record import Record, after_registration
 
 # The probe answers `invalid-url` from these warnings of the catalogue.
 _URL_WARNINGS = ("no-url", "bad-url")
+HOST_FAILURES: frozenset[Outcome] = frozenset({"network-error", "server-error"})
+UP = 0.0
 
 
 class Reparse(IntEnum):
@@ -47,6 +50,9 @@ class Plan(Struct, frozen=True, kw_only=True, gc=False, array_like=True):
     postponements: int = 0
     # When it was last logged as not requested, because of its host's pause. A probe clears this.
     passed_over_at: float | None = None
+    # UP while it is reachable, and then the time from which it gave no answer or a 5xx.
+    # None when it says nothing about its host: it never was reachable, or it fails in another way.
+    down_since: float | None = None
 
     # The last attempt at a deep parse, and the last that gave a verdict on the current file.
     imported_at: float | None = None
@@ -123,6 +129,7 @@ def succeeded(predecessor: Plan, distribution: str, declared: Declaration) -> Pl
         host=host,
         final_host=predecessor.final_host if host == predecessor.host else None,
         probed_at=None,
+        down_since=predecessor.down_since if host == predecessor.host else None,
         passed_over_at=None,
         dataset=dataset,
         turn=predecessor.turn if dataset == predecessor.dataset else None,
@@ -148,6 +155,7 @@ def probed(plan: Plan, report: ProbeReport, time: datetime, unwatched_s: float, 
         unread_probes=0 if seen.start_digest else plan.unread_probes + 1,
         postponements=plan.postponements + 1 if _says_not_yet(seen) else 0,
         passed_over_at=None,
+        down_since=UP if is_ok else _down_since(plan.down_since, seen, at),
         has_new_version=plan.has_new_version or is_new,
         is_steady=plan.is_steady or (is_ok and not is_new),
         # After a 429 it has still to be seen, and what it shows then is no news to its siblings.
@@ -223,6 +231,14 @@ def _differ_only_in_dates(record: Record, distribution: str, declared: Declarati
     old = next((one for one in record.declarations if one.source == declared.source), None)
     undone = old and replace(declared, modified=old.modified, size=old.size)
     return undone is not None and not after_registration(record, distribution, undone).redeclared
+
+
+def _down_since(before: float | None, seen: Observation, at: float) -> float | None:
+    if before is None or seen.is_off_limits or (seen.excused and seen.is_failure):
+        return None
+    if seen.outcome in HOST_FAILURES:
+        return before or at
+    return None if seen.is_failure else before
 
 
 def _has_other_start(before: Observation, seen: Observation) -> bool:

@@ -110,6 +110,10 @@ class Probes:
     def is_demanded(self, distribution: str) -> bool:
         return distribution in self._demands
 
+    def is_under_way(self, distribution: str) -> bool:
+        """A probe of it is asked for or running, or its failure is not in the log yet."""
+        return distribution in self._demands or distribution in self.running or distribution in self._withheld
+
     def give_up_on_lost(self, now: float) -> None:
         for running in self.running.take_lost(now):
             self._release(running)

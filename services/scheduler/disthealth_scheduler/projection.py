@@ -23,7 +23,7 @@ from disthealth_core.settings import DAY_S
 from disthealth_rollup.fold.record import after_withdrawal
 from disthealth_scheduler import plan as plans
 from disthealth_scheduler.cache import Cache, HostState
-from disthealth_scheduler.plan import Plan
+from disthealth_scheduler.plan import HOST_FAILURES, UP, Plan
 from disthealth_scheduler.settings import Schedule
 from disthealth_scheduler.timing import LONGEST_PERIOD, import_due, obeyed_s, pause_s, probe_due
 
@@ -85,6 +85,13 @@ class Projection:
         """Also works out its due times anew."""
         return self._store(plan, replace(plan, **fields))
 
+    def recount(self, host: str, down_by: float, down_since: float | None, most: int) -> int:
+        """Give some of those that were down by then another `down_since`, and tell how many."""
+        found = self.plans.down_by(host, down_by, most)
+        for plan in found:
+            self._put(plan, replace(plan, down_since=down_since))
+        return len(found)
+
     def schedule_of(self, plan: Plan) -> Schedule:
         if not self.policy.sets_schedule:
             return self.schedule
@@ -127,8 +134,20 @@ class Projection:
         parse_at = import_due(plan, schedule)
         plan = replace(plan, probe_due=probe_due(plan, schedule, parse_at), import_due=parse_at)
         if plan != before:
-            self.plans.put(plan)
+            self._put(before, plan)
         return Replanned(before, plan)
+
+    def _put(self, before: Plan | None, plan: Plan) -> None:
+        self.plans.put(plan)
+        if before is None or before.down_since != plan.down_since:
+            self._count(before, -1)
+            self._count(plan, 1)
+
+    def _count(self, plan: Plan | None, change: int) -> None:
+        if plan and plan.down_since is not None:
+            host = self._host(plan.host)
+            host.up += change * (plan.down_since == UP)
+            host.down += change * (plan.down_since != UP)
 
     def _store_with_siblings(self, before: Plan, plan: Plan, at: float) -> list[Replanned]:
         """When an export fails or changes at its own turn, its siblings follow. A follower sets off nothing."""
@@ -162,22 +181,25 @@ class Projection:
 
     def _forget(self, plan: Plan) -> Replanned:
         self.plans.delete(plan.record.id)
+        self._count(plan, -1)
         host = self._host(plan.host)
         host.distributions -= 1
         host.never_probed -= plan.probed_at is None
-        if host.witness == plan.record.id:
-            host.witness = None
+        if host.control_probe == plan.record.id:
+            host.control_probe = None
         return Replanned(plan, None)
 
     def _note_answer(self, before: Plan, plan: Plan, seen: Observation, at: float) -> None:
         host, distribution = self._host(plan.host), plan.record.id
         host.never_probed -= before.probed_at is None
         host.pace_s = seen.pace_s or 0.0
+        if plan.down_since and seen.outcome in HOST_FAILURES:
+            host.failure, host.failure_message, host.failed_at = seen.outcome, seen.message, at
         if seen.was_answered:
-            host.witness = distribution
+            host.control_probe = distribution
         # One URL that never answers says nothing about its host. One that has stopped answering does.
-        elif host.witness == distribution or (seen.is_silence and before.newest and before.newest.status_code):
-            host.witness = None
+        elif host.control_probe == distribution or (seen.is_silence and before.newest and before.newest.status_code):
+            host.control_probe = None
         if paused_s := pause_s(seen, self.schedule):
             self._pause(plan, at + paused_s)
 

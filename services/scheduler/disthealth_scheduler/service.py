@@ -11,8 +11,8 @@ from nats.aio.msg import Msg
 from nats.nuid import NUID
 
 from disthealth_core.bus import names
-from disthealth_core.bus.connection import BUS_ERRORS, Bus
-from disthealth_core.bus.dispatch import Dispatcher, dispatching
+from disthealth_core.bus.connection import Bus
+from disthealth_core.bus.dispatch import Dispatcher, answering, dispatching
 from disthealth_core.bus.follow import LogRewoundError, follow, until_restored
 from disthealth_core.bus.heartbeat import HEARTBEAT_S, beat, heartbeat_in, instance_name, listening
 from disthealth_core.bus.lease import Lease
@@ -119,9 +119,9 @@ class _Scheduler:
             if self._agenda is None:
                 self._projection.apply(event, self._clock.at(event.time))
                 continue
-            answered = self._agenda.apply(event, self._clock.now())
-            if self._leader and isinstance(event, Probed):
-                self._leader.connectivity.logged(event, answered.handed_at if answered else None)
+            answer = self._agenda.apply(event, self._clock.now())
+            if answer and self._leader and isinstance(event, Probed):
+                self._leader.hosts.logged(event, answer)
         if batch:
             self._checkpoint.mark = Mark.of(batch[-1])
             self._news.set()
@@ -143,22 +143,17 @@ class _Scheduler:
             agenda.download_ended(msgspec.json.decode(message.data, type=JobResult).report, self._clock.now())
             self._news.set()
 
-        async def on_next_check(request: Msg) -> None:
-            due = agenda.next_probe(request.data.decode(errors="replace"), self._clock.now())
-            with suppress(*BUS_ERRORS):
-                await request.respond(encode(None if due is None else self._clock.wall(due)))
+        def next_check(distribution: bytes) -> bytes:
+            due = agenda.next_probe(distribution.decode(errors="replace"), self._clock.now())
+            return encode(None if due is None else self._clock.wall(due))
 
-        questions = await self._bus.nats.subscribe(names.NEXT_CHECK, queue="scheduler", cb=on_next_check)
-        try:
-            # On standby too: a worker that is frozen during the roll call goes on with its jobs when it wakes.
-            async with (
-                listening(self._bus, names.HEARTBEAT, on_heartbeat),
-                listening(self._bus, f"{names.OWN_OUTCOME}.*", on_outcome),
-            ):
-                await self._lease.run(lambda: self._lead(agenda))
-        finally:
-            with suppress(*BUS_ERRORS):
-                await questions.unsubscribe()
+        # On standby too: a worker that is frozen during the roll call goes on with its jobs when it wakes.
+        async with (
+            answering(self._bus, names.NEXT_CHECK, next_check, queue="scheduler"),
+            listening(self._bus, names.HEARTBEAT, on_heartbeat),
+            listening(self._bus, f"{names.OWN_OUTCOME}.*", on_outcome),
+        ):
+            await self._lease.run(lambda: self._lead(agenda))
 
     async def _lead(self, agenda: Agenda) -> None:
         await call(self._bus.patient, f"STREAM.PURGE.{names.JOBS}")

@@ -7,16 +7,18 @@ deadline earlier, which is the safe side.
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
 from typing import Generic, TypeVar
+
+from nats.aio.msg import Msg
 
 from disthealth.rule import Value
 from disthealth_core.bus import names
-from disthealth_core.bus.connection import Bus
+from disthealth_core.bus.connection import BUS_ERRORS, Bus
 from disthealth_core.bus.heartbeat import heartbeat_in, listening
 from disthealth_core.bus.log import store
-from disthealth_core.messages.events import encode
+from disthealth_core.messages.events import DECODING_ERRORS, encode
 from disthealth_core.messages.jobs import LOST_S, START_S, Heartbeat, Job
 
 J = TypeVar("J", bound=Job)
@@ -68,3 +70,22 @@ async def dispatching(bus: Bus) -> AsyncIterator[Dispatcher]:
             yield dispatcher
         finally:
             checking.cancel()
+
+
+@asynccontextmanager
+async def answering(
+    bus: Bus, subject: str, answer: Callable[[bytes], bytes | None], queue: str = ""
+) -> AsyncIterator[None]:
+    """Reply to each request with what `answer` gives. One that it cannot decode, or gives None for, gets no reply."""
+
+    async def receive(request: Msg) -> None:
+        with suppress(*DECODING_ERRORS, *BUS_ERRORS):
+            if (reply := answer(request.data)) is not None and request.reply:
+                await request.respond(reply)
+
+    subscription = await bus.nats.subscribe(subject, queue, cb=receive)
+    try:
+        yield
+    finally:
+        with suppress(*BUS_ERRORS):
+            await subscription.unsubscribe()

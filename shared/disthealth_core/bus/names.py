@@ -39,6 +39,7 @@ RECHECK = "disthealth.recheck"
 SOURCES = "disthealth.sources"
 FAILURE = "disthealth.failure"
 NEXT_CHECK = "disthealth.next-check"
+FINDINGS = "disthealth.findings"
 # Before the subject of each message that a public stream has stored. Clients without credentials hear these copies.
 REPUBLISHED = "disthealth.stored"
 

@@ -1,9 +1,9 @@
-"""Work for stateless workers, and the heartbeat by which every service shows that it is alive."""
+"""What the scheduler and the other services tell each other: jobs, heartbeats, rechecks and findings."""
 
-from disthealth.documents import Notice
+from disthealth.documents import Notice, Outcome
 from disthealth.rule import Value
 from disthealth_core.messages.declarations import Declaration
-from disthealth_core.messages.events import ImportReport
+from disthealth_core.messages.events import ImportReport, Outage
 
 # A job not started in START_S is dropped. A worker out of contact for FENCE_S drops what it runs.
 # So a job that no heartbeat has named for LOST_S makes no more requests, and its slot is free.
@@ -87,3 +87,31 @@ class JobResult(Value, frozen=True, kw_only=True):
 
     distribution: str
     report: ImportReport
+
+
+class OpenIncident(Value, frozen=True, kw_only=True, array_like=True):
+    """The notifier asks for the findings with one of these for each host that has an incident."""
+
+    open_for_s: float
+    affected: int
+
+
+class HostDown(Value, frozen=True, kw_only=True):
+    host: str
+    affected: int
+    outcome: Outcome | None
+    message: str
+
+
+class Findings(Value, frozen=True, kw_only=True):
+    """Where the active scheduler's view of the hosts differs from their incidents, and whether we are offline."""
+
+    down: tuple[HostDown, ...] = ()
+    # Each host that is down no longer, with the reason unless it is that the host works again.
+    well: tuple[tuple[str, str | None], ...] = ()
+    outage: Outage | None = None
+    # How many distributions an outage of our own touches.
+    reachable: int = 0
+    # The last event that it has applied, and whether it is probing a host that may turn out to be down.
+    position: int = 0
+    is_inquiring: bool = False

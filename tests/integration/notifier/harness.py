@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from collections import defaultdict
 from contextlib import asynccontextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,16 +13,18 @@ from msgspec.structs import replace
 from disthealth_core.bus import asking, names
 from disthealth_core.bus.log import append, last_position
 from disthealth_core.http.web import Web
-from disthealth_core.messages.events import Withdrawal
+from disthealth_core.messages.events import Withdrawal, encode
 from disthealth_core.messages.health import SystemHealth
-from disthealth_core.messages.jobs import Recheck
+from disthealth_core.messages.incidents import Timing
+from disthealth_core.messages.jobs import Findings, HostDown, OpenIncident
 from disthealth_core.messages.queries import Search, StatusPage
 from disthealth_core.records.incidents import IncidentList
 from disthealth_core.settings import WebSettings
+from disthealth_core.urls import host_of
 from disthealth_notifier import service
 from disthealth_notifier.channels import Channels, Links
-from disthealth_notifier.incidents.timing import Timing
 from disthealth_notifier.notices.targets import targets_at
+from disthealth_scheduler.plan import HOST_FAILURES
 from tests.support.events import DAY_S, declaration, probed, registered, withdrawn
 from tests.support.services import running
 from tests.support.site import Page, Site
@@ -30,11 +33,11 @@ QUICK = Timing(interval_s=1.0, grace_s=7 * DAY_S, least_step_s=0.1)
 
 
 class Register:
-    """Stands in for the scheduler at a long interval: nothing is probed unless a test or the notifier asks."""
+    """Stands in for the scheduler. Only a test probes, and a host is down when all of its three or more links are."""
 
     def __init__(self, bus):
         self.bus, self.grace_s = bus, 7 * DAY_S
-        self.declared, self.outcomes, self.asked = {}, {}, []
+        self.declared, self.outcomes, self.outage = {}, {}, None
 
     async def add(self, host, size, **fields):
         links = [declaration(f"http://{host}/{number}", **fields) for number in range(size)]
@@ -73,15 +76,22 @@ class Register:
 
     @asynccontextmanager
     async def scheduling(self):
-        async def on_recheck(request):
-            recheck = msgspec.json.decode(request.data, type=Recheck)
-            assert not recheck.thorough
-            self.asked += recheck.ids
-            await request.respond(b"")
-            for key in recheck.ids:
-                await append(self.bus, probed(self.declared[key], self.outcomes.get(key, "ok"), grace_s=self.grace_s))
+        async def on_question(request):
+            incidents, by_host = msgspec.json.decode(request.data, type=dict[str, OpenIncident]), defaultdict(list)
+            for key, link in self.declared.items():
+                by_host[host_of(link.url)].append(self.outcomes.get(key, "ok"))
+            dead = {host: ends for host, ends in by_host.items() if set(ends) <= HOST_FAILURES and len(ends) > 2}
+            down = (HostDown(host=h, affected=len(ends), outcome=ends[0], message="Down.") for h, ends in dead.items())
+            findings = Findings(
+                down=() if self.outage else tuple(down),
+                well=tuple((host, None) for host in incidents.keys() - dead.keys()),
+                outage=self.outage,
+                reachable=len(self.declared),
+                position=await last_position(self.bus, names.EVENTS),
+            )
+            await request.respond(encode(findings))
 
-        subscription = await self.bus.nats.subscribe(names.RECHECK, cb=on_recheck)
+        subscription = await self.bus.nats.subscribe(names.FINDINGS, cb=on_question)
         yield
         await subscription.unsubscribe()
 

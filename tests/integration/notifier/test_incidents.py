@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -11,9 +10,10 @@ from disthealth_core.bus import names
 from disthealth_core.bus.connection import connected
 from disthealth_core.bus.follow import read
 from disthealth_core.bus.heartbeat import send_heartbeat
-from disthealth_core.bus.log import call, stamp, store
+from disthealth_core.bus.log import call, store
+from disthealth_core.health import diagnosis
 from disthealth_core.health.watch import HealthWatch
-from disthealth_core.messages.events import WHOLE_LOG, Interruption, Outage, Resumed, WentOffline, encode
+from disthealth_core.messages.events import Outage, encode
 from disthealth_core.messages.health import Concern, SystemHealth
 from disthealth_core.messages.incidents import Incident, IncidentEvent
 from disthealth_core.messages.jobs import Heartbeat
@@ -27,8 +27,8 @@ from disthealth_notifier.incidents.book import IncidentBook, Symptoms, Trouble
 from disthealth_notifier.notices import alarm
 from disthealth_notifier.notices.sender import PLACES, TargetPlace
 from disthealth_notifier.notices.targets import targets_at
-from tests.integration.notifier.harness import QUICK, Chat, notifying
-from tests.support.events import START, declaration, probed, registered, withdrawn
+from tests.integration.notifier.harness import Chat, Register, notifying
+from tests.support.events import START, probed
 from tests.support.services import running
 from tests.support.system import disthealth
 from tests.support.waiting import soon
@@ -37,97 +37,55 @@ from tests.support.waiting import soon
 pytestmark = pytest.mark.filterwarnings("ignore:.imghdr. is deprecated")
 
 
-async def test_one_failed_probe_finds_a_large_dead_host_with_a_few_more(bus, register, chat):
-    big, _ = await register.add("big.example", 300), await register.add("other.example", 5)
+async def test_a_dead_host_is_one_incident_with_a_notice_at_each_end(bus, register, chat):
+    big, _ = await register.add("big.example", 30), await register.add("other.example", 5)
     async with notifying(bus, chat):
         register.answer(big, "network-error")
-        await register.probe(big[:1])
         await soon(chat.titles, ["big.example is down"])
-        assert (await register.incidents(), len(register.asked) < 25) == ([("big.example", 300, "open")], True)
+        assert await register.incidents() == [("big.example", 30, "open")]
+        del register.declared[big[0].id]
+        await soon(register.incidents, [("big.example", 29, "open")])
         register.answer(big, "ok")
         await soon(chat.titles, ["big.example is down", "big.example is back"])
-    assert await register.incidents() == [("big.example", 300, "closed")]
-    assert "This affects 300 distributions." in chat.notices[0]["message"]
+    assert await register.incidents() == [("big.example", 29, "closed")]
+    assert "This affects 30 distributions." in chat.notices[0]["message"]
     published = [entry async for batch in read(bus, names.INCIDENTS) for entry in batch]
     assert [(entry.subject, json.loads(entry.payload)["type"]) for entry in published] == [
-        ("disthealth.incident.opened.1", "disthealth.incident.opened.v1"),
-        ("disthealth.incident.closed.1", "disthealth.incident.closed.v1"),
+        (f"disthealth.incident.{phase}.1", f"disthealth.incident.{phase}.v1")
+        for phase in ("opened", "updated", "closed")
     ]
 
 
-async def test_what_is_not_a_dead_host_is_no_incident(bus, register):
-    pair, few, moved, blip, excused, last = [
-        await register.add(f"{name}.example", size)
-        for name, size in {"pair": 2, "few": 20, "moved": 5, "blip": 5, "excused": 5, "last": 3}.items()
-    ]
-    async with notifying(bus):
-        await register.probe([*pair, *few[:10]], "server-error")
-        await register.probe(moved, "not-found")
-        await register.probe(excused, "server-error", excused=True)
-        await register.log(*(probed(link, "network-error") for link in blip))
-        await soon(lambda: {link.id for link in blip}.isdisjoint(register.asked), False)
-        await register.probe(last, "server-error")
-        await soon(register.incidents, [("last.example", 3, "open")])
-        await asyncio.sleep(0.3)
-    assert await register.incidents() == [("last.example", 3, "open")]
-
-
-async def test_a_host_that_flaps_stays_one_incident(bus, register, chat):
-    links = await register.add("flappy.example", 8)
-    async with notifying(bus, chat, timing=replace(QUICK, least_step_s=0.5)):
-        await register.probe(links, "server-error")
-        await soon(register.incidents, [("flappy.example", 8, "open")])
-        for _ in range(2):
-            await register.probe(links, "ok")
-            await asyncio.sleep(0.2)
-            await register.probe(links, "server-error")
-            await asyncio.sleep(0.2)
-        await register.probe(links, "ok")
-        await soon(chat.titles, ["flappy.example is down", "flappy.example is back"])
-    assert await register.incidents() == [("flappy.example", 8, "closed")]
-
-
-async def test_restarts_and_a_second_notifier_announce_nothing_twice_even_without_grace(broker, bus, register, chat):
-    register.grace_s = 0
+async def test_restarts_and_a_second_notifier_announce_nothing_twice(broker, bus, register, chat):
     links = await register.add("dead.example", 6)
     await register.probe(links, "network-error")
     async with connected(Address(url=broker.url)) as other, notifying(bus, chat), notifying(other, chat):
         await soon(chat.titles, ["dead.example is down"])
     async with notifying(bus, chat):
-        asked = len(register.asked)
-        await soon(lambda: len(register.asked) > asked + 1)
+        await asyncio.sleep(0.3)
     await register.probe(links, "ok")
     async with notifying(bus, chat):
         await soon(chat.titles, ["dead.example is down", "dead.example is back"])
     assert await register.incidents() == [("dead.example", 6, "closed")]
 
 
-async def test_a_first_start_announces_what_is_down_now_and_not_the_past(bus, register, chat):
-    recovered, dead = await register.add("recovered.example", 5), await register.add("dead.example", 4)
-    await register.probe([*recovered, *dead], "server-error")
-    await register.probe(recovered, "ok")
-    register.answer(links := [declaration(f"http://never.example/{n}") for n in range(4)], "network-error")
-    await register.log(*map(registered, links))
-    await register.probe(links)
-    async with notifying(bus, chat, digest_interval_s=0.1):
-        await soon(chat.titles, ["dead.example is down"])
-        await register.log(*map(withdrawn, dead))
-        await soon(
-            lambda: sorted(chat.titles()[1:]), ["Digest: 4 withdrawn", "The incident with dead.example is closed"]
-        )
+async def test_without_a_scheduler_an_incident_stays_open(bus, chat):
+    await IncidentBook(bus).report(Trouble("host", "dead.example"), Symptoms("No answer.", 3))
+    async with notifying(bus, chat):
+        await asyncio.sleep(0.3)
+    assert await Register(bus).incidents() == [("dead.example", 3, "open")]
 
 
 async def test_our_own_outage_is_one_incident_and_no_host_or_source_gets_its_own(bus, register, chat):
     links, now = await register.add("a.example", 5) + await register.add("b.example", 5), datetime.now(UTC)
-    outage = Outage(since=now, silent_hosts=("a.example", "b.example", "c.example"))
-    await register.log(WentOffline(**stamp("test"), subject=WHOLE_LOG, data=outage))
+    register.outage = Outage(since=now, silent_hosts=("a.example", "b.example", "c.example"))
     async with notifying(bus, chat):
         await soon(register.incidents, [("offline", 10, "open")])
         await READINGS.put(bus, "key", Reading(location="https://a.example/catalog", read_at=now, error="No answer."))
         await register.probe(links, "network-error")
         await asyncio.sleep(0.4)
         await register.probe(links, "ok")
-        await register.log(Resumed(**stamp("test"), subject=WHOLE_LOG, data=Interruption(cause="offline", since=now)))
+        register.outage = None
         await soon(chat.titles, ["The monitor is offline", "The monitor is online"])
     assert await register.incidents() == [("offline", 10, "closed")]
 
@@ -158,6 +116,7 @@ async def test_the_real_health_of_a_store_that_fills_and_of_a_stuck_service_give
         return sorted(await register.incidents())
 
     monkeypatch.setattr(conditions, "STALLED_AFTER_S", 0.0)
+    monkeypatch.setattr(diagnosis, "START_UP_S", 0.0)
     await register.add("a.example", 20)
     watch = HealthWatch(bus, ("probe",), max_store=(await call(bus, "INFO"))["storage"])
     async with running(watch.watch()), notifying(bus, chat, health=watch.health):
@@ -235,6 +194,25 @@ async def test_incidents_are_listed_newest_first_in_pages(bus):
     rest = await listing.newest(bus, limit=2, before=int(first.next))
     assert ([one.host for one in (*first.items, *rest.items)], rest.next) == (["c", "b", "a"], None)
     assert [one.host for one in (await listing.newest(bus, is_open=False)).items] == ["a"]
+
+
+async def test_old_incidents_leave_memory_and_are_still_listed_and_counted(bus):
+    async def hosts(**filters):
+        page = await listing.newest(bus, **filters)
+        return "".join(one.host for one in page.items), page.next
+
+    book, listing = IncidentBook(bus), IncidentList(kept=2)
+    for name in "abcdefgb":
+        await book.report(Trouble("host", name), Symptoms("No answer."))
+        if name != "c":
+            await book.close(Trouble("host", name))
+    assert (await hosts(), listing.total, len(listing._by_number)) == (("bgfedcba", None), 8, 3)
+    assert (await hosts(host="b"), await hosts(is_open=True)) == (("bb", None), ("c", None))
+    pages, before = [], None
+    while not pages or before:
+        page, before = await hosts(limit=3, is_open=False, before=before and int(before))
+        pages.append(page)
+    assert (pages, await hosts(limit=3)) == (["bgf", "edb", "a"], ("bgf", "10"))
 
 
 async def test_the_command_prints_incidents_with_strangers_text_made_harmless(broker, bus):

@@ -114,7 +114,7 @@ async def get_metrics(request: GatewayRequest) -> str:
         ),
         asyncio.gather(
             measured(lambda: hooks_with_progress(bus)),
-            measured(lambda: gateway.incidents.newest(bus)),
+            measured(lambda: gateway.incidents.newest(bus, is_open=True)),
             measured(lambda: undelivered(bus)),
         ),
     )
@@ -129,7 +129,8 @@ async def get_metrics(request: GatewayRequest) -> str:
         sources=sources,
         undelivered=waiting,
         deliveries=None if hooks is None else [progress for _, _, progress in hooks],
-        incidents=None if incidents is None else incidents.items,
+        open_incidents=None if incidents is None else incidents.items,
+        all_incidents=gateway.incidents.total,
     )
     return generate_latest(measurements).decode()
 

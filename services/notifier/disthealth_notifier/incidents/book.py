@@ -39,17 +39,15 @@ class Symptoms(NamedTuple):
 
 class IncidentBook:
     def __init__(self, bus: Bus) -> None:
-        self._bus, self._list, self._writing = bus, IncidentList(), asyncio.Lock()
+        self._bus, self._list, self._writing = bus, IncidentList(kept=0), asyncio.Lock()
         self.open: dict[Trouble, Incident] = {}
 
-    @property
-    def incidents(self) -> list[Incident]:
-        return list(self._list.by_id.values())
+    async def all(self) -> list[Incident]:
+        return (await self._list.newest(self._bus)).items
 
     async def refresh(self) -> None:
         await self._list.refresh(self._bus)
-        still_open = (one for one in self._list.by_id.values() if one.closed_at is None)
-        self.open = {Trouble(one.kind, one.host, one.source): one for one in still_open}
+        self.open = {Trouble(one.kind, one.host, one.source): one for one in self._list.open}
 
     async def report(self, trouble: Trouble, symptoms: Symptoms) -> None:
         """Open an incident, or bring the open one up to date."""

@@ -1,7 +1,7 @@
-"""The incidents that need no probes: our own outage, a source in trouble, storage that runs out, a stalled monitor.
+"""What becomes an incident: the scheduler's findings, a source in trouble, storage that runs out, a stalled monitor.
 
 Each is a condition that holds now or does not. Its incident opens when it has held for a while, and closes when it
-has been gone for a while.
+has been gone for a while. For a host, the scheduler has done that waiting.
 """
 
 import asyncio
@@ -9,21 +9,27 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 
-from disthealth_core.bus.connection import Bus
+import msgspec
+
+from disthealth_core.bus import names
+from disthealth_core.bus.connection import BUS_ERRORS, Bus
+from disthealth_core.bus.log import last_position
+from disthealth_core.messages.events import encode
 from disthealth_core.messages.health import SystemHealth
-from disthealth_core.messages.incidents import Incident, IncidentKind
+from disthealth_core.messages.incidents import Incident, IncidentKind, Timing
+from disthealth_core.messages.jobs import Findings, OpenIncident
 from disthealth_core.messages.sources import Reading, Source
 from disthealth_core.records.sources import READINGS
 from disthealth_core.text import counted
 from disthealth_notifier.incidents.book import IncidentBook, Symptoms, Trouble
-from disthealth_notifier.incidents.following import HostFollower
-from disthealth_notifier.incidents.hosts import Hosts
-from disthealth_notifier.incidents.timing import Timing
 
 # A service that is restarted is back well within this.
 STALLED_AFTER_S = 30.0
-_TICK_S, _STORING_S = 0.25, 3.0
+_TICK_S, _STORING_S, _ASKING_S = 0.25, 3.0, 2.0
+# A digest waits at most this long for the probes that may turn its changes into an incident.
+_SETTLING_S = 30.0
 # A message may hold figures that change all the time, and each update is stored.
 _STEPS_BETWEEN_UPDATES = 15
 
@@ -72,14 +78,61 @@ async def keep_recorded(
         await asyncio.sleep(_TICK_S)
 
 
-def own_outage(hosts: Hosts | None) -> Present | None:
-    if hosts is None:
-        return None
-    if hosts.outage is None:
-        return {}
-    silent = len(hosts.outage.silent_hosts)
-    message = f"{counted(silent, 'host') if silent else 'The hosts'} stopped answering at once, so the fault is ours."
-    return {Trouble("offline"): Symptoms(message, sum(host.size for host in hosts.by_name.values()), "network-error")}
+class FindingsWatch:
+    """Asks the scheduler which hosts are down, and whether we are offline. Without an answer, nothing changes."""
+
+    def __init__(self, bus: Bus, book: IncidentBook) -> None:
+        self._bus, self._book = bus, book
+        # The last findings, once they are recorded.
+        self._latest: Findings | None = None
+
+    @property
+    def is_offline(self) -> bool:
+        return bool(self._latest and self._latest.outage)
+
+    async def run(self) -> None:
+        while True:
+            with suppress(*BUS_ERRORS):
+                await self._record(await self._ask())
+            await asyncio.sleep(_TICK_S)
+
+    def own_outage(self) -> Present | None:
+        if self._latest is None:
+            return None
+        if self._latest.outage is None:
+            return {}
+        silent = len(self._latest.outage.silent_hosts)
+        hosts = counted(silent, "host") if silent else "The hosts"
+        message = f"{hosts} stopped answering at once, so the fault is ours."
+        return {Trouble("offline"): Symptoms(message, self._latest.reachable, "network-error")}
+
+    async def settled(self) -> list[Incident]:
+        """Every incident, once no host is about to get one for what the log holds now."""
+        end, deadline = await last_position(self._bus.patient, names.EVENTS), time.monotonic() + _SETTLING_S
+        while time.monotonic() < deadline:
+            if self._latest and self._latest.position >= end and not self._latest.is_inquiring:
+                break
+            await asyncio.sleep(_TICK_S / 4)
+        return await self._book.all()
+
+    async def _ask(self) -> Findings:
+        now = datetime.now(UTC)
+        incidents = {
+            one.host: OpenIncident(open_for_s=max((now - one.opened_at).total_seconds(), 0), affected=one.affected)
+            for one in self._book.open.values()
+            if one.host
+        }
+        reply = await self._bus.nats.request(names.FINDINGS, encode(incidents), _ASKING_S)
+        return msgspec.json.decode(reply.data, type=Findings)
+
+    async def _record(self, findings: Findings) -> None:
+        for down in findings.down:
+            # An incident keeps the words that it opened with.
+            first = self._book.open.get(trouble := Trouble("host", down.host)) or down
+            await self._book.report(trouble, Symptoms(first.message, down.affected, first.outcome))
+        for host, resolution in findings.well:
+            await self._book.close(Trouble("host", host), resolution)
+        self._latest = findings
 
 
 def storage_running_out(health: SystemHealth) -> Present:
@@ -109,8 +162,8 @@ def sources_in_trouble(readings: Iterable[Reading]) -> Iterator[tuple[Reading, T
 class SourceWatch:
     """A source that could not be fetched during our own outage is not to blame, until it fails again."""
 
-    def __init__(self, bus: Bus, book: IncidentBook, follower: HostFollower, timing: Timing) -> None:
-        self._bus, self._book, self._follower = bus, book, follower
+    def __init__(self, bus: Bus, book: IncidentBook, findings: FindingsWatch, timing: Timing) -> None:
+        self._bus, self._book, self._findings = bus, book, findings
         self._readings: dict[str, Reading] | None = None
         self._excused: set[Reading] = set()
         # The scheduler needs a moment to find that we are offline.
@@ -134,7 +187,7 @@ class SourceWatch:
         for reading, trouble, symptoms in found:
             if trouble in self._book.open or not (reading.error and Source(location=reading.location).is_url):
                 present[trouble] = symptoms
-            elif self._follower.is_offline:
+            elif self._findings.is_offline:
                 self._excused.add(reading)
             elif reading not in self._excused:
                 unfetched[trouble] = symptoms
