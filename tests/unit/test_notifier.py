@@ -230,6 +230,13 @@ def test_strangers_text_stays_text_in_a_mail(parts):
     assert "\x1b" not in mail.get_body(("plain",)).get_content()
 
 
+@given(
+    st.lists(st.sampled_from(["http://h/", " ", "\n", "[a]", "(b)", "@here", "<!here>", "&#64;", "&lt;", *"]*`_\\"]))
+)
+def test_no_mix_of_urls_and_text_keeps_a_link_a_tag_or_a_mention(parts):
+    assert re.findall(r"[@<>*`\\]|\]\(|&#?\w+;", without_markup("".join(parts))) == []
+
+
 def test_a_long_list_is_cut_short_and_says_its_remedy_once_and_first():
     many = [link(f"{number:05}", "failing")._replace(remedy="Restart it.") for number in range(15_000)]
     found = ContactNews([], many[:100], [], [], [], many[100:])
