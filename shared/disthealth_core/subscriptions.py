@@ -8,15 +8,16 @@ import asyncio
 import time
 from bisect import bisect_right
 from collections.abc import Collection, Iterable
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 from typing import NamedTuple
 
 from disthealth.documents import Dataset
 from disthealth_core.bus import names
 from disthealth_core.bus.asking import ask
 from disthealth_core.bus.connection import Bus
-from disthealth_core.bus.follow import LogRewoundError, follow, read
-from disthealth_core.bus.log import Entry, Mark, entry_at, last_entry, last_position
+from disthealth_core.bus.follow import read
+from disthealth_core.bus.log import Entry, last_entry, last_position
+from disthealth_core.bus.projection import news_of
 from disthealth_core.messages.events import Published, Registered, decode_event, decode_published, encode
 from disthealth_core.messages.filters import Selection, fits_dataset
 from disthealth_core.messages.queries import Search, StatusPage
@@ -70,9 +71,7 @@ class Feed:
     async def run(self) -> None:
         async with asyncio.TaskGroup() as group:
             group.create_task(self._nudge())
-            while True:
-                with suppress(LogRewoundError):
-                    await self._follow()
+            await self._follow()
 
     async def after(self, position: int) -> Batch:
         """Waits for what follows a position, at most NUDGE_S. A position beyond the log's end becomes that end."""
@@ -96,12 +95,11 @@ class Feed:
             return [item async for batch in batches for item in _items(batch)]
 
     async def _follow(self) -> None:
-        last = await entry_at(self._bus.patient, self.stream, await last_position(self._bus.patient, self.stream))
-        self._recent = []
-        self._start = self._head = last.position if last else 0
-        self._wake()
-        async with aclosing(follow(self._bus, self.stream, Mark.of(last) if last else 0)) as batches:
-            async for batch in batches:
+        async with aclosing(news_of(self._bus, self.stream)) as news:
+            async for batch, anew_from in news:
+                if anew_from is not None:
+                    self._recent, self._start, self._head = [], anew_from, anew_from
+                    self._wake()
                 self._confirmed_at = time.monotonic()
                 if batch:
                     self._keep(batch)

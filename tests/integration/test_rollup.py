@@ -15,7 +15,8 @@ import pytest
 
 from disthealth.documents import Dataset
 from disthealth.errors import BusError
-from disthealth_core.bus import asking, names
+from disthealth_core import caches
+from disthealth_core.bus import asking, names, projection
 from disthealth_core.bus.aside import list_set_aside
 from disthealth_core.bus.connection import connected
 from disthealth_core.bus.follow import read
@@ -24,9 +25,8 @@ from disthealth_core.messages.events import NewerFormatError, decode_change, dec
 from disthealth_core.messages.queries import BadQueryError, Overview, Search, StatusPage, Summarise
 from disthealth_core.settings import Address
 from disthealth_rollup import service as rollup
-from disthealth_rollup.store import database_file
+from disthealth_rollup.store.database import Storage
 from disthealth_rollup.store.state import State
-from disthealth_rollup.store.storage import Storage
 from tests.support.events import declaration, imported, probed, registered, withdrawn
 from tests.support.services import running
 from tests.support.system import disthealth
@@ -39,10 +39,10 @@ import asyncio, os, pathlib, signal, sys
 from disthealth_core.bus.connection import connected
 from disthealth_core.settings import Address
 from disthealth_rollup import service
-from disthealth_rollup.store import database_file
+from disthealth_core import caches
 
-def doomed(path, open_writer=database_file.open_writer):
-    connection = open_writer(path)
+def doomed(*arguments, open_writer=caches.open_writer):
+    connection = open_writer(*arguments)
     connection.execute("PRAGMA cache_size = 1")  # so that the transaction has reached the disk
     connection.set_trace_callback(lambda sql: sql == "COMMIT" and os.kill(os.getpid(), signal.SIGKILL))
     return connection
@@ -51,7 +51,7 @@ async def main():
     async with connected(Address(url=sys.argv[1])) as bus:
         await service.run(bus, pathlib.Path(sys.argv[2]))
 
-database_file.open_writer = doomed
+caches.open_writer = doomed
 asyncio.run(main())
 """
 
@@ -189,10 +189,10 @@ async def test_a_kill_in_the_middle_of_a_transaction_loses_and_repeats_nothing(b
 
 
 async def test_a_full_disk_is_said_and_the_work_goes_on(bus, tmp_path, monkeypatch, caplog):
-    open_writer = database_file.open_writer
+    open_writer = caches.open_writer
 
-    def with_no_room_to_grow(path):
-        connection = open_writer(path)
+    def with_no_room_to_grow(path, *more):
+        connection = open_writer(path, *more)
         if path:
             connection.execute("PRAGMA max_page_count = 1")
         return connection
@@ -201,10 +201,10 @@ async def test_a_full_disk_is_said_and_the_work_goes_on(bus, tmp_path, monkeypat
         return "is kept in" in caplog.text
 
     caplog.set_level("INFO")
-    monkeypatch.setattr(rollup, "_TRY_DISK_EVERY_S", 0.05)
+    monkeypatch.setattr(projection, "_TRY_DISK_EVERY_S", 0.05)
     declared = [declaration(f"http://host/{'long' * 100}/{number}") for number in range(30)]
     with monkeypatch.context() as full:
-        full.setattr(database_file, "open_writer", with_no_room_to_grow)
+        full.setattr(caches, "open_writer", with_no_room_to_grow)
         full.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=0))
         async with running(rollup.run(bus, tmp_path)):
             for one in declared:

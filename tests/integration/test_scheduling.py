@@ -1,22 +1,25 @@
 """The scheduler on a real broker, with a worker whose answers the test decides."""
 
 import asyncio
+import shutil
 import time
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
 import pytest
 
-from disthealth_core.bus import names
+from disthealth_core.bus import names, projection
 from disthealth_core.bus.asking import next_check, report_probe, request
 from disthealth_core.bus.follow import read
 from disthealth_core.bus.heartbeat import heartbeat_in, listening
 from disthealth_core.bus.log import append, store
 from disthealth_core.bus.streams import PROBE_QUEUE, RECORDS
 from disthealth_core.bus.worker import Worker
+from disthealth_core.caches import open_writer
 from disthealth_core.messages.events import Probed, Resumed, decode_event, encode
 from disthealth_core.messages.jobs import ProbeJob, Recheck
 from disthealth_core.records.monitor import LAST, LAST_WATCHED
-from disthealth_scheduler import leader
+from disthealth_scheduler import cache, leader
 from disthealth_scheduler import service as scheduler
 from disthealth_scheduler.settings import Schedule
 from tests.integration.notifier.harness import Chat, Register, notifying
@@ -68,7 +71,7 @@ async def test_an_outage_is_trouble_and_is_logged_in_place_of_its_failures(bus, 
     async with (
         listening(bus, names.HEARTBEAT, hear),
         running(worker(bus, silent)),
-        running(scheduler.run(bus, SCHEDULE, tmp_path / "cache.sqlite")),
+        running(scheduler.run(bus, SCHEDULE, tmp_path)),
     ):
         await soon(probed_ones, 4)
         silent[:] = DUMPS
@@ -90,7 +93,7 @@ async def test_a_start_logs_how_long_the_monitor_was_stopped_before_any_failure(
     stopped_at = datetime.now(UTC) - timedelta(days=3)
     await append(bus, registered(DUMPS[0], at_s=0))
     await LAST_WATCHED.put(bus, LAST, stopped_at)
-    async with running(worker(bus, DUMPS)), running(scheduler.run(bus, Schedule(), tmp_path / "cache.sqlite")):
+    async with running(worker(bus, DUMPS)), running(scheduler.run(bus, Schedule(), tmp_path)):
         await soon(kinds, ["registered", "monitor", "reachability"])
         await soon(is_planned)
         assert await next_check(bus, "unknown") is None
@@ -106,7 +109,7 @@ async def test_the_notifier_tells_what_the_scheduler_finds(bus, tmp_path):
     with Chat() as chat:
         async with (
             running(worker(bus, links)),
-            running(scheduler.run(bus, Schedule(deep=False), tmp_path / "cache.sqlite")),
+            running(scheduler.run(bus, Schedule(deep=False), tmp_path)),
             notifying(bus, chat),
         ):
             await request(bus, names.RECHECK, encode(Recheck(ids=(links[0].id,))), "scheduler")
@@ -128,7 +131,34 @@ async def test_the_active_scheduler_prunes_the_markers_of_deleted_records_at_its
 
     monkeypatch.setattr(leader, "DAY_S", 0.1)
     await asyncio.gather(delete(0), delete(2))
-    async with running(scheduler.run(bus, SCHEDULE, tmp_path / "cache.sqlite")):
+    async with running(scheduler.run(bus, SCHEDULE, tmp_path)):
         await soon(markers, 1)
         await delete(3)
         await soon(markers, 1)
+
+
+async def test_a_full_disk_stops_no_probe_and_the_cache_returns_to_it(bus, tmp_path, monkeypatch, caplog):
+    def with_no_room_to_grow(path, *more):
+        connection = open_writer(path, *more)
+        if path:
+            connection.execute("PRAGMA max_page_count = 1")
+        return connection
+
+    async def probed_ones():
+        return len({event.subject for event in await events_of(bus) if isinstance(event, Probed)})
+
+    caplog.set_level("INFO")
+    monkeypatch.setattr(projection, "_TRY_DISK_EVERY_S", 0.05)
+    monkeypatch.setattr(scheduler, "_ROLL_CALL_S", 0)
+    await asyncio.gather(*(append(bus, registered(declaration(f"http://h/{'long' * 100}/{n}"))) for n in range(30)))
+    with monkeypatch.context() as full:
+        full.setattr(cache, "open_writer", with_no_room_to_grow)
+        full.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=0))
+        async with running(worker(bus, [])), running(scheduler.run(bus, Schedule(deep=False), tmp_path)):
+            await soon(probed_ones, 30)
+            assert "The scheduler cannot write" in caplog.text
+            full.undo()
+            await soon(lambda: "is kept in" in caplog.text)
+            await append(bus, registered(DUMPS[0]))
+            await soon(probed_ones, 31)
+    assert sum(isinstance(event, Probed) for event in await events_of(bus)) == 31

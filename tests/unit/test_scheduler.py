@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from disthealth.documents import Notice
+from disthealth_core.caches import CacheFile
 from disthealth_core.http.policy import Terms
 from disthealth_core.messages.jobs import LOST_S, ImportJob, Known, ProbeJob
 from disthealth_scheduler.agenda import was_probed_on_other_terms
@@ -402,8 +403,8 @@ def test_another_interval_replans_what_the_cache_holds(tmp_path):
 
 def test_a_damaged_cache_starts_empty_and_two_schedulers_share_no_file(tmp_path):
     (tmp_path / "cache.sqlite").write_bytes(b"not a database" * 100)
-    caches = [Cache(tmp_path / "cache.sqlite") for _ in range(2)]
-    assert [cache.load() for cache in caches] == [(Checkpoint(), {})] * 2
+    caches = [CacheFile(tmp_path, "cache", Cache) for _ in range(2)]
+    assert [cache.database.load() for cache in caches] == [(Checkpoint(), {})] * 2
     assert sorted(path.name for path in tmp_path.glob("*.sqlite")) == ["cache-2.sqlite", "cache.sqlite"]
     for cache in caches:
         cache.close()

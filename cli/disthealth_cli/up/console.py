@@ -4,7 +4,7 @@ import asyncio
 import logging
 import sys
 import time
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 
 from typer import echo
 
@@ -13,8 +13,7 @@ from disthealth_cli.reports.table import change_line
 from disthealth_cli.up.output import Outlet
 from disthealth_core.bus import asking, names
 from disthealth_core.bus.connection import Bus
-from disthealth_core.bus.follow import LogRewoundError, follow
-from disthealth_core.bus.log import last_position
+from disthealth_core.bus.projection import news_of
 from disthealth_core.health.watch import ask_health
 from disthealth_core.messages.events import decode_change
 from disthealth_core.messages.queries import Overview, Summarise
@@ -39,16 +38,9 @@ class Console:
             group.create_task(_log_health(self._bus))
 
     async def _print_changes(self) -> None:
-        while True:
-            with suppress(LogRewoundError):
-                await self._print_new_changes()
-            self._last_change = await last_position(self._bus.patient, names.CHANGES)
-
-    async def _print_new_changes(self) -> None:
         window_ends, seen = 0.0, 0
-        async with aclosing(follow(self._bus, names.CHANGES, self._last_change)) as batches:
-            async for batch in batches:
-                self._last_change = batch[-1].position if batch else self._last_change
+        async with aclosing(news_of(self._bus, names.CHANGES, self._last_change)) as news:
+            async for batch, _ in news:
                 if time.monotonic() > window_ends:
                     if (left_out := seen - _LINES_PER_WINDOW) > 0:
                         self._print(f"… and {counted(left_out, 'more change')}. `disthealth watch` prints them all.")

@@ -37,7 +37,7 @@ async def _scheduler(bus: "Bus", settings: SystemSettings) -> None:
         policy = PolicyFile(settings.web.policy, with_headers=True)
     except DisthealthError:
         policy = PolicyFile(settings.web.policy)
-    await service.run(bus, settings.schedule, settings.storage.data_dir / "state/scheduler.sqlite", policy)
+    await service.run(bus, settings.schedule, settings.storage.data_dir / "state", policy)
 
 
 async def _catalog(bus: "Bus", settings: SystemSettings) -> None:

@@ -17,6 +17,7 @@ from disthealth.documents import Summary
 from disthealth_core.bus import names
 from disthealth_core.bus.asking import REFUSAL_HEADER
 from disthealth_core.bus.connection import BUS_ERRORS, Bus, explain
+from disthealth_core.caches import STORAGE_ERRORS
 from disthealth_core.checkpoints import Tree
 from disthealth_core.messages.events import DECODING_ERRORS, encode
 from disthealth_core.messages.queries import (
@@ -31,8 +32,7 @@ from disthealth_core.messages.queries import (
 from disthealth_core.records.monitor import LAST, LAST_WATCHED
 from disthealth_core.records.signing import signed, signer_of
 from disthealth_rollup.store.answers import answer, is_lookup
-from disthealth_rollup.store.database import STORAGE_ERRORS
-from disthealth_rollup.store.storage import Storage
+from disthealth_rollup.store.database import Storage
 
 CATCHING_UP = "The rollup is still reading the log."
 _QUERIES: msgspec.json.Decoder[AnyQuery] = msgspec.json.Decoder(AnyQuery)

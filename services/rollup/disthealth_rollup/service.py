@@ -2,29 +2,25 @@
 
 import asyncio
 import logging
-import time
 from collections.abc import Sequence
 from contextlib import aclosing, closing, suppress
 from pathlib import Path
 
-from disthealth_core.bus import names
 from disthealth_core.bus.aside import set_aside
 from disthealth_core.bus.connection import BUS_ERRORS, Bus
-from disthealth_core.bus.follow import LogRewoundError, follow, until_restored
+from disthealth_core.bus.follow import LogRewoundError
 from disthealth_core.bus.heartbeat import beat, instance_name
-from disthealth_core.bus.log import Entry, last_position
+from disthealth_core.bus.log import Entry
+from disthealth_core.bus.projection import Every, events_after, project
+from disthealth_core.caches import STORAGE_ERRORS
 from disthealth_core.messages.events import Probed, Undecodable, decode_event
 from disthealth_core.messages.jobs import Heartbeat
 from disthealth_rollup.changes import DivergedError, Publisher, ReconnectedError, last_gap
 from disthealth_rollup.responder import CATCHING_UP, Responder
-from disthealth_rollup.store.database import STORAGE_ERRORS
+from disthealth_rollup.store.database import Storage
 from disthealth_rollup.store.state import State
-from disthealth_rollup.store.storage import Storage
 
 _VERIFY_EVERY_S = 2.0
-# A crash costs only the reading again of what came after the last commit, and few commits write less.
-_COMMIT_EVERY_S = 3.0
-_TRY_DISK_EVERY_S = 10.0
 # A cluster that is changing leader can look diverged for a moment, so a stopped rollup looks again.
 _STOPPED_FOR_S = 20
 # Other services may share the event loop, and get their turn after this many events.
@@ -50,25 +46,16 @@ class _Rollup:
         async with asyncio.TaskGroup() as group:
             group.create_task(beat(self._bus, self._heartbeat))
             group.create_task(self._responder.run())
-            while True:
-                await self._follow_until_interrupted()
+            await project(self._bus, self._storage, self._follow_until_interrupted)
 
     async def _follow_until_interrupted(self) -> None:
-        await until_restored(self._bus)
-        gap, state = await last_gap(self._bus), self._storage.database.state
+        gap, database = await last_gap(self._bus), self._storage.database
         try:
             with suppress(ReconnectedError):
-                await self._follow(state)
-        except LogRewoundError as error:
+                await self._follow(database.state)
+        except (LogRewoundError, *STORAGE_ERRORS) as error:
             self._responder.trouble = CATCHING_UP
-            if state.ledger.position:
-                log.warning("%s Reading the log from its start.", error)
-            self._storage.start_over()
-        except STORAGE_ERRORS as error:
-            self._responder.trouble = CATCHING_UP
-            self._storage.recover(self._storage.database.failure or error)
-            # An error that a new database does not cure must not take all of the processor.
-            await asyncio.sleep(0.2)
+            raise database.failure or error from None
         except DivergedError as error:
             self._responder.trouble = str(error)
             log.error("%s", error)
@@ -82,29 +69,21 @@ class _Rollup:
         database, ledger, mark = self._storage.database, state.ledger, state.mark
         await self._changes.open(ledger, mark, state.unpublished)
         state.unpublished = []
-        end = await last_position(self._bus.patient, names.EVENTS)
-        verify, commit, try_disk = _Timer(_VERIFY_EVERY_S), _Timer(_COMMIT_EVERY_S), _Timer(_TRY_DISK_EVERY_S)
-        try_disk.is_due()
-        async with aclosing(follow(self._bus, names.EVENTS, mark or 0)) as batches:
-            async for batch in batches:
-                if batch and batch[0].restoring and await until_restored(self._bus):
-                    raise LogRewoundError(names.EVENTS, 0)
+        verify = Every(_VERIFY_EVERY_S)
+        async with aclosing(events_after(self._bus, self._storage, mark, database.save)) as batches:
+            async for batch, has_caught_up in batches:
                 published = ledger.sequence
                 for start in range(0, len(batch), _EVENTS_AT_ONCE):
                     await self._apply(state, batch[start : start + _EVENTS_AT_ONCE])
                     await asyncio.sleep(0)
                 if database.failure:
                     raise database.failure
-                if commit.is_due() or not batch:
-                    await database.save()
-                if batch and ledger.position < end:
+                if not has_caught_up:
                     continue
                 if verify.is_due():
                     with suppress(*BUS_ERRORS):
                         await self._changes.verify(ledger)
                 self._responder.trouble = None
-                if try_disk.is_due() and self._storage.return_to_disk():
-                    return
                 if _RUSH_CHANGES <= ledger.sequence - published < _EVENTS_AT_ONCE:
                     await asyncio.sleep(_GATHER_S)
 
@@ -123,17 +102,3 @@ class _Rollup:
     def _heartbeat(self) -> Heartbeat:
         position = self._storage.database.state.ledger.position
         return Heartbeat(service="rollup", instance=instance_name(), trouble=self._responder.trouble, position=position)
-
-
-class _Timer:
-    """Due at once, and then after each interval."""
-
-    def __init__(self, interval_s: float) -> None:
-        self._interval_s, self._due_at = interval_s, time.monotonic()
-
-    def is_due(self) -> bool:
-        now = time.monotonic()
-        if now < self._due_at:
-            return False
-        self._due_at = now + self._interval_s
-        return True

@@ -1,26 +1,23 @@
-"""The scheduler's plans and hosts in SQLite, so that a million fit in little memory and a restart is quick.
+"""The scheduler's plans and hosts in SQLite, so that a million fit in little memory and a restart is quick."""
 
-It is a cache of the log: one that is missing, damaged or laid out by another release starts empty.
-"""
-
-import logging
 import math
 import sqlite3
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from datetime import datetime
-from itertools import count
 from pathlib import Path
-from typing import Literal, NamedTuple
-from zlib import crc32
+from typing import Literal, NamedTuple, TypeVar
 
 import msgspec
 from msgspec import Struct
 
 from disthealth.documents import Outcome
 from disthealth_core.bus.log import Mark
+from disthealth_core.caches import DamagedError, Layout, open_writer
+from disthealth_core.messages.events import DECODING_ERRORS
 from disthealth_scheduler.plan import UP, Plan
 
+T = TypeVar("T")
 Work = Literal["probe", "import"]
 
 
@@ -67,51 +64,46 @@ class Due(NamedTuple):
     host: str
 
 
-# What a cache raises when its file is damaged, or its disk is full.
-CACHE_ERRORS = (sqlite3.Error, msgspec.DecodeError)
 _TABLES = """
-CREATE TABLE IF NOT EXISTS plans (
+CREATE TABLE plans (
     id TEXT UNIQUE, host TEXT, probe_due REAL, import_due REAL,
     dataset INTEGER, turn INTEGER, down_since REAL, plan BLOB
 );
-CREATE INDEX IF NOT EXISTS by_probe_due ON plans (probe_due);
-CREATE INDEX IF NOT EXISTS by_import_due ON plans (import_due) WHERE import_due IS NOT NULL;
-CREATE INDEX IF NOT EXISTS by_turn ON plans (dataset, turn) WHERE turn IS NOT NULL;
-CREATE INDEX IF NOT EXISTS by_host ON plans (host, down_since) WHERE down_since IS NOT NULL;
-CREATE TABLE IF NOT EXISTS hosts (name TEXT PRIMARY KEY, host BLOB) WITHOUT ROWID;
-CREATE TABLE IF NOT EXISTS checkpoint (only INTEGER PRIMARY KEY, checkpoint BLOB);
+CREATE INDEX by_probe_due ON plans (probe_due);
+CREATE INDEX by_import_due ON plans (import_due) WHERE import_due IS NOT NULL;
+CREATE INDEX by_turn ON plans (dataset, turn) WHERE turn IS NOT NULL;
+CREATE INDEX by_host ON plans (host, down_since) WHERE down_since IS NOT NULL;
+CREATE TABLE hosts (name TEXT PRIMARY KEY, host BLOB) WITHOUT ROWID;
+CREATE TABLE checkpoint (only INTEGER PRIMARY KEY, checkpoint BLOB);
 """
 _PUT_PLAN = """
 INSERT INTO plans VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id)
 DO UPDATE SET (probe_due, import_due, dataset, turn, down_since, plan)
 = (excluded.probe_due, excluded.import_due, excluded.dataset, excluded.turn, excluded.down_since, excluded.plan)
 """
-# Raise the number when a value keeps its type and changes its meaning.
-_LAYOUT = crc32(f"1 {_TABLES} {msgspec.inspect.multi_type_info([Plan, HostState, Checkpoint])}".encode()) >> 1
+_LAYOUT = Layout(
+    schema=_TABLES,
+    shapes=tuple[Plan, HostState, Checkpoint],
+    meaning=1,
+    pragmas="PRAGMA locking_mode = EXCLUSIVE; PRAGMA cache_size = -64000;",
+)
 _UNWRITTEN_PLANS = 5000
 # Taking a million due distributions at once would hold up the lease.
 _SWEPT_AT_ONCE, _SWEEP_EVERY_S = 5000, 0.02
-_PLAN, _encode = msgspec.msgpack.Decoder(Plan), msgspec.msgpack.Encoder().encode
-
-log = logging.getLogger("disthealth.scheduler")
+_PLAN, _HOST = msgspec.msgpack.Decoder(Plan), msgspec.msgpack.Decoder(HostState)
+_CHECKPOINT, _encode = msgspec.msgpack.Decoder(Checkpoint), msgspec.msgpack.Encoder().encode
 
 
 class Cache:
-    def __init__(self, path: Path | None = None) -> None:
-        """Without a path, or where that cannot be written, it lasts as long as the process."""
-        self._path: Path | None = None
+    def __init__(self, path: Path | None = None, copy_of: sqlite3.Connection | None = None) -> None:
+        self.path, self.writer = path, open_writer(path, _LAYOUT, copy_of)
         self._unwritten: dict[str, Plan] = {}
-        try:
-            self._db = self._first_free(path) if path else _connect("")
-        except (OSError, sqlite3.Error) as error:
-            log.warning("Cannot use %s (%s). The next start will read the whole log.", path, error)
-            self._db, self._path = _connect(""), None
 
     def get(self, distribution: str) -> Plan | None:
         if plan := self._unwritten.get(distribution):
             return plan
-        row = self._db.execute("SELECT plan FROM plans WHERE id = ?", (distribution,)).fetchone()
-        return _PLAN.decode(row[0]) if row else None
+        row = self.writer.execute("SELECT plan FROM plans WHERE id = ?", (distribution,)).fetchone()
+        return _decoded(row[0], _PLAN) if row else None
 
     def put(self, plan: Plan) -> None:
         self._unwritten[plan.record.id] = plan
@@ -120,17 +112,17 @@ class Cache:
 
     def delete(self, distribution: str) -> None:
         self._unwritten.pop(distribution, None)
-        self._db.execute("DELETE FROM plans WHERE id = ?", (distribution,))
+        self.writer.execute("DELETE FROM plans WHERE id = ?", (distribution,))
 
     def due(self, work: Work, after: tuple[float, float], until: float, most: int) -> list[Due]:
         """In order of time and row, starting after that pair."""
         self._write()
         (time, row), columns = after, f"SELECT {work}_due, rowid, id, host FROM plans"
         # Two searches, since SQLite does not seek by rowid within a pair, and a million rows may share one time.
-        found = self._db.execute(
+        found = self.writer.execute(
             f"{columns} WHERE {work}_due = ? AND rowid > ? ORDER BY rowid LIMIT ?", (time, row, most)
         ).fetchall()
-        found += self._db.execute(
+        found += self.writer.execute(
             f"{columns} WHERE {work}_due > ? AND {work}_due <= ? ORDER BY 1, 2 LIMIT ?",
             (time, until, most - len(found)),
         )
@@ -140,7 +132,7 @@ class Cache:
         """The highest numbers that the exports of a dataset have, from the top."""
         self._write()
         query = "SELECT turn FROM plans WHERE dataset = ? AND turn IS NOT NULL ORDER BY turn DESC LIMIT ?"
-        return [turn for (turn,) in self._db.execute(query, (dataset, most))]
+        return [turn for (turn,) in self.writer.execute(query, (dataset, most))]
 
     def siblings(self, dataset: int, turns: range) -> list[Plan]:
         return self._select("dataset = ? AND turn >= ? AND turn < ?", dataset, turns.start, turns.stop)
@@ -159,42 +151,37 @@ class Cache:
         while True:
             self._write()
             query = "SELECT rowid, plan FROM plans WHERE rowid > ? ORDER BY rowid LIMIT ?"
-            if not (rows := self._db.execute(query, (row, size)).fetchall()):
+            if not (rows := self.writer.execute(query, (row, size)).fetchall()):
                 return
             row = rows[-1][0]
-            yield [_PLAN.decode(plan) for _, plan in rows]
+            yield [_decoded(plan, _PLAN) for _, plan in rows]
 
     def load(self) -> tuple[Checkpoint, dict[str, HostState]]:
-        row = self._db.execute("SELECT checkpoint FROM checkpoint").fetchone()
-        hosts = {
-            name: msgspec.msgpack.decode(host, type=HostState) for name, host in self._db.execute("SELECT * FROM hosts")
-        }
-        return msgspec.msgpack.decode(row[0], type=Checkpoint) if row else Checkpoint(), hosts
+        row = self.writer.execute("SELECT checkpoint FROM checkpoint").fetchone()
+        hosts = {name: _decoded(host, _HOST) for name, host in self.writer.execute("SELECT * FROM hosts")}
+        return _decoded(row[0], _CHECKPOINT) if row else Checkpoint(), hosts
 
     def commit(self, checkpoint: Checkpoint, changed_hosts: Mapping[str, HostState | None]) -> None:
         self._write()
         for name, host in changed_hosts.items():
             if host is None:
-                self._db.execute("DELETE FROM hosts WHERE name = ?", (name,))
+                self.writer.execute("DELETE FROM hosts WHERE name = ?", (name,))
             else:
-                self._db.execute("REPLACE INTO hosts VALUES (?, ?)", (name, _encode(host)))
-        self._db.execute("REPLACE INTO checkpoint VALUES (1, ?)", (_encode(checkpoint),))
-        self._db.commit()
+                self.writer.execute("REPLACE INTO hosts VALUES (?, ?)", (name, _encode(host)))
+        self.writer.execute("REPLACE INTO checkpoint VALUES (1, ?)", (_encode(checkpoint),))
+        self.writer.commit()
 
     def close(self) -> None:
         """What was not committed is lost, and will be read from the log again."""
         with suppress(sqlite3.Error):
-            self._db.close()
-
-    def discard(self) -> None:
-        self.close()
-        if self._path:
-            with suppress(OSError):
-                _remove(self._path)
+            self.writer.close()
 
     def _select(self, condition: str, *values: object) -> list[Plan]:
         self._write()
-        return [_PLAN.decode(plan) for (plan,) in self._db.execute(f"SELECT plan FROM plans WHERE {condition}", values)]
+        return [
+            _decoded(plan, _PLAN)
+            for (plan,) in self.writer.execute(f"SELECT plan FROM plans WHERE {condition}", values)
+        ]
 
     def _write(self) -> None:
         if self._unwritten:
@@ -211,23 +198,8 @@ class Cache:
                 )
                 for key, plan in self._unwritten.items()
             ]
-            self._db.executemany(_PUT_PLAN, rows)
+            self.writer.executemany(_PUT_PLAN, rows)
             self._unwritten.clear()
-
-    def _first_free(self, path: Path) -> sqlite3.Connection:
-        """Schedulers that share a data folder each get a file of their own."""
-        path.parent.mkdir(parents=True, exist_ok=True)
-        for number in count(1):
-            self._path = path if number == 1 else path.with_stem(f"{path.stem}-{number}")
-            try:
-                return _connect(self._path)
-            except sqlite3.DatabaseError as error:
-                if getattr(error, "sqlite_errorcode", None) != sqlite3.SQLITE_BUSY:
-                    log.warning("Ignoring %s (%s), and rebuilding it from the log.", self._path, error)
-                    break
-        assert self._path is not None
-        _remove(self._path)
-        return _connect(self._path)
 
 
 class Sweep:
@@ -249,22 +221,8 @@ class Sweep:
         return due is not None and due <= self._after[0]
 
 
-def _connect(path: Path | str) -> sqlite3.Connection:
-    db = sqlite3.connect(path, timeout=0)
+def _decoded(stored: bytes, decoder: msgspec.msgpack.Decoder[T]) -> T:
     try:
-        db.executescript(
-            "PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
-            "PRAGMA cache_size = -64000; PRAGMA journal_size_limit = 64000000;"
-        )
-        if db.execute("PRAGMA user_version").fetchone()[0] not in (0, _LAYOUT):
-            raise sqlite3.DatabaseError("it is not this release's")
-        db.executescript(f"BEGIN; {_TABLES} PRAGMA user_version = {_LAYOUT}; COMMIT;")
-    except sqlite3.Error:
-        db.close()
-        raise
-    return db
-
-
-def _remove(path: Path) -> None:
-    for file in (path.with_name(f"{path.name}-wal"), path):
-        file.unlink(missing_ok=True)
+        return decoder.decode(stored)
+    except (*DECODING_ERRORS, TypeError) as error:
+        raise DamagedError(str(error)) from error

@@ -25,10 +25,13 @@ _SILENCE_S = 3.0
 # A reader of a whole stream has somebody waiting for it, so it gives up in the end.
 _READ_PATIENCE_S = 20.0
 
+log = logging.getLogger("disthealth.log")
+
 
 class LogRewoundError(DisthealthError):
     def __init__(self, stream: str, position: int) -> None:
         super().__init__(f"{stream} no longer holds the message that was read at position {position}.")
+        self.position = position
 
 
 def follow(
@@ -192,9 +195,6 @@ def _is_heartbeat(status: Msg, delivered: int) -> bool:
     if headers.get("Status") == "503" or int(headers.get("Nats-Last-Consumer", delivered)) != delivered:
         raise BusError("the subscription is gone")
     return headers.get("Status") == "100"
-
-
-log = logging.getLogger("disthealth.log")
 
 
 async def until_restored(bus: Bus) -> bool:

@@ -1,21 +1,30 @@
-"""An open database: one connection that writes, and a few that answer queries."""
+"""The rollup's database: one connection that writes, and a few that answer queries."""
 
 import asyncio
 import sqlite3
 from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
+from importlib.resources import files
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
-from disthealth_rollup.store import database_file
-from disthealth_rollup.store.encoding import DamagedError
+from disthealth_core import caches
+from disthealth_core.caches import STORAGE_ERRORS, CacheFile, DamagedError, Layout, is_damage
+from disthealth_core.messages.queries import News
+from disthealth_rollup.fold.record import Record
 from disthealth_rollup.store.reading import ReadConnection
-from disthealth_rollup.store.state import State
+from disthealth_rollup.store.state import Bookmark, State
 
 T = TypeVar("T")
-STORAGE_ERRORS = (sqlite3.DatabaseError, DamagedError)
+_LAYOUT = Layout(
+    schema=files(__package__).joinpath("schema.sql").read_text(),
+    shapes=tuple[Record, Bookmark, News],
+    meaning=1,
+    # Checkpoints wait for the disk, so they are left to a thread.
+    pragmas="PRAGMA cache_size = -96000; PRAGMA temp_store = MEMORY; PRAGMA wal_autocheckpoint = 0;",
+)
 _READERS = 3
 _CHECKPOINT_AT_BYTES = 32 * 2**20
 
@@ -27,14 +36,10 @@ class Database:
         self.path = path
         self._remembered: dict[Hashable, tuple[float, Any]] = {}
         with ExitStack() as stack:
-            self.writer = stack.enter_context(closing(database_file.open_writer(path)))
-            if copy_of:
-                copy_of.backup(self.writer)
+            self.writer = stack.enter_context(closing(caches.open_writer(path, _LAYOUT, copy_of)))
             self.state = State(self.writer)
-            self._readers = [
-                stack.enter_context(closing(database_file.open_reader(path))) for _ in range(_READERS) if path
-            ]
-            self._checkpointer = stack.enter_context(closing(database_file.open_reader(path))) if path else None
+            self._readers = [stack.enter_context(closing(_open_reader(path))) for _ in range(_READERS) if path]
+            self._checkpointer = stack.enter_context(closing(_open_reader(path))) if path else None
             self._connections = stack.pop_all()
         self._idle: SimpleQueue[sqlite3.Connection] = SimpleQueue()
         for reader in self._readers:
@@ -63,7 +68,7 @@ class Database:
     async def verify(self) -> None:
         """Look for damage in the parts that no event or query has needed yet."""
         with suppress(*STORAGE_ERRORS):
-            await self.read(lambda reader: database_file.verify(reader.connection))
+            await self.read(lambda reader: _verify(reader.connection))
 
     async def save(self) -> None:
         self.state.commit()
@@ -88,7 +93,7 @@ class Database:
         try:
             yield
         except STORAGE_ERRORS as error:
-            if is_write or database_file.is_damage(error):
+            if is_write or is_damage(error):
                 self.failure = self.failure or error
             raise
 
@@ -103,3 +108,31 @@ class Database:
         finally:
             connection.rollback()
             self._idle.put(connection)
+
+
+class Storage(CacheFile[Database]):
+    def __init__(self, folder: Path) -> None:
+        super().__init__(folder, "rollup", Database)
+
+    def close(self) -> None:
+        with ExitStack() as stack, suppress(*STORAGE_ERRORS):
+            stack.callback(super().close)
+            self.database.state.commit()
+
+
+def _open_reader(path: Path) -> sqlite3.Connection:
+    with ExitStack() as on_error:
+        connection = on_error.enter_context(closing(sqlite3.connect(path, check_same_thread=False)))
+        # SQLite empties a reader's cache at each commit, so a large one would gain little.
+        connection.executescript("PRAGMA cache_size = -2000; PRAGMA temp_store = MEMORY;")
+        # SQLite opens the write-ahead log at the first read, and by then there may be no file descriptor left.
+        connection.execute("SELECT 1 FROM progress").fetchall()
+        on_error.pop_all()
+    return connection
+
+
+def _verify(connection: sqlite3.Connection) -> None:
+    """Reads the whole file."""
+    (finding,) = connection.execute("PRAGMA quick_check(1)").fetchone()
+    if finding != "ok":
+        raise DamagedError(" ".join(finding.split()))

@@ -6,6 +6,7 @@ from zlib import crc32
 
 import msgspec
 
+from disthealth_core.caches import DamagedError
 from disthealth_core.messages.events import DECODING_ERRORS, encode
 from disthealth_rollup.fold.record import Record
 
@@ -15,10 +16,6 @@ DAY_MS = 24 * HOUR_MS
 RECORD = msgspec.json.Decoder(Record)
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
-
-
-class DamagedError(Exception):
-    """The database does not hold what was written to it."""
 
 
 def with_checksum(value: object) -> tuple[str, int]:

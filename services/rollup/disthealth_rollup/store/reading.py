@@ -8,8 +8,8 @@ from typing import Any, TypeVar, get_args
 
 import msgspec
 
+from disthealth_core.caches import DamagedError
 from disthealth_core.messages.events import DECODING_ERRORS
-from disthealth_rollup.store.encoding import DamagedError
 
 T = TypeVar("T")
 Values = Mapping[str, object]

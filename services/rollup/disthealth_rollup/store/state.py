@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from disthealth.documents import Change, Update
 from disthealth_core.bus.log import Entry, Mark, leaf_of
+from disthealth_core.caches import DamagedError
 from disthealth_core.checkpoints import Tree
 from disthealth_core.messages.events import (
     Event,
@@ -23,7 +24,7 @@ from disthealth_core.messages.events import (
 )
 from disthealth_core.messages.observations import INCONCLUSIVE_OUTCOMES
 from disthealth_rollup.fold.ledger import Head, Ledger
-from disthealth_rollup.store.encoding import DAY_MS, DamagedError, checked, with_checksum
+from disthealth_rollup.store.encoding import DAY_MS, checked, with_checksum
 from disthealth_rollup.store.journal import KEPT_MS
 from disthealth_rollup.store.records import StoredRecords
 
