@@ -8,13 +8,13 @@ import pytest
 from msgspec.structs import replace
 
 from disthealth_cli.check.targets import declared_url
-from disthealth_core.formats import CSV, PNG, WMS, WORKBOOK
+from disthealth_core.formats import CSV, PNG, WORKBOOK
 from disthealth_core.messages.jobs import Known
 from disthealth_importer.importing import Import
 from disthealth_importer.settings import ImportLimits
 from disthealth_probe.probe import probe
 from tests.support import files
-from tests.support.files import CAPABILITIES, EXCEPTION_REPORT, picture, table
+from tests.support.files import picture, table
 from tests.support.parsing import streamed
 from tests.support.samples import BYTES, HTML, JSONLD, NT, SMALL, TTL, WEB_PAGE, checked, gist, packed, served, zipped
 from tests.support.site import FEBRUARY, JANUARY, Page
@@ -88,22 +88,6 @@ async def test_a_format_without_a_deep_parse_is_not_downloaded(site):
 
 
 @pytest.mark.parametrize(
-    ("query", "sent", "page", "wanted"),
-    [
-        ("", "service=WMS&request=GetCapabilities", Page(CAPABILITIES, "text/xml"), "valid"),
-        ("?map=/a%20b&", "map=/a%20b&service=WMS&request=GetCapabilities", Page(CAPABILITIES, BYTES), "valid"),
-        ("?SERVICE=wms", "SERVICE=wms&request=GetCapabilities", Page(EXCEPTION_REPORT, "text/xml"), "parse-error"),
-        ("?Request=GetMap", "Request=GetMap", Page(picture("PNG"), PNG), "valid"),
-        ("?request=GetMap", "request=GetMap", Page(EXCEPTION_REPORT, "application/vnd.ogc.se_xml"), "parse-error"),
-    ],
-)
-async def test_a_map_service_is_asked_for_its_capabilities(site, probed, query, sent, page, wanted):
-    result = await probed(page, path=f"/wms{query}", format=WMS)
-    assert (summary(result), result.observation.shallow_only) == (wanted, True)
-    assert [asked.query for asked in site.asked] == [sent]
-
-
-@pytest.mark.parametrize(
     ("page", "via", "wanted"),
     [
         (Page(WEB_PAGE, HTML), "dcat:accessURL", "ok landing-page"),
@@ -164,12 +148,13 @@ async def test_a_deep_verdict_counts_records_and_leaves_the_kind():
 
 
 @pytest.mark.parametrize("body", [table(3), TABLE], ids=["read by the shallow parse", "streamed"])
-async def test_an_import_describes_the_file_and_a_probe_does_not(site, sampler, probed, body):
-    seen = await probed(Page(packed(body, "gzip"), CSV), CSV)
-    job = Import(sampler, ImportLimits(), declared_url(f"{site.url}/a", CSV)[0], CSV)
+async def test_an_import_describes_the_file_and_a_probe_does_not(site, sampler, body):
+    site.pages["/a"], declared, parses = Page(packed(body, "gzip"), CSV), declared_url(f"{site.url}/a", CSV)[0], []
+    await probe(sampler, declared, on_parse=parses.append)
+    job = Import(sampler, ImportLimits(), declared, CSV)
     await job.download(None)
     assert [one.name for one in job.parsed.columns] == ["ship", "port", "tons"]
-    assert (job.parsed.data_digest, seen.parsed.data_digest) == (streamed(CSV, body).data_digest, None)
+    assert (job.parsed.data_digest, parses[0].data_digest) == (streamed(CSV, body).data_digest, None)
 
 
 async def test_a_workbook_that_is_zipped_for_each_request_has_one_fingerprint(site, sampler, probed):

@@ -33,7 +33,7 @@ async def outcome(web, url, method="GET", **visiting):
     try:
         return await web.visit(url, **visiting).request(method, use, {})
     except RequestFailedError as failure:
-        return failure.code or failure.outcome
+        return failure.reason or failure.outcome
 
 
 def gaps(site):
@@ -80,7 +80,16 @@ async def test_check_waits_out_a_brief_503_and_the_other_files_are_checked(site,
     (tmp_path / "c.ttl").write_text(description(*((f"{site.url}/{n}", NT) for n in range(3))))
     statuses = await checked(tmp_path / "c.ttl", per_host=1)
     assert list(map(gist, statuses)) == ["server-error", "usable", "usable"]
-    assert ([asked.path for asked in site.asked], gaps(site)[0] >= 1) == (["/0", "/1", "/2", "/0"], True)
+    assert ([asked.path for asked in site.asked], gaps(site)[0] >= 1) == (["/0", "/0", "/1", "/2"], True)
+
+
+@pytest.mark.parametrize("status", [429, 403])
+async def test_check_gives_up_on_a_host_whose_short_pauses_add_up(site, tmp_path, status):
+    site.pages["*"] = Page(status=status, headers={"Retry-After": "1"})
+    (tmp_path / "c.ttl").write_text(description(*((f"{site.url}/{n}", NT) for n in range(5))))
+    statuses = await checked(tmp_path / "c.ttl", per_host=1, timeout=1.5)
+    assert (set(map(gist, statuses)), [asked.path for asked in site.asked]) == ({"unchecked rate-limited"}, ["/0"] * 2)
+    assert statuses[0].reachability.status_code == status
 
 
 async def test_check_goes_on_with_a_host_that_only_redirects_to_a_busy_one(site, tmp_path):
@@ -98,12 +107,12 @@ async def test_a_source_waits_out_a_brief_429(site):
 
 
 _OTHER_PROCESS = """
-import sys, time
+import asyncio, sys
 from pathlib import Path
-from disthealth_core.http.hosts_file import HostsFile, Waits
-shared = HostsFile(Path(sys.argv[1]))
-shared.note(sys.argv[3], Waits(paused_until=time.monotonic() + 600))
-print(shared.claim(sys.argv[2], 2), flush=True)
+from disthealth_core.http.limiter import Limiter, LongestWaits
+limiter = Limiter(2, None, 600, Path(sys.argv[1]))
+limiter.pause(sys.argv[3], 600)
+print(asyncio.run(limiter.enter(sys.argv[2], 0, LongestWaits(0))), flush=True)
 sys.stdin.read()
 """
 

@@ -5,14 +5,12 @@ import gzip
 import pytest
 
 from disthealth.documents import Evidence, Hop
-from disthealth_core.formats import WMS
 from disthealth_core.http.samples import sampling
 from disthealth_core.messages.declarations import Declaration
-from disthealth_core.messages.jobs import Known
 from disthealth_core.settings import WebSettings
 from disthealth_importer.importing import Import, own_report
 from disthealth_importer.settings import ImportLimits
-from disthealth_probe.probe import NOTHING_KNOWN, probe
+from disthealth_probe.probe import probe
 from tests.support.samples import CSV, NT, SMALL, TABLE, checked, command, gist, served
 from tests.support.site import JANUARY, Page, Site, redirect
 
@@ -23,11 +21,9 @@ ROWS = b'{"head": {"vars": []}, "results": {"bindings": []}}'
 XML_ROWS = b'<sparql xmlns="http://www.w3.org/2005/sparql-results#"><head/><results/></sparql>'
 
 
-async def observed(url, known=NOTHING_KNOWN, **declared):
+async def observed(url, **declared):
     async with sampling(WebSettings(allow_private=True, timeout_s=20)) as sampler:
-        return (
-            await probe(sampler, Declaration(source="", url=url, kind="other", **declared), None, known)
-        ).observation
+        return (await probe(sampler, Declaration(source="", url=url, kind="other", **declared))).observation
 
 
 @pytest.mark.parametrize("media_type", [NT, "text/csv", RESULTS])
@@ -41,11 +37,18 @@ async def observed(url, known=NOTHING_KNOWN, **declared):
         (redirect("/", **{"cf-mitigated": "challenge"}), "unchecked bot-wall"),
         (Page(gzip.compress(WALL), "text/html", headers={"Content-Encoding": "gzip"}), "unchecked bot-wall"),
         (Page(status=202, headers={"x-amzn-waf-action": "challenge"}), "unchecked bot-wall"),
+        *((Page(WALL, served), "unchecked bot-wall") for served in (None, "text/plain", "text/csv")),
+        (Page(b"The requested URL was rejected. Please consult with your administrator."), "unchecked bot-wall"),
+        (Page(b'{"status": "Pending", "message": "Check back later"}', "application/json"), "unchecked not-ready"),
+        (Page(status=403, headers={"X-RateLimit-Remaining": 0, "X-RateLimit-Reset": 2**32}), "unchecked rate-limited"),
+        (Page(status=403, headers={"Retry-After": 600}), "unchecked rate-limited"),
+        (Page(b'{"error": {"reason": "userRateLimitExceeded"}}', status=403), "unchecked rate-limited"),
+        (Page(status=403, headers={"X-RateLimit-Remaining": 59}), "auth-required"),
         (Page(b"Forbidden", "text/html", 403, {"Server": "cloudflare"}), "auth-required"),
         (Page(b'{"state": "building"}', "application/json", 202), "unchecked not-ready"),
     ],
 )
-async def test_a_challenge_or_a_202_accuses_nobody(page, wanted, media_type):
+async def test_a_wall_or_a_wait_accuses_nobody(page, wanted, media_type):
     assert gist(await served(page, media_type)) == wanted
 
 
@@ -59,34 +62,6 @@ async def test_a_refusal_of_what_is_declared_restricted_is_as_declared(site, sta
     seen = await observed(site.url, restricted=True)
     codes = [warning.code for warning in seen.warnings]
     assert (seen.outcome, seen.status_code, codes) == (outcome, status, ["restricted"] * (status != 404))
-
-
-@pytest.mark.parametrize(
-    ("root", "description", "outcome"),
-    [
-        (404, "/openapi", "ok"),
-        (400, "/openapi", "ok"),
-        (404, "/gone", "not-found"),
-        (404, None, "not-checked"),
-        (500, "/openapi", "server-error"),
-    ],
-)
-async def test_a_service_is_judged_by_its_description_when_its_root_has_nothing(site, root, description, outcome):
-    site.pages |= {"/api": Page(status=root), "/openapi": Page(b"{}")}
-    seen = await observed(
-        f"{site.url}/api", via="dcat:endpointURL", description_url=description and site.url + description
-    )
-    assert seen.outcome == outcome
-
-
-@pytest.mark.parametrize(("root", "outcome"), [(404, "not-found"), (400, "not-checked")])
-async def test_a_service_whose_root_has_answered_before_is_gone_when_it_is_not_found(site, root, outcome):
-    site.pages["/api"] = Page(status=root)
-    assert (await observed(f"{site.url}/api", Known(has_answered=True), via="dcat:endpointURL")).outcome == outcome
-
-
-async def test_a_map_service_that_has_no_capabilities_is_gone(site):
-    assert (await observed(site.url, via="dcat:endpointURL", format=WMS)).outcome == "not-found"
 
 
 async def test_a_303_turns_a_post_into_a_get(site):

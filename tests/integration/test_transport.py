@@ -29,7 +29,7 @@ async def fetched(url, **settings):
         try:
             return await web.visit(url).request("GET", lambda answer: answer.read_up_to(10**7), {})
         except RequestFailedError as failure:
-            return failure.code or failure.outcome
+            return failure.reason or failure.outcome
 
 
 @pytest.mark.parametrize(

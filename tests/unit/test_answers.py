@@ -4,13 +4,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from disthealth_core.http.answer import charset_of, link_of
 from disthealth_core.http.credentials import Credentials, without_mail_addresses
 from disthealth_core.http.failures import RequestFailedError
 from disthealth_core.http.framing import mended
-from disthealth_core.http.headers import charset_of, link_of
 from disthealth_core.http.requestable import redirected, requestable
 from disthealth_core.http.robots import rules_in
-from disthealth_core.http.walls import wall_in_headers, wall_in_page
+from disthealth_core.http.walls import says_not_ready, wall_in_headers, wall_in_page
 from disthealth_core.secrets import masked
 
 REFUSAL = "<h1>403 Forbidden</h1>"
@@ -29,7 +29,16 @@ ARTICLE = "<p>How such walls work, and what they cost those who reuse data.</p>"
         ("<head><script src='/_Incapsula_Resource?SWJIYLWA=1'></script></head><body></body>", "Imperva"),
         ("<p>Please enable JS</p><script src='https://ct.captcha-delivery.com/c.js'></script>", "DataDome"),
         (f"{REFUSAL}<script src='/cdn-cgi/challenge-platform/scripts/jsd/main.js'></script>", None),
-        ("<title>Attention Required! | Cloudflare</title><h1>Sorry, you have been blocked</h1>", None),
+        ("<title>Attention Required! | Cloudflare</title><h1>Sorry, you have been blocked</h1>", "Cloudflare"),
+        ("<title>example.org | 522: Connection timed out</title>Cloudflare Ray ID: 1", None),
+        ("The requested URL was rejected. Please consult with your administrator.<br>Your support ID is: 1", "F5"),
+        ("<title>Request Rejected</title>Uw verzoek is geweigerd. Support ID: 1", "F5"),
+        ('<script>window["bobcmn"] = "1011";</script>', "F5"),
+        ('<script>window["bobcmn"] = "1011";</script><h1>Our datasets</h1>', None),
+        ("<title>Request rejected</title>Ask the archive for access.", None),
+        ("<H1>Access Denied</H1>You don't have permission.<P>Reference&#32;&#35;18&#46;5a1c&#46;17", "Akamai"),
+        ("<H1>Access Denied</H1>Log in first.", None),
+        ("<H1>Service Unavailable - DNS failure</H1>Reference&#32;&#35;11&#46;5a1c&#46;17", None),
         (f"{REFUSAL}<script src='/_Incapsula_Resource?SWJIYLWA=1'></script>", None),
         (f"{REFUSAL}<script src='https://js.datadome.co/tags.js'></script>", None),
         (f"{REFUSAL}<script src='https://a.token.awswaf.com/b/challenge.js'></script>", None),
@@ -51,6 +60,29 @@ def test_only_a_challenge_is_a_wall(page, wall):
 )
 def test_standing_behind_a_service_is_not_a_wall(headers, wall):
     assert wall_in_headers(headers) == wall
+
+
+@pytest.mark.parametrize(
+    ("body", "is_wait"),
+    [
+        ('{"status": "processing", "processingTime": "2 seconds", "generating": {"csv": "10%"}}', True),
+        ('{"message": "Up to date download file is being generated.", "status": "Pending", "created": "2026"}', True),
+        ('{"status": "ExportingData", "recordCount": 0}', True),
+        ('{"status": "InProgress", "progressInPercent": 40}', True),
+        ('{"bag_status": "Not ready", "task_id": "7"}', True),
+        ('{"state": "queued", "detail": "Try again in a minute"}', True),
+        ("Your export is being prepared.\n", True),
+        ("<html><body><p>The file is still being generated.</p></body></html>", True),
+        ('{"status": "processing", "permits": [{"id": 1}]}', False),
+        ('{"id": 7, "status": "pending", "message": "The permit is being processed"}', False),
+        ('{"status": "error", "message": "The file is not ready. Try again."}', False),
+        ('[{"status": "Pending", "message": "The file is being generated"}]', False),
+        ("id,note\n1,The file is being generated\n", False),
+        ("{not JSON", False),
+    ],
+)
+def test_only_a_note_about_the_file_itself_is_a_wait(body, is_wait):
+    assert says_not_ready(body.encode()) == is_wait
 
 
 @pytest.mark.parametrize(

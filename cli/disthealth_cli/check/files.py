@@ -5,23 +5,23 @@ from typing import NamedTuple
 
 from disthealth.documents import ImportOutcome
 from disthealth.errors import SourceError
-from disthealth_core import formats
+from disthealth_core.content.findings import Parsed
 from disthealth_core.content.rdf.reader import RDF
-from disthealth_core.content.reader import Expected, name_of
+from disthealth_core.content.reader import name_of
 from disthealth_core.content.registry import has_deep_parse, reader_for
-from disthealth_core.formats import Format, format_named, guessed_format
-from disthealth_core.http.expectation import Judged, format_to_read
+from disthealth_core.formats import format_named, guessed_format
 from disthealth_core.http.samples import Sampler
 from disthealth_core.messages.declarations import Declaration
+from disthealth_core.messages.events import ProbeReport
 from disthealth_core.messages.observations import Observation
 from disthealth_importer.importing import Import, ImportProgress
 from disthealth_importer.settings import ImportLimits
-from disthealth_probe.dump import shallow_verdict
-from disthealth_probe.result import ProbeResult
+from disthealth_probe.probing import report_on
 
 
 class JudgedFile(NamedTuple):
-    probed: ProbeResult
+    report: ProbeReport
+    parsed: Parsed | None = None
     # None for a format without a deep parse.
     outcome: ImportOutcome | None = None
 
@@ -45,9 +45,9 @@ def declared_file(path: Path, media_type: str | None) -> Declaration:
 async def judge_file(
     sampler: Sampler, limits: ImportLimits, declared: Declaration, path: Path, importing: dict[str, ImportProgress]
 ) -> JudgedFile:
-    expected = _expected(declared, path, sampler.judged)
+    expected = sampler.scope.expected_of_file(declared, path)
     if expected is None:
-        return JudgedFile(ProbeResult(Observation(outcome="ok")))
+        return JudgedFile(report_on(Observation(outcome="ok")))
     job = Import(sampler, limits, declared, expected.media_type)
     importing[declared.url] = job.progress
     try:
@@ -59,38 +59,19 @@ async def judge_file(
     parsed = job.parsed
     syntax = parsed.syntax if parsed else expected.media_type
     if parsed is None or (syntax and has_deep_parse(syntax)):
-        return JudgedFile(ProbeResult(Observation(outcome="ok", syntax=syntax), parsed=parsed), outcome)
+        return JudgedFile(report_on(Observation(outcome="ok", syntax=syntax)), parsed, outcome)
     seen = Observation(
         outcome="ok", syntax=syntax, shallow_only=True, fingerprint=outcome.fingerprint, warnings=parsed.warnings
     )
-    return JudgedFile(ProbeResult(seen, shallow_verdict(parsed, outcome.fingerprint), parsed))
+    return JudgedFile(report_on(seen, parsed), parsed)
 
 
 def require_known_format(found: JudgedFile, path: Path) -> None:
     """Someone who asks about one file wants a verdict, or else to hear how to get one."""
-    syntax, parsed = found.probed.observation.syntax, found.probed.parsed
+    syntax, parsed = found.report.observation.syntax, found.parsed
     if syntax is None or (parsed and parsed.finding == "not-judged"):
         tried = f" It does not read as {name_of(syntax)}." if syntax else ""
         raise SourceError(
             f"Cannot tell the format of {path}, or it is not one that is judged.{tried} "
             "Name it with --media-type, such as text/csv or text/turtle."
         )
-
-
-def _expected(declared: Declaration, path: Path, judged: Judged) -> Expected | None:
-    is_own_name = declared.url.startswith("file:") and declared.format is None
-    stated = None if is_own_name or declared.declared_type == formats.BINARY else declared.declared_type
-    media_type, certainty = format_to_read(stated, Format(), path.name.replace("?", "_"), declared.compression)
-    if judged == "rdf" and media_type == formats.ZIP:
-        # Each member's extension names its syntax.
-        media_type = formats.ANY_RDF
-    if media_type is None or (judged == "rdf" and media_type not in RDF):
-        return None
-    return Expected(
-        media_type=media_type,
-        url=declared.url,
-        # A name on one's own disk is one's own word, unlike the end of a stranger's URL.
-        certainty="named" if is_own_name and media_type != formats.BINARY else certainty,
-        is_packed=declared.compression is not None,
-        unopened="Brotli" if path.suffix.lower() == ".br" else None,
-    )

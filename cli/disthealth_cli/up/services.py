@@ -53,7 +53,7 @@ async def _probe(bus: "Bus", settings: SystemSettings) -> None:
     from disthealth_probe import service
 
     async with sampling(replace(_web(settings), obeys_robots=True), settings.probe.judge) as sampler:
-        await service.run(bus, sampler, settings.probe.concurrency)
+        await service.run(bus, sampler, settings.probe.concurrency, settings.schedule.interval_s)
 
 
 async def _importer_listener(bus: "Bus", _: SystemSettings) -> None:

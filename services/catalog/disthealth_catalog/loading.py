@@ -113,7 +113,7 @@ class PageLoader:
             return await visit.request("POST" if form else "GET", save, headers, body=form, timeout_s=silence_s)
         finally:
             policy = self._web.policy.current()
-            self.is_private |= bool(login) or any(policy.terms(step.url).headers for step in visit.trail.steps)
+            self.is_private |= bool(login) or any(policy.terms(step.url).headers for step in visit.trail.answers)
 
     async def open(self, location: str) -> Download:
         is_input = location == STANDARD_INPUT

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from functools import partial
 
+from disthealth_core.backoff import backoff_s
 from disthealth_core.http.failures import RequestFailedError
 from disthealth_core.http.ranges import continues, validator_of
 from disthealth_core.http.web import Answer, Visit
@@ -12,7 +13,7 @@ from disthealth_core.http.web import Answer, Visit
 MAX_RESUMPTIONS = 50
 # Tries in a row that bring no new byte.
 _FRUITLESS_TRIES = 3
-_PAUSE_S = 0.2
+_FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.2, 2.0
 
 
 class RestartError(Exception):
@@ -34,7 +35,7 @@ class ResumingDownload:
 
     @asynccontextmanager
     async def started(self) -> AsyncIterator[Answer]:
-        """The answer is for its headers only. Its body comes from `chunks`."""
+        """The answer is for its headers and its `start`. Its body comes from `chunks`."""
         fetching = asyncio.create_task(self._fetch())
         try:
             answer = await self._next()
@@ -74,7 +75,7 @@ class ResumingDownload:
                 raise broken
             if validator is None:
                 raise RestartError(broken) if broken.dropped else broken
-            await asyncio.sleep(_PAUSE_S * 2**fruitless)
+            await asyncio.sleep(backoff_s(fruitless + 1, _FIRST_PAUSE_S, _LONGEST_PAUSE_S))
             headers = {**self._headers, "Range": f"bytes={before}-", "If-Range": validator}
             resume = partial(self._resume, broken)
             broken = await self._visit.request("GET", resume, headers, timeout_s=self._silence_s)

@@ -14,16 +14,18 @@ from disthealth.verdicts import RDF_TYPES
 from disthealth_core.content.chunks import CHUNK_BYTES
 from disthealth_core.content.findings import KilledError, NeedsWholeFileError, NotJudgedError, Parsed
 from disthealth_core.content.reader import Expected
+from disthealth_core.content.signatures import START_BYTES, is_web_page, without_gzip
 from disthealth_core.formats import HTML
+from disthealth_core.http.answer import Answer
 from disthealth_core.http.credentials import Credentials
-from disthealth_core.http.expectation import accept, expected_of
+from disthealth_core.http.expectation import accept, overruling_format
 from disthealth_core.http.failures import RequestFailedError, own_trouble_in
-from disthealth_core.http.samples import Sampler, sample_of, unknown_encoding
+from disthealth_core.http.samples import Sampler, require_known_encoding, sample_of
 from disthealth_core.messages.declarations import Declaration
 from disthealth_core.messages.events import ImportReport
 from disthealth_core.messages.fingerprint import Version, content_length, version_of
 from disthealth_core.messages.imports import report_of
-from disthealth_core.messages.observations import INCONCLUSIVE_OUTCOMES, pause_after_429
+from disthealth_core.messages.observations import pause_after_429
 from disthealth_core.secrets import masked
 from disthealth_core.text import in_bytes
 from disthealth_importer.checksums import Checksum
@@ -51,11 +53,11 @@ class Import:
     def __init__(self, sampler: Sampler, limits: ImportLimits, declared: Declaration, syntax: str) -> None:
         self._sampler, self._limits, self._declared, self._syntax = sampler.describing(), limits, declared, syntax
         self._contexts: dict[str, bytes | str] = {}
-        self._spool = self._got_web_page = False
+        self._spool = False
         self._downloaded_bytes = 0
         self._credentials = Credentials(URL())
         self.progress = ImportProgress()
-        # Set when the outcome is "aborted" because the download failed.
+        # Set when the outcome is "aborted" before a parse could say why.
         self.failure: RequestFailedError | None = None
         self.parsed: Parsed | None = None
 
@@ -72,8 +74,8 @@ class Import:
         try:
             outcome = await self._run(attempt)
         except (OSError, MemoryError) as error:
-            self.failure = own_trouble_in(error)
-            outcome = self._aborted(str(self.failure or f"The importer could not go on: {error}."))
+            message = f"The importer could not go on: {error}."
+            outcome = self._aborted(own_trouble_in(error) or RequestFailedError("not-judged", message))
         return replace(outcome, downloaded_bytes=self._downloaded_bytes)
 
     async def read(self, path: Path, expected: Expected) -> ImportOutcome:
@@ -97,13 +99,12 @@ class Import:
         self._credentials = visit.credentials
         download = ResumingDownload(visit, accept(declared), web.settings.silence_s, self._note_downloaded)
         async with download.started() as answer:
-            if answer.served.media_type == HTML:
-                self._got_web_page = True
-                raise NotJudgedError("The server sent a web page (text/html) in place of the file.")
-            if encoding := unknown_encoding(answer.headers):
-                raise NotJudgedError(f"It was sent with Content-Encoding: {encoding}, though none was asked for.")
-            guess = Expected(media_type=self._syntax, url=answer.url, certainty="guessed")
-            expected = expected_of(declared, answer, self._sampler.judged) or guess
+            expected = self._sampler.scope.expected_of(declared, answer)
+            if _is_web_page(declared, answer, expected):
+                message = "The server sent a web page (text/html) in place of the file."
+                raise RequestFailedError("content-type-mismatch", message)
+            require_known_encoding(answer.headers)
+            expected = expected or Expected(media_type=self._syntax, url=answer.url, certainty="guessed")
             # Whether a checksum covers what a server compresses on the way is anybody's guess.
             checksum = None if "gzip" in answer.headers.get("content-encoding", "").lower() else declared.checksum
             version, size = version_of(declared, answer.headers), content_length(answer.headers)
@@ -122,23 +123,22 @@ class Import:
                 # A context is fetched between two attempts, so that the host never sees two requests at once.
                 return await self._sampler.contexts.supplying(with_second_chances, self._contexts)
         except RequestFailedError as failure:
-            self.failure = failure
-            return self._aborted(str(failure))
+            return self._aborted(failure)
         except NotJudgedError as error:
-            return self._aborted(str(error))
+            return self._aborted(RequestFailedError("not-judged", str(error)))
         except TimeoutError:
-            return self._aborted(f"It took longer than the limit of {self._limits.max_time_s:g} s (--max-import-time).")
+            message = f"It took longer than the limit of {self._limits.max_time_s:g} s (--max-import-time)."
+            return self._aborted(RequestFailedError("not-judged", message))
 
-    def _aborted(self, why: str) -> ImportOutcome:
-        failure = self.failure
-        wait_s = failure.retry_after_s if failure else None
+    def _aborted(self, failure: RequestFailedError) -> ImportOutcome:
+        self.failure, wait_s = failure, failure.retry_after_s
         return ImportOutcome(
             url=masked(self._declared.url),
             media_type=self._declared.media_type,
             outcome="aborted",
-            error=self._credentials.hidden_in(why),
-            retry_after_s=pause_after_429(wait_s) if failure and (failure.status == 429 or wait_s) else None,
-            download_failed=self._got_web_page or bool(failure and failure.outcome not in INCONCLUSIVE_OUTCOMES),
+            error=self._credentials.hidden_in(str(failure)),
+            retry_after_s=pause_after_429(wait_s) if failure.reason == "rate-limited" or wait_s else None,
+            download_failed=failure.reason is None,
         )
 
     async def _parse(
@@ -190,6 +190,14 @@ class Import:
 
     def _note_downloaded(self, size: int) -> None:
         self._downloaded_bytes += size
+
+
+def _is_web_page(declared: Declaration, answer: Answer, expected: Expected | None) -> bool:
+    """The probe got the file, so this is a failed download, and no verdict on that file."""
+    if answer.served.media_type != HTML or overruling_format(declared, answer):
+        return False
+    is_guessed = expected is not None and expected.certainty == "guessed"
+    return not is_guessed or is_web_page(without_gzip(answer.start, START_BYTES))
 
 
 def own_report(outcome: ImportOutcome, parsed: Parsed | None, job: str) -> ImportReport:

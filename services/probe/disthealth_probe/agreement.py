@@ -1,7 +1,6 @@
 """Whether what a server sends is what the description declares."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
 
 from disthealth.documents import Notice
 from disthealth.verdicts import RDF_TYPES
@@ -11,6 +10,9 @@ from disthealth_core.content.reader import Expected
 from disthealth_core.content.registry import reader_for
 from disthealth_core.content.signatures import START_BYTES, compression_of, is_web_page, without_gzip
 from disthealth_core.formats import Format, format_named
+from disthealth_core.http.answer import Answer
+from disthealth_core.http.expectation import overruling_format
+from disthealth_core.http.failures import RequestFailedError
 from disthealth_core.messages.declarations import Declaration
 from disthealth_core.text import tidy
 
@@ -28,6 +30,7 @@ _ALSO = {
     # Windows gives CSV files Excel's type.
     formats.CSV: {formats.EXCEL},
 }
+_NO_FORMAT = Format()
 _MEDIA = ("image/", "audio/", "video/")
 _LANDING_PAGE = Notice(
     code="landing-page",
@@ -36,53 +39,55 @@ _LANDING_PAGE = Notice(
 )
 
 
-class Agreement(NamedTuple):
-    mismatch: str | None = None
-    served: str | None = None
-    warnings: tuple[Notice, ...] = ()
-    # A web page where one may be, which gets no verdict.
-    is_landing_page: bool = False
-
-
-def agreement(
-    declared: Declaration,
-    served: Format,
-    headers: Mapping[str, str],
-    expected: Expected | None,
-    start: bytes | None = None,
-) -> Agreement:
-    """From the headers, and from the start of the body if it was read."""
-    wanted = declared.declared_type
-    encoding = format_named(headers.get("content-encoding", "")) or Format()
-    contents = start and (without_gzip(start, START_BYTES) if encoding.compression else start)
-    hides_page = bool(contents) and _is_vague(served) and is_web_page(contents or b"")
-    if (served.media_type == formats.HTML or hides_page) and (declared.landing or declared.via == "dcat:accessURL"):
-        is_as_meant = declared.landing or wanted == formats.HTML
-        return Agreement(warnings=() if is_as_meant else (_LANDING_PAGE,), is_landing_page=True)
+def agreed(declared: Declaration, answer: Answer, expected: Expected | None) -> tuple[tuple[Notice, ...], str | None]:
+    """The warnings, and the served type if the bytes overrule it. Raises RequestFailedError for a mismatch."""
+    wanted, served, headers = declared.declared_type, answer.served, answer.headers
+    if is_landing_page(declared, answer):
+        return () if declared.landing or wanted == formats.HTML else (_LANDING_PAGE,), None
     if wanted in formats.MAP_SERVICES and served.media_type != formats.HTML:
         # A service answers in whichever type suits the request.
-        return Agreement()
-    if _names_another_format(wanted, served.media_type, contents):
-        return Agreement(_mismatch(declared, f"the server sends {served}"), served.media_type)
+        return (), None
+    start = None if answer.method == "HEAD" else answer.start
+    encoding = format_named(headers.get("content-encoding", "")) or _NO_FORMAT
+    contents = start and (without_gzip(start, START_BYTES) if encoding.compression else start)
+    is_contested = _names_another_format(wanted, served.media_type)
+    shown = overruling_format(declared, answer) if is_contested or wanted is None else None
+    if is_contested and not shown:
+        raise _mismatch(declared, answer, f"the server sends {served}")
     # The parser of RDF gives the better message.
-    if hides_page and wanted not in (None, formats.HTML, formats.XML, formats.TEXT, *RDF):
-        return Agreement(_mismatch(declared, "the server sends a web page (text/html)"), formats.HTML)
+    if _hides_page(answer) and wanted not in (None, formats.HTML, formats.XML, formats.TEXT, *RDF):
+        raise _mismatch(declared, answer, "the server sends a web page (text/html)", formats.HTML)
     if wrong := _wrong_compression(declared, served, encoding, start, contents):
-        return Agreement(_mismatch(declared, wrong), served.media_type)
-    return Agreement(warnings=_warnings(declared, served, expected, contents) + _partial_dump(headers))
+        raise _mismatch(declared, answer, wrong)
+    if shown:
+        proper = "that of the file" if shown.media_type == formats.BINARY else shown.media_type or "an archive's"
+        message = f"The server says {served}, and the file is not that. Have it send {proper} as the Content-Type."
+        return (Notice(code="generic-type", message=message), *_partial_dump(headers)), served.media_type
+    return _warnings(declared, served, expected, contents) + _partial_dump(headers), None
 
 
-def _names_another_format(declared: str | None, served: str | None, contents: bytes | None) -> bool:
-    if declared is None or served is None or served in _GENERIC or _fits(declared, served):
+def is_landing_page(declared: Declaration, answer: Answer) -> bool:
+    """A web page where one may be, which gets no verdict."""
+    if not (declared.landing or declared.via == "dcat:accessURL"):
         return False
-    if served == formats.HTML:
-        return True
-    reader = reader_for(declared)
-    if contents and reader and reader.signature and reader.signature(contents[:START_BYTES]):
+    return not overruling_format(declared, answer) if answer.served.media_type == formats.HTML else _hides_page(answer)
+
+
+def _hides_page(answer: Answer) -> bool:
+    is_vague = answer.served.media_type is None or answer.served.media_type in _GENERIC
+    if not (is_vague and answer.start):
+        return False
+    return is_web_page(
+        without_gzip(answer.start, START_BYTES) if "content-encoding" in answer.headers else answer.start
+    )
+
+
+def _names_another_format(declared: str | None, served: str | None) -> bool:
+    if declared is None or served is None or served in _GENERIC or _fits(declared, served):
         return False
     # Two types that we do not know may well be two names for one format.
     is_known = served in formats.KNOWN_TYPES or (served.startswith(_MEDIA) and not declared.startswith(_MEDIA))
-    return is_known and declared in formats.KNOWN_TYPES
+    return served == formats.HTML or (is_known and declared in formats.KNOWN_TYPES)
 
 
 def _fits(declared: str, served: str) -> bool:
@@ -160,12 +165,10 @@ def _is_zip_by_nature(media_type: str | None) -> bool:
     )
 
 
-def _is_vague(served: Format) -> bool:
-    return served.media_type is None or served.media_type in _GENERIC
-
-
-def _mismatch(declared: Declaration, found: str) -> str:
+def _mismatch(declared: Declaration, answer: Answer, found: str, served: str | None = None) -> RequestFailedError:
     wanted = declared.declared_type
     if wanted == formats.ANY_RDF or wanted in formats.MAP_SERVICES:
         wanted = formats.NAMES[wanted]
-    return f"Declared as {Format(wanted, declared.compression)}, but {found}."
+    message = f"Declared as {Format(wanted, declared.compression)}, but {found}."
+    served = served or answer.served.media_type
+    return RequestFailedError("content-type-mismatch", message, status=answer.status, served=served)

@@ -1,34 +1,28 @@
-"""Probing a file or a map service with as few requests and bytes as will do."""
+"""Probing a file with as few requests and bytes as will do."""
 
 from collections.abc import Mapping
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from disthealth.documents import Notice
-from disthealth.rule import ValidityVerdict
-from disthealth.verdicts import SMALL_BODY_BYTES, DataDumpProbeResult, ShallowParse, probe_result_to_verdict
+from disthealth.verdicts import SMALL_BODY_BYTES
 from disthealth_core.content.findings import Parsed
-from disthealth_core.content.ogc import capabilities_url
 from disthealth_core.content.reader import Expected
-from disthealth_core.content.registry import has_deep_parse, reader_for
-from disthealth_core.content.signatures import without_gzip
-from disthealth_core.formats import MAP_SERVICES
-from disthealth_core.http.expectation import Judged, accept, expected_of
+from disthealth_core.content.registry import has_deep_parse, outermost_reader, reader_for
+from disthealth_core.content.shallow import with_ends
+from disthealth_core.content.signatures import END_BYTES, START_BYTES, without_gzip
+from disthealth_core.http.expectation import accept
 from disthealth_core.http.failures import RequestFailedError
-from disthealth_core.http.requestable import requestable
-from disthealth_core.http.samples import Sample, Sampler, not_judged, sample_of, unknown_encoding
-from disthealth_core.http.web import Answer, Visit
-from disthealth_core.messages.declarations import Declaration
-from disthealth_core.messages.fingerprint import Version, content_length, digest_of, version_of
+from disthealth_core.http.ranges import may_give_ranges, part_in
+from disthealth_core.http.samples import Sample, sample_of
+from disthealth_core.http.web import Answer
+from disthealth_core.messages.events import ProbeReport
+from disthealth_core.messages.fingerprint import content_length, digest_of, version_of
 from disthealth_core.messages.jobs import Known
 from disthealth_core.messages.observations import Observation
-from disthealth_probe.agreement import Agreement, agreement
-from disthealth_probe.ends import judged_by_its_end
-from disthealth_probe.result import ProbeResult
+from disthealth_probe.agreement import agreed, is_landing_page
+from disthealth_probe.probing import Probing, report_on
 
-# Enough to tell a web page or an archive, for a file that will not be parsed.
-_GLANCE_BYTES = 16 * 1024
 _SLOW = Notice(
     code="slow-response",
     message="The server answers HEAD, but did not start the file in time. An export made on demand does this.",
@@ -36,182 +30,198 @@ _SLOW = Notice(
 _EMPTY = Notice(code="empty-file", message="The file has no bytes in it.")
 # Each request finds these anew. Any other warning came from the bytes, and holds while the file is unchanged.
 _OF_THE_REQUEST = frozenset({"generic-type", "partial-dump", "slow-response", "old-tls", "moved"})
+# A HEAD that misleads counts this much against the next. One that met a new version or a passing fault counts 1.
+_VAIN_ENOUGH = 2
 
 
-class _Response(Struct, frozen=True):
-    status: int
-    headers: Mapping[str, str]
-    version: Version
-    # None for what gets no verdict.
-    expected: Expected | None
-    agreement: Agreement
-    sample: Sample | None = None
-
-
-async def probe_dump(sampler: Sampler, visit: Visit, declared: Declaration, known: Known) -> ProbeResult:
-    """Raises RequestFailedError for a failure that stands."""
-    is_judged = sampler.judged == "all" or declared.kind == "rdf"
-    is_service = is_judged and declared.declared_type in MAP_SERVICES
-    if is_service:
-        visit.url = requestable(capabilities_url(str(visit.url), declared.declared_type or ""))
-    starts_with_get = is_service or (is_judged and not known.judged)
-    head = None if starts_with_get else await _head(visit, declared, sampler.judged)
+async def probe_file(probing: Probing, *, is_service: bool = False) -> ProbeReport:
+    """Raises RequestFailedError. What a service gives for one request gets no HEAD and no deep parse."""
+    known, key, vain_heads = probing.known, hash(probing.declared.url), probing.memory.vain_heads
+    may_skip_bytes = not is_service and (known.judged or not probing.sampler.scope.covers(probing.declared))
+    starts_with_head = may_skip_bytes and not known.skips_head and vain_heads.get(key, 0) < _VAIN_ENOUGH
+    head = await _head(probing) if starts_with_head else None
     if head and _suffices(head, known):
-        return _unread(head, head.version.fingerprint(), known if head.expected else Known())
+        vain_heads.pop(key, None)
+        head = head if head.fingerprint else replace(head, fingerprint=known.fingerprint)
+        return report_on(_unread(head, known if head.syntax else Known()))
     try:
-        got = await _get(visit, declared, sampler.judged)
+        report = await _get(probing, is_service)
     except RequestFailedError as failure:
-        if failure.timed_out and starts_with_get and not is_service:
-            head = await _head(visit, declared, sampler.judged)
-        if not (failure.timed_out and head and not head.agreement.mismatch):
+        if failure.timed_out and not (starts_with_head or is_service):
+            head = await _head(probing)
+        if not (failure.timed_out and head and head.outcome == "ok"):
             raise
         if not _used_to_start_in_time(head, known):
-            return _slow(head, known)
+            return report_on(_slow(head, known))
         # It is no export made on demand, so HEAD must not keep its verdict alive. It gets as long as a download would.
-        got = await _get(visit, declared, sampler.judged, sampler.web.settings.silence_s)
-    if got.agreement.mismatch:
-        mismatch, served = got.agreement.mismatch, got.agreement.served
-        return ProbeResult(
-            Observation(outcome="content-type-mismatch", status_code=got.status, message=mismatch, served=served)
-        )
-    assert got.sample
-    if got.expected is None or got.agreement.is_landing_page:
-        return _glanced(got, got.sample, known)
-    if encoding := unknown_encoding(got.headers):
-        why = f"It was sent with Content-Encoding: {encoding}, though none was asked for."
-        parsed = not_judged(got.sample, got.expected, why)
-    else:
-        parsed = await sampler.judge(got.sample, got.expected)
-        if sampler.judged == "all" and not got.sample.is_whole:
-            parsed = await judged_by_its_end(visit, accept(declared), got.headers, got.sample.raw, got.expected, parsed)
-    return _judged(got, got.sample, visit.credentials.hidden_in_parse(parsed), known, is_service=is_service)
+        return await _get(probing, is_service, probing.sampler.web.settings.silence_s)
+    if head:
+        is_excusable = _is_passing(head) or head.fingerprint == report.observation.fingerprint != known.fingerprint
+        vain_heads[key] = vain_heads.get(key, 0) + (1 if is_excusable else _VAIN_ENOUGH)
+    return report
 
 
-def shallow_verdict(parsed: Parsed, fingerprint: str | None) -> ValidityVerdict | None:
-    record = ShallowParse(finding="triples" if parsed.finding == "data" else parsed.finding, message=parsed.message)
-    verdict = probe_result_to_verdict(DataDumpProbeResult(url="", status_code=200, parse=record), fingerprint)
-    # A format other than RDF says in its own words what it lacks.
-    return replace(verdict, message=parsed.message) if verdict and parsed.finding == "empty" else verdict
+async def _head(probing: Probing) -> Observation:
+    """Many servers mishandle HEAD, so a failure is returned and never condemns."""
+    declared, known = probing.declared, probing.known
 
-
-def _suffices(head: _Response, known: Known) -> bool:
-    if head.agreement.mismatch or (content_length(head.headers) or 0) <= SMALL_BODY_BYTES:
-        return False
-    is_unchanged = known.judged and (head.version.fingerprint(), head.version.etag) == (known.fingerprint, known.etag)
-    return is_unchanged or (head.expected is None and known.syntax is None)
-
-
-def _used_to_start_in_time(head: _Response, known: Known) -> bool:
-    is_unchanged = known.fingerprint is not None and head.version.fingerprint() == known.fingerprint
-    return is_unchanged and all(warning.code != _SLOW.code for warning in known.warnings)
-
-
-async def _head(visit: Visit, declared: Declaration, judged: Judged) -> _Response | None:
-    """None when it failed: many servers mishandle HEAD, so it never condemns."""
-
-    async def use(answer: Answer) -> _Response:
+    async def use(answer: Answer) -> Observation:
         answer.require_success()
-        return _response(answer, declared, expected_of(declared, answer, judged))
+        if known.served and known.served == answer.served.media_type:
+            # The bytes have overruled this very header, and only they could do so again.
+            lasting = tuple(warning for warning in known.warnings if warning.code == "generic-type")
+            return replace(_seen_in(answer, probing, lasting, known.served), syntax=known.syntax)
+        expected = _expected(probing, answer)
+        seen = _seen_in(answer, probing, *agreed(declared, answer, expected))
+        return replace(seen, syntax=expected.media_type if expected else None)
 
     try:
-        return await visit.request("HEAD", use, accept(declared))
+        return await probing.visit.request("HEAD", use, accept(declared))
     except RequestFailedError as failure:
-        if failure.outcome == "rate-limited":
+        if failure.reason == "rate-limited":
             raise
-        return None
+        return failure.observed()
 
 
-async def _get(visit: Visit, declared: Declaration, judged: Judged, timeout_s: float | None = None) -> _Response:
-    async def use(answer: Answer) -> _Response:
+async def _get(probing: Probing, is_service: bool, timeout_s: float | None = None) -> ProbeReport:
+    declared, sampler, visit = probing.declared, probing.sampler, probing.visit
+
+    async def use(answer: Answer) -> tuple[Answer, Expected | None, Sample]:
         answer.require_success()
-        expected = expected_of(declared, answer, judged)
-        sample = await sample_of(answer.read, None if expected else _GLANCE_BYTES, expected)
-        return _response(answer, declared, expected, sample)
+        expected = _expected(probing, answer)
+        return answer, expected, await sample_of(answer.read, None if expected else START_BYTES, expected)
 
-    return await visit.request("GET", use, accept(declared), timeout_s=timeout_s)
-
-
-def _response(
-    answer: Answer, declared: Declaration, expected: Expected | None, sample: Sample | None = None
-) -> _Response:
-    agreed = agreement(declared, answer.served, answer.headers, expected, sample.raw if sample else None)
-    return _Response(answer.status, answer.headers, version_of(declared, answer.headers), expected, agreed, sample)
-
-
-def _judged(got: _Response, sample: Sample, parsed: Parsed, known: Known, *, is_service: bool) -> ProbeResult:
-    fingerprint = _fingerprint(got, parsed.digest, known, is_partial=sample.timed_out and not parsed.settled)
-    verdict, warnings = shallow_verdict(parsed, fingerprint), parsed.warnings
-    if verdict is None and parsed.syntax:
-        warnings = (Notice(code="not-judged", message=f"Not judged. {parsed.message}"),)
-    elif verdict is None and sample.is_whole and not sample.raw:
-        warnings = (_EMPTY,)
+    answer, expected, sample = await visit.request("GET", use, accept(declared), timeout_s=timeout_s)
+    warnings, served = agreed(declared, answer, expected)
+    is_empty = sample.is_whole and not sample.raw
+    if expected is None:
+        return report_on(_glanced(answer, probing, sample, warnings + (_EMPTY,) * is_empty))
+    parsed = await sampler.judge(sample, expected, answer.headers)
+    if not (sample.is_whole or parsed.conclusive):
+        parsed = await _judged_by_its_end(probing, answer.headers, sample.raw, expected, parsed)
+    parsed = visit.credentials.hidden_in_parse(parsed)
+    if probing.on_parse:
+        probing.on_parse(parsed)
     # Reading on could not turn a guess that failed into a verdict.
-    is_hopeless = verdict is None and parsed.conclusive
-    seen = _observation(
-        got,
-        fingerprint,
-        warnings,
+    is_hopeless = parsed.finding == "not-judged" and parsed.conclusive
+    warnings += parsed.warnings + (_EMPTY,) * (is_empty and is_hopeless and not parsed.syntax)
+    is_partial = sample.timed_out and not parsed.settled
+    seen = replace(
+        _seen_in(answer, probing, warnings, served, parsed.digest, is_partial=is_partial),
         syntax=parsed.syntax,
         shallow_only=parsed.syntax is not None and (is_service or is_hopeless or not has_deep_parse(parsed.syntax)),
         start_digest=parsed.digest if parsed.settled else None,
     )
-    return ProbeResult(seen, verdict, parsed)
+    return report_on(seen, parsed)
 
 
-def _glanced(got: _Response, sample: Sample, known: Known) -> ProbeResult:
-    fingerprint = _fingerprint(got, digest_of(sample.raw), known, is_partial=sample.timed_out)
-    # Half of a glance is there whether or not the server compressed it on the way.
-    start = without_gzip(sample.raw, _GLANCE_BYTES // 2)[: _GLANCE_BYTES // 2]
-    warnings = (_EMPTY,) if sample.is_whole and not sample.raw else ()
-    digest = None if sample.timed_out else digest_of(start)
-    return ProbeResult(_observation(got, fingerprint, warnings, start_digest=digest))
+def _expected(probing: Probing, answer: Answer) -> Expected | None:
+    declared = probing.declared
+    return None if is_landing_page(declared, answer) else probing.sampler.scope.expected_of(declared, answer)
 
 
-def _unread(head: _Response, fingerprint: str | None, known: Known, *warnings: Notice) -> ProbeResult:
-    """What the bytes showed when they were last read still holds."""
-    found_anew = _OF_THE_REQUEST.union(warning.code for warning in head.agreement.warnings)
-    lasting = tuple(warning for warning in known.warnings if warning.code not in found_anew)
-    return ProbeResult(
-        _observation(head, fingerprint, lasting + warnings, syntax=known.syntax, shallow_only=known.shallow_only)
-    )
-
-
-def _slow(head: _Response, known: Known) -> ProbeResult:
-    fingerprint = head.version.fingerprint() or known.fingerprint
-    if fingerprint != known.fingerprint or known.syntax is None:
-        # The deep parse waits longer, and may well get the file.
-        syntax = head.expected.media_type if head.expected and reader_for(head.expected.media_type) else None
-        known = Known(syntax=syntax, shallow_only=syntax is not None and not has_deep_parse(syntax))
-    return _unread(head, fingerprint, known, _SLOW)
-
-
-def _fingerprint(got: _Response, digest: str | None, known: Known, *, is_partial: bool) -> str | None:
-    if told := got.version.fingerprint():
-        return told
-    # The digest of however much arrived in time would differ with every probe.
-    return known.fingerprint if is_partial and known.fingerprint else got.version.fingerprint(digest)
-
-
-def _observation(
-    response: _Response,
-    fingerprint: str | None,
+def _seen_in(
+    answer: Answer,
+    probing: Probing,
     warnings: tuple[Notice, ...],
+    served: str | None,
+    digest: str | None = None,
     *,
-    syntax: str | None = None,
-    shallow_only: bool = False,
-    start_digest: str | None = None,
+    is_partial: bool = False,
 ) -> Observation:
-    version = response.version
+    version = version_of(probing.declared, answer.headers)
+    # The digest of however much arrived in time would differ with every probe.
+    last = probing.known.fingerprint if is_partial else None
     return Observation(
         outcome="ok",
-        status_code=response.status,
-        fingerprint=fingerprint,
+        status_code=answer.status,
+        fingerprint=version.fingerprint() or last or version.fingerprint(digest),
         etag=version.etag,
-        syntax=syntax,
-        warnings=response.agreement.warnings + warnings,
-        shallow_only=shallow_only,
-        size=content_length(response.headers),
-        start_digest=start_digest,
+        served=served,
+        warnings=warnings,
+        size=content_length(answer.headers),
         undated=version.last_modified is None,
         last_modified=version.last_modified if version.last_modified != version.date else None,
     )
+
+
+def _glanced(answer: Answer, probing: Probing, sample: Sample, warnings: tuple[Notice, ...]) -> Observation:
+    """For what is not parsed, such as a web page."""
+    seen = _seen_in(answer, probing, warnings, None, digest_of(sample.raw), is_partial=sample.timed_out)
+    # Half of the sample is there whether or not the server compressed it on the way.
+    start = without_gzip(sample.raw, START_BYTES // 2)[: START_BYTES // 2]
+    return seen if sample.timed_out else replace(seen, start_digest=digest_of(start))
+
+
+def _suffices(head: Observation, known: Known) -> bool:
+    if head.outcome != "ok" or (head.size or 0) <= SMALL_BODY_BYTES:
+        return False
+    if head.syntax is None:
+        return known.syntax is None
+    return known.judged and (head.fingerprint, head.etag) == (known.fingerprint, known.etag)
+
+
+def _is_passing(head: Observation) -> bool:
+    return head.outcome in ("network-error", "server-error") and head.status_code != 501
+
+
+def _used_to_start_in_time(head: Observation, known: Known) -> bool:
+    is_unchanged = known.fingerprint is not None and head.fingerprint == known.fingerprint
+    return is_unchanged and all(warning.code != _SLOW.code for warning in known.warnings)
+
+
+def _unread(head: Observation, known: Known, *warnings: Notice) -> Observation:
+    """What the bytes showed when they were last read still holds."""
+    found_anew = _OF_THE_REQUEST.union(warning.code for warning in head.warnings)
+    lasting = tuple(warning for warning in known.warnings if warning.code not in found_anew)
+    return replace(
+        head, warnings=head.warnings + lasting + warnings, syntax=known.syntax, shallow_only=known.shallow_only
+    )
+
+
+def _slow(head: Observation, known: Known) -> Observation:
+    fingerprint = head.fingerprint or known.fingerprint
+    if fingerprint != known.fingerprint or known.syntax is None:
+        # The deep parse waits longer, and may well get the file.
+        syntax = head.syntax if reader_for(head.syntax) else None
+        known = Known(syntax=syntax, shallow_only=syntax is not None and not has_deep_parse(syntax))
+    return _unread(replace(head, fingerprint=fingerprint), known, _SLOW)
+
+
+async def _judged_by_its_end(
+    probing: Probing, served: Mapping[str, str], raw: bytes, expected: Expected, parsed: Parsed
+) -> Parsed:
+    """Of a container that is larger than the sample, one request with Range shows whether it is cut short."""
+    if (reader := outermost_reader(raw, parsed.syntax)) is None:
+        return parsed
+    size, end = content_length(served), None
+    # A probe that starts from nothing, as after `recheck`, asks anyway.
+    was_ignored = probing.known.fingerprint and hash(probing.declared.url) in probing.memory.vain_ranges
+    if (reader.check_end or size is None) and may_give_ranges(served) and not was_ignored:
+        size, end = await _fetch_end(probing, served) or (size, None)
+    return with_ends(parsed, expected, raw, size, end)
+
+
+async def _fetch_end(probing: Probing, served: Mapping[str, str]) -> tuple[int, bytes] | None:
+    """The file's size and last bytes. None when the server will not give them, which is no fault."""
+
+    async def use(answer: Answer) -> tuple[int, bytes] | None:
+        if answer.status in (200, 400, 416, 501):
+            probing.memory.vain_ranges[hash(probing.declared.url)] = True
+        part = part_in(answer, served)
+        if part is None or (part.first, part.last) != (max(part.size - END_BYTES, 0), part.size - 1):
+            return None
+        end = await answer.read_up_to(END_BYTES + 1)
+        return (part.size, end) if len(end) == part.size - part.first else None
+
+    # Some stores know no suffix ranges, so the offsets are spelt out where they are known.
+    size, visit = content_length(served), probing.visit
+    wanted = f"{max(size - END_BYTES, 0)}-{size - 1}" if size else f"-{END_BYTES}"
+    # The evidence and the final URL are those of the request for the file itself.
+    trail = visit.trail
+    try:
+        return await visit.request("GET", use, {**accept(probing.declared), "Range": f"bytes={wanted}"})
+    except RequestFailedError:
+        return None
+    finally:
+        visit.trail = trail

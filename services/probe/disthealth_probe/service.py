@@ -2,6 +2,8 @@
 
 import time
 
+from msgspec.structs import replace
+
 from disthealth_core.bus.asking import report_probe
 from disthealth_core.bus.connection import Bus
 from disthealth_core.bus.log import stamp
@@ -12,14 +14,17 @@ from disthealth_core.messages.events import Probed, ProbeReport
 from disthealth_core.messages.jobs import ProbeJob
 from disthealth_core.records.logins import with_secrets
 from disthealth_probe.probe import probe
+from disthealth_probe.probing import Memory
 
 
-async def run(bus: Bus, sampler: Sampler, concurrency: int) -> None:
+async def run(bus: Bus, sampler: Sampler, concurrency: int, interval_s: float) -> None:
+    memory = Memory(interval_s)
+
     async def perform(job: ProbeJob) -> ProbeReport:
         declared, login = await with_secrets(bus.patient, job.declaration)
         started = time.monotonic()
-        result = await probe(sampler, declared, login, job.known)
-        return result.report(grace_s=job.grace_s, job=job.id, took_ms=round(1000 * (time.monotonic() - started)))
+        found = await probe(sampler, declared, login, job.known, memory=memory)
+        return replace(found, grace_s=job.grace_s, job=job.id, took_ms=round(1000 * (time.monotonic() - started)))
 
     async def report(job: ProbeJob, found: ProbeReport) -> None:
         await report_probe(bus, Probed(**stamp("probe"), subject=job.distribution, data=found))

@@ -4,12 +4,11 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from disthealth_core.http.host_queue import HostQueue
 from disthealth_core.http.policy import Policy, Terms
 from disthealth_core.messages.events import Event, ImportReport, Probed
 from disthealth_core.messages.jobs import Heartbeat, ImportJob, ProbeJob
-from disthealth_core.messages.observations import SKIPPED
 from disthealth_scheduler.downloads import Downloads
+from disthealth_scheduler.host_queue import HostQueue
 from disthealth_scheduler.plan import Plan, Reparse, is_without_request
 from disthealth_scheduler.probes import Demand, Probes
 from disthealth_scheduler.projection import Projection, Replanned
@@ -168,7 +167,7 @@ def was_probed_on_other_terms(plan: Plan, terms: Terms) -> bool:
     seen = plan.newest
     if seen is None:
         return False
-    was_skipped = any(warning.code == SKIPPED for warning in seen.warnings)
+    was_skipped = seen.reason == "skipped"
     return (was_skipped, seen.excused, bool(seen.note)) != (terms.skip, terms.excuse, bool(terms.note))
 
 

@@ -5,11 +5,11 @@ import logging
 from collections import Counter
 from collections.abc import Callable, Iterator
 
-from disthealth_core.http.host_queue import HostQueue
 from disthealth_core.messages.jobs import ImportJob
 from disthealth_core.settings import DAY_S
 from disthealth_core.text import counted, in_bytes
 from disthealth_scheduler.cache import Sweep
+from disthealth_scheduler.host_queue import HostQueue
 from disthealth_scheduler.known import known_of
 from disthealth_scheduler.plan import Plan
 from disthealth_scheduler.projection import Projection

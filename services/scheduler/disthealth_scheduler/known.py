@@ -1,5 +1,7 @@
 """What a probe is told of the earlier ones, so that it can spare the host."""
 
+from disthealth.verdicts import SMALL_BODY_BYTES
+from disthealth_core.messages.fingerprint import needs_bytes
 from disthealth_core.messages.jobs import Known
 from disthealth_scheduler.plan import Plan
 
@@ -31,5 +33,7 @@ def known_of(plan: Plan, *, from_nothing: bool = False) -> Known:
         syntax=seen.syntax,
         shallow_only=seen.shallow_only,
         warnings=seen.warnings,
+        served=seen.served,
+        skips_head=(seen.size or 0) <= SMALL_BODY_BYTES or (seen.syntax is not None and needs_bytes(seen.fingerprint)),
         has_answered=has_answered,
     )

@@ -15,7 +15,7 @@ from disthealth.documents import Outcome
 from disthealth_core.formats import HTML, MAP_SERVICES
 from disthealth_core.messages.declarations import Declaration
 from disthealth_core.messages.events import ImportReport, Probed, ProbeReport
-from disthealth_core.messages.observations import NOT_READY, OWN_TROUBLE, Observation
+from disthealth_core.messages.observations import Observation
 from disthealth_core.urls import host_of
 from disthealth_rollup.fold import format3
 from disthealth_rollup.fold.record import Record, after_registration
@@ -257,4 +257,4 @@ def _has_other_data(before: Record, after: Record) -> bool:
 
 
 def _says_not_yet(seen: Observation) -> bool:
-    return seen.outcome == "not-checked" and any(warning.code in (NOT_READY, OWN_TROUBLE) for warning in seen.warnings)
+    return seen.reason in ("not-ready", "own-trouble")

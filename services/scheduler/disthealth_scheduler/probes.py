@@ -10,12 +10,12 @@ from itertools import islice
 
 from msgspec.structs import replace
 
-from disthealth_core.http.host_queue import HostQueue
 from disthealth_core.messages.events import ProbeReport
 from disthealth_core.messages.jobs import ProbeJob
 from disthealth_core.messages.observations import Observation
 from disthealth_scheduler.cache import Sweep
 from disthealth_scheduler.downloads import Downloads
+from disthealth_scheduler.host_queue import HostQueue
 from disthealth_scheduler.known import known_of
 from disthealth_scheduler.plan import Plan
 from disthealth_scheduler.projection import Projection

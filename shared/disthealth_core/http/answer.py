@@ -1,35 +1,41 @@
-"""The answer at the end of a request's redirects, and whether it is the thing that was asked for."""
+"""What a server answered to one request: its status, its headers, and as much of its body as has been read."""
 
-from collections.abc import AsyncIterator
-from contextlib import suppress
+import re
+from collections.abc import AsyncIterator, Mapping
+from urllib.parse import urljoin
 
-from disthealth_core.content.signatures import without_gzip
-from disthealth_core.formats import HTML, Format, format_named
+import aiohttp
+
+from disthealth_core.formats import Format, format_named
 from disthealth_core.http.deadlines import Deadlines
-from disthealth_core.http.failures import RequestFailedError, failed_status, not_checked, not_ready
-from disthealth_core.http.headers import charset_of, link_of
-from disthealth_core.http.transport import Response
-from disthealth_core.http.walls import WALL_BYTES, wall_in_headers, wall_in_page
-from disthealth_core.messages.observations import BOT_WALL
+from disthealth_core.http.failures import LIBRARY_ERRORS, RequestFailedError, failed_status, translated
 
-# An error page that drips must not hold up the verdict that its status already gives.
-_LOOK_S = 2.0
+_REPEATABLE_HEADERS = ("link", "www-authenticate")
+_PARAMETER = re.compile(r';\s*([\w*-]+)\s*=\s*(?:"([^"]*)"|([^\s";,]*))')
+_LINK = re.compile(r'<([^<>]*)>((?:"[^"]*"|[^",<])*+)')
+_NO_FORMAT = Format()
 
 
 class Answer:
-    """A response whose body has not been read. Header names are lower case."""
+    """Header names are lower case. The body comes raw, and can be read until `close`."""
 
-    def __init__(self, response: Response, url: str, deadlines: Deadlines, deadline: float) -> None:
-        self._response, self._deadlines, self._deadline = response, deadlines, deadline
-        self.status, self.url, self.headers = response.status, url, response.headers
-        # The first bytes that were read, for evidence.
-        self.start = b""
-        self._unread = b""
-
-    @property
-    def served(self) -> Format:
-        """What the Content-Type names."""
-        return format_named(self.headers.get("content-type", "")) or Format()
+    def __init__(self, response: aiohttp.ClientResponse, clock: Deadlines, deadline: float, over_old_tls: bool) -> None:
+        self._response, self._clock, self._deadline = response, clock, deadline
+        self.method, self.url, self.status = response.method, str(response.url), response.status
+        self.over_old_tls = over_old_tls
+        raw = response.raw_headers
+        self.headers = {name.lower().decode("latin-1"): value.decode("latin-1") for name, value in raw}
+        if len(self.headers) < len(raw):
+            self.headers |= {
+                name: ", ".join(self.values_of(name)) for name in _REPEATABLE_HEADERS if name in self.headers
+            }
+        # What the Content-Type names.
+        self.served = format_named(self.headers.get("content-type", "")) or _NO_FORMAT
+        # What `look` has seen of the body, and whether that is all of it.
+        self.start, self.is_whole = b"", False
+        self._is_start_unread = False
+        # The silence with which `look` ended, which counts towards that of the next read.
+        self._silent_s = 0.0
 
     @property
     def charset(self) -> str | None:
@@ -38,16 +44,41 @@ class Answer:
     def link(self, rel: str, media_type: str | None = None) -> str | None:
         return link_of(self.headers, self.url, rel, media_type)
 
+    def values_of(self, header: str) -> list[str]:
+        wanted = header.encode()
+        return [value.decode("latin-1") for name, value in self._response.raw_headers if name.lower() == wanted]
+
     def require_success(self) -> None:
         if not 200 <= self.status < 300:
             raise failed_status(self.status, self.headers)
 
+    async def look(self, size: int, within_s: float | None = None) -> None:
+        """Fill `start` with `size` bytes or more, as far as they come in time. Reading still begins with them."""
+        deadline = min(self._deadline, self._clock.now() + within_s) if within_s else self._deadline
+        while len(self.start) < size and not self.is_whole:
+            since = self._clock.now()
+            try:
+                chunk = await self._read_until(deadline)
+            except RequestFailedError:
+                # A body that breaks raises its error again for whoever reads on.
+                return
+            if chunk is None:
+                self._silent_s += self._clock.now() - since
+                return
+            self.start += chunk
+            self._is_start_unread, self._silent_s = bool(self.start), 0.0
+            self.is_whole = not chunk or (self._response.content.at_eof() and not self._response.content.exception())
+
     async def read(self, silence_s: float | None = None) -> bytes | None:
-        """The next raw bytes; empty at the end; None after the silence, or else at the request's deadline."""
-        if self._unread:
-            chunk, self._unread = self._unread, b""
-            return chunk
-        return await self._read_until(self._deadlines.now() + silence_s if silence_s else self._deadline)
+        """The next bytes; empty at the end; None after the silence, or else at the request's deadline."""
+        if self._is_start_unread:
+            self._is_start_unread = False
+            return self.start
+        if self.is_whole:
+            return b""
+        deadline = self._clock.now() + silence_s - self._silent_s if silence_s else self._deadline
+        self._silent_s = 0.0
+        return await self._read_until(deadline)
 
     async def read_up_to(self, size: int) -> bytes:
         """All of a small body, or else its first `size` bytes."""
@@ -59,40 +90,44 @@ class Answer:
         return bytes(body[:size])
 
     async def chunks(self, silence_s: float) -> AsyncIterator[bytes]:
-        """The rest of the body, for downloads that may take long."""
+        """The whole body, for downloads that may take long."""
         while (chunk := await self.read(silence_s)) != b"":
             if chunk is None:
                 raise RequestFailedError("network-error", f"Timeout: silent for {silence_s:g} s.", timed_out=True)
             yield chunk
 
-    async def screen(self) -> None:
-        """Raises RequestFailedError for a bot wall's challenge or a 202. What it reads is read again by `read`."""
-        wall = wall_in_headers(self.headers)
-        if self.status >= 300 or self.status == 202 or self.served.media_type == HTML or wall:
-            await self._look_ahead()
-            wall = wall or wall_in_page(without_gzip(self._unread, WALL_BYTES))
-        if wall:
-            message = (
-                f"A bot wall ({wall}) answered with a challenge, so the data was not seen. To let this check and "
-                "other programs in, exempt the URL or the User-Agent disthealth from it."
-            )
-            raise not_checked(BOT_WALL, message, status=self.status)
-        if self.status == 202:
-            raise not_ready(self.headers)
-
-    async def _look_ahead(self) -> None:
-        deadline = min(self._deadline, self._deadlines.now() + _LOOK_S)
-        # A body that breaks raises its error again for whoever reads on.
-        with suppress(RequestFailedError):
-            while len(self._unread) < WALL_BYTES and (chunk := await self._read_until(deadline)):
-                self._unread += chunk
-        self.start = self._unread
+    def close(self) -> None:
+        # This keeps the connection if the body was read to its end, and closes it otherwise.
+        self._response.release()
 
     async def _read_until(self, deadline: float) -> bytes | None:
+        body = self._response.content
         try:
-            reading = self._response.read()
-            chunk = await (reading if self._response.has_arrived else self._deadlines.until(deadline, reading))
+            # What has arrived needs no timer.
+            return body.read_nowait() or (b"" if body.is_eof() else await self._clock.until(deadline, body.readany()))
         except TimeoutError:
             return None
-        self.start = self.start or chunk
-        return chunk
+        except LIBRARY_ERRORS as error:
+            raise translated(error, self._response.url.host or "") from error
+
+
+def charset_of(headers: Mapping[str, str]) -> str | None:
+    content_type = headers.get("content-type", "")
+    return _parameters(content_type).get("charset", "").strip("' ").lower() or None if ";" in content_type else None
+
+
+def link_of(headers: Mapping[str, str], base: str, rel: str, media_type: str | None = None) -> str | None:
+    """The absolute URL of the first `Link` with this relation, and with this type if one is asked for."""
+    for target, written in _LINK.findall(headers.get("link", "")):
+        parameters = _parameters(written)
+        is_of_type = media_type is None or parameters.get("type", "").lower().startswith(media_type)
+        if is_of_type and rel.lower() in parameters.get("rel", "").lower().split():
+            try:
+                return urljoin(base, target.strip())
+            except ValueError:
+                continue
+    return None
+
+
+def _parameters(text: str) -> dict[str, str]:
+    return {name.lower(): quoted or plain for name, quoted, plain in reversed(_PARAMETER.findall(text))}

@@ -28,7 +28,6 @@ class ContextLoader:
         self._web = web
         # A context's bytes, or why it cannot be had.
         self._cache = FetchCache[bytes | str](
-            self._fetch,
             fresh_s=lambda context: _FRESH_S if isinstance(context, bytes) else _FAILURE_FRESH_S,
             size_of=lambda context: max(len(context), _LEAST_BYTES),
             max_size=_CACHE_BYTES,
@@ -47,7 +46,7 @@ class ContextLoader:
                     raise
             if len(contexts) >= MAX_CONTEXTS:
                 raise NotJudgedError(f"It needs more than the limit of {MAX_CONTEXTS} JSON-LD contexts.")
-            contexts[url] = await self._cache.get(url)
+            contexts[url] = await self._cache.get(url, self._fetch)
 
     async def _fetch(self, url: str) -> bytes | str:
         try:

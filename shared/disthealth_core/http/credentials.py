@@ -20,7 +20,7 @@ _SHORTEST_SECRET, _SHORTEST_COOKIE = 5, 8
 # A URL up to its query is matched first, so that an "@" in its path stays. A quotation may end inside an address.
 _URL_OR_MAIL_ADDRESS = re.compile(
     r"""https?://[^\s?#"'<>,;|]*+"""
-    r"|(?<![\w.+'-])(?:[\w.+'-]|%(?!40))++(?:@|%40|&#0*64;|&#x0*40;|&commat;)"
+    r"|(?<![\w.+'%-])(?:[\w.+'-]|%(?!40))++(?:@|%40|&#0*64;|&#x0*40;|&commat;)"
     r"(?P<domain>[\w.-]*+…|(?:[\w-]++\.)+[^\W\d_][\w-]++)",
     re.IGNORECASE,
 )
@@ -49,7 +49,7 @@ def without_mail_addresses(text: str) -> str:
 
 class Credentials:
     def __init__(self, url: URL, login: str | None = None) -> None:
-        self._url = url
+        self._url, self.login = url, login
         self._logins = {origin_of(url): login} if login else {}
         self._policy_values: set[str] = set()
         # Most visits end after one request, so cookies are parsed only when another follows.

@@ -8,13 +8,14 @@ import ssl
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from http import HTTPStatus
+from typing import get_args
 
 import aiohttp
 
-from disthealth.documents import Outcome
+from disthealth.documents import Notice, Outcome
 from disthealth_core.http.guard import BLOCKED
 from disthealth_core.messages.fingerprint import http_date
-from disthealth_core.messages.observations import NOT_READY, OWN_TROUBLE, SKIPPED
+from disthealth_core.messages.observations import REASONS, Observation, Reason
 from disthealth_core.text import tidy
 
 # What we lack when a request fails with one of these. EADDRNOTAVAIL is a lack of ports, or of an IPv6 address.
@@ -30,51 +31,53 @@ _OWN_ERRNOS = frozenset(
         errno.EADDRNOTAVAIL,
     }
 )
+LIBRARY_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError, ValueError)
+_OUTCOMES: dict[str, Outcome] = {outcome: outcome for outcome in get_args(Outcome)}
 _ASK_AGAIN_S = 60.0
 _PHRASES = {status.value: f" {status.phrase}" for status in HTTPStatus}
 
 
 class RequestFailedError(Exception):
+    """`problem` is the publisher's fault as an outcome, or the reason why nobody is at fault and nothing is judged."""
+
     def __init__(
         self,
-        outcome: Outcome,
+        problem: Outcome | Reason,
         message: str,
         *,
         status: int | None = None,
         dropped: bool = False,
         timed_out: bool = False,
         retry_after_s: float | None = None,
-        code: str | None = None,
+        served: str | None = None,
     ) -> None:
         super().__init__(tidy(message))
-        self.outcome: Outcome = outcome
-        self.status = status
+        self.reason = REASONS.get(problem)
+        self.outcome: Outcome = _OUTCOMES.get(problem, "not-checked")
+        self.status, self.retry_after_s, self.served = status, retry_after_s, served
         # The connection was refused or broke, which a second try often mends.
         self.dropped = dropped
         self.timed_out = timed_out
-        self.retry_after_s = retry_after_s
-        # Why it is not checked, as a warning's code.
-        self.code = code
 
-
-def not_checked(
-    code: str, message: str, *, status: int | None = None, retry_after_s: float | None = None
-) -> RequestFailedError:
-    return RequestFailedError("not-checked", message, status=status, retry_after_s=retry_after_s, code=code)
-
-
-def not_ready(headers: Mapping[str, str]) -> RequestFailedError:
-    message, wait_s = "The server answered 202 Accepted: it is still making the file.", retry_after_s(headers)
-    return not_checked(NOT_READY, message, status=202, retry_after_s=max(wait_s, 1) if wait_s else None)
+    def observed(self) -> Observation:
+        has_warning = self.reason not in (None, self.outcome)
+        return Observation(
+            outcome=self.outcome,
+            status_code=self.status,
+            message=str(self),
+            served=self.served,
+            retry_after_s=self.retry_after_s,
+            warnings=(Notice(code=self.reason or "", message=str(self)),) if has_warning else (),
+        )
 
 
 def skipped(what: str = "it") -> RequestFailedError:
-    return not_checked(SKIPPED, f"Not requested, since the policy skips {what}.")
+    return RequestFailedError("skipped", f"Not requested, since the policy skips {what}.")
 
 
 def own_trouble(why: str) -> RequestFailedError:
     message = f"The machine that runs disthealth could not make this check: {why}."
-    return not_checked(OWN_TROUBLE, message, retry_after_s=_ASK_AGAIN_S)
+    return RequestFailedError("own-trouble", message, retry_after_s=_ASK_AGAIN_S)
 
 
 def own_trouble_in(error: BaseException) -> RequestFailedError | None:

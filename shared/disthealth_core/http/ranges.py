@@ -23,6 +23,12 @@ def takes_ranges(headers: Mapping[str, str]) -> bool:
     return not is_encoded and headers.get("accept-ranges", "").strip().lower() != "none"
 
 
+def may_give_ranges(headers: Mapping[str, str]) -> bool:
+    """A file without a length, a date or an ETag is made on request, and its server would make it all over again."""
+    is_stored = any(name in headers for name in ("accept-ranges", "content-length", "last-modified", "etag"))
+    return is_stored and takes_ranges(headers)
+
+
 def validator_of(headers: Mapping[str, str]) -> str | None:
     """For If-Range, which takes only strong validators (RFC 9110, 13.1.5)."""
     if not takes_ranges(headers):

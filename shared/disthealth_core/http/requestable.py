@@ -8,8 +8,7 @@ from urllib.parse import quote
 
 from yarl import URL
 
-from disthealth_core.http.failures import RequestFailedError, not_checked
-from disthealth_core.messages.observations import URL_TOO_LONG
+from disthealth_core.http.failures import RequestFailedError
 from disthealth_core.urls import URL_CHARS, split_login
 
 URL_CHARACTERS = "%/:?#[]@!$&'()*+,;=~"
@@ -24,7 +23,8 @@ def requestable(url: str) -> URL:
     """Raises RequestFailedError for a URL that cannot be requested."""
     if len(url) >= URL_CHARS:
         # What we kept of it is another URL, and a 404 there would be our doing.
-        raise not_checked(URL_TOO_LONG, f"The URL has {URL_CHARS:,} characters or more, which is more than we keep.")
+        message = f"The URL has {URL_CHARS:,} characters or more, which is more than we keep."
+        raise RequestFailedError("url-too-long", message)
     scheme, colon, _ = url.partition(":")
     if colon and scheme in _UNCHECKED_SCHEMES:
         raise RequestFailedError("not-checked", f"Only http and https URLs are checked, and this leads to {scheme}.")

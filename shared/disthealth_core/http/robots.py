@@ -4,7 +4,7 @@ Groups for `*` are left alone: they are meant for crawlers, and a download in a 
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 from yarl import URL
@@ -13,9 +13,8 @@ from disthealth_core.content.signatures import without_gzip
 from disthealth_core.http.answer import Answer
 from disthealth_core.http.failures import RequestFailedError
 from disthealth_core.http.fetch_cache import FetchCache
-from disthealth_core.http.host_limits import HostLimits
+from disthealth_core.http.limiter import Limiter
 from disthealth_core.http.policy_file import MAX_PACE_S
-from disthealth_core.http.visit import Visit
 from disthealth_core.urls import host_of
 
 if TYPE_CHECKING:
@@ -50,40 +49,40 @@ class RobotRules(NamedTuple):
 class Robots:
     """Reads each origin's robots.txt once a day."""
 
-    def __init__(self, visit: Callable[[str], Visit], hosts: HostLimits) -> None:
-        self._visit, self._hosts = visit, hosts
+    def __init__(self, fetch: Callable[[str], Awaitable[bytes]], limiter: Limiter) -> None:
+        self._fetch, self._limiter = fetch, limiter
         # The last rules of each origin that has any for us. They hold while its robots.txt cannot be read.
         self._last: dict[str, RobotRules] = {}
-        self._cache = FetchCache(
-            self._read,
+        self._cache = FetchCache[RobotRules](
             fresh_s=lambda rules: _UNKNOWN_FRESH_S if rules.is_unknown else _FRESH_S,
             size_of=lambda rules: _ENTRY_BYTES + rules.size,
             max_size=_CACHE_BYTES,
         )
 
     async def rules_for(self, url: URL) -> RobotRules:
-        return await self._cache.get(f"{url.scheme}://{url.raw_authority}")
+        return await self._cache.get(f"{url.scheme}://{url.raw_authority}", self._read)
 
     async def _read(self, origin: str) -> RobotRules:
-        async def read(answer: Answer) -> bytes:
-            answer.require_success()
-            return without_gzip(await answer.read_up_to(MAX_ROBOTS_BYTES), MAX_ROBOTS_BYTES)
-
         try:
-            rules = rules_in(await self._visit(f"{origin}/robots.txt").request("GET", read, {}))
+            rules = rules_in(await self._fetch(f"{origin}/robots.txt"))
         except RequestFailedError as failure:
             if failure.outcome == "rate-limited" and failure.status is None:
                 # We did not ask, and may not ask for anything else either.
                 raise
             # RFC 9309 has a crawler stay away after a 5xx, but that would hide the very outages that we look for.
-            if failure.status is None or failure.status >= 500 or failure.status == 429:
+            if failure.status is None or failure.status >= 500 or failure.reason == "rate-limited":
                 return self._last.get(origin, RobotRules())._replace(is_unknown=True)
             rules = RobotRules()
         self._last.pop(origin, None)
         if rules.groups:
             self._last[origin] = rules
-        self._hosts.keep_pace(host_of(origin), rules.delay_s)
+        self._limiter.keep_pace(host_of(origin), rules.delay_s)
         return rules
+
+
+async def text_of_robots(answer: Answer) -> bytes:
+    answer.require_success()
+    return without_gzip(await answer.read_up_to(MAX_ROBOTS_BYTES), MAX_ROBOTS_BYTES)
 
 
 def rules_in(robots_txt: bytes) -> RobotRules:

@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from copy import copy
+from typing import TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -15,7 +16,7 @@ from disthealth_core.content.registry import reader_for
 from disthealth_core.content.shallow import is_harmless, parse_start
 from disthealth_core.content.signatures import SLICE_BYTES, compression_of, raw_bytes_needed
 from disthealth_core.http.contexts import ContextLoader
-from disthealth_core.http.expectation import Judged as Judged
+from disthealth_core.http.expectation import Judge, Scope
 from disthealth_core.http.failures import own_trouble, own_trouble_in
 from disthealth_core.http.web import Web
 from disthealth_core.messages.fingerprint import digest_of
@@ -26,6 +27,9 @@ from disthealth_core.settings import WebSettings
 SHALLOW_CPU_S = 2.0
 # Two keep up with the probes, and one that is stuck on a hostile file leaves the other free.
 _SHALLOW_PARSERS = 2
+_SIGNATURE_BYTES = 8
+
+T = TypeVar("T")
 
 
 class Sample(Struct, frozen=True):
@@ -36,28 +40,34 @@ class Sample(Struct, frozen=True):
     surplus: bytes = b""
 
 
-def unknown_encoding(headers: Mapping[str, str]) -> str | None:
-    """A transport encoding that was not asked for, and that the bytes do not give away."""
-    encoding = headers.get("content-encoding", "").strip().lower()
-    return encoding if encoding in ("br", "deflate", "compress") else None
+def require_known_encoding(headers: Mapping[str, str]) -> None:
+    """Raises NotJudgedError for a transport encoding that was not asked for, and that the bytes do not give away."""
+    if (encoding := headers.get("content-encoding", "").strip().lower()) in ("br", "deflate", "compress"):
+        raise NotJudgedError(f"It was sent with Content-Encoding: {encoding}, though none was asked for.")
 
 
 async def sample_of(
     read: Callable[[], Awaitable[bytes | None]], size: int | None = None, expected: Expected | None = None
 ) -> Sample:
     """`read` gives the next bytes: empty at the end, None when time is up. Without a size, enough for a slice."""
-    data, is_rdf = bytearray(), expected is None or expected.media_type in RDF
-    while len(data) <= (needed := size or raw_bytes_needed(bytes(data[:8]), is_rdf=is_rdf)):
+    chunks: list[bytes] = []
+    start, length, needed = b"", 0, size or SLICE_BYTES
+    while length <= needed:
         chunk = await read()
         if not chunk:
-            return Sample(bytes(data), is_whole=chunk is not None, timed_out=chunk is None)
-        data += chunk
-    return Sample(bytes(data[:needed]), is_whole=False, surplus=bytes(data[needed:]))
+            return Sample(b"".join(chunks), is_whole=chunk is not None, timed_out=chunk is None)
+        chunks.append(chunk)
+        length += len(chunk)
+        if not size and len(start) < _SIGNATURE_BYTES:
+            start += chunk[:_SIGNATURE_BYTES]
+            needed = raw_bytes_needed(start, is_rdf=expected is None or expected.media_type in RDF)
+    data = b"".join(chunks)
+    return Sample(data[:needed], is_whole=False, surplus=data[needed:])
 
 
 class Sampler:
-    def __init__(self, web: Web, sandbox: Sandbox, judged: Judged = "all") -> None:
-        self.judged: Judged = judged
+    def __init__(self, web: Web, sandbox: Sandbox, scope: Scope) -> None:
+        self.scope = scope
         self.web, self.sandbox, self.contexts = web, sandbox, ContextLoader(web)
         self._describes = False
 
@@ -75,27 +85,33 @@ class Sampler:
             if not self.sandbox.has_time and is_harmless(sample.raw, expected):
                 parsed = parse_start(*arguments)
             else:
-                parsed = await self.sandbox.call(parse_start, *arguments, cpu_s=SHALLOW_CPU_S)
-        except KilledError:
-            raise own_trouble("its parser was killed") from None
+                parsed = await self.in_sandbox(parse_start, *arguments, cpu_s=SHALLOW_CPU_S)
         except NotJudgedError as error:
-            if ours := error.__cause__ and own_trouble_in(error.__cause__):
-                raise ours from None
             return not_judged(sample, expected, str(error))
         # A sample that came in time always has the same length.
         return parsed if parsed.settled or sample.timed_out else replace(parsed, settled=True)
 
-    async def judge(self, sample: Sample, expected: Expected) -> Parsed:
+    async def in_sandbox(self, function: Callable[..., T], *arguments: object, cpu_s: float) -> T:
+        """Raises NotJudgedError, and RequestFailedError when the trouble is with our own machine."""
         try:
+            return await self.sandbox.call(function, *arguments, cpu_s=cpu_s)
+        except KilledError:
+            raise own_trouble("its parser was killed") from None
+        except NotJudgedError as error:
+            raise (error.__cause__ and own_trouble_in(error.__cause__)) or error from None
+
+    async def judge(self, sample: Sample, expected: Expected, headers: Mapping[str, str]) -> Parsed:
+        try:
+            require_known_encoding(headers)
             return await self.contexts.supplying(lambda contexts: self.parse(sample, expected, contexts), {})
         except NotJudgedError as error:
             return not_judged(sample, expected, str(error))
 
 
 @asynccontextmanager
-async def sampling(settings: WebSettings, judged: Judged = "all") -> AsyncIterator[Sampler]:
+async def sampling(settings: WebSettings, judge: Judge = "all") -> AsyncIterator[Sampler]:
     async with Web(settings) as web, Sandbox(_SHALLOW_PARSERS) as sandbox:
-        yield Sampler(web, sandbox, judged)
+        yield Sampler(web, sandbox, Scope(judge))
 
 
 def not_judged(sample: Sample, expected: Expected, why: str) -> Parsed:

@@ -1,12 +1,11 @@
 """The way that one request went, as evidence for a publisher, with every secret hidden."""
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
 from itertools import takewhile
 
 from disthealth.documents import Evidence, Hop, Notice
 from disthealth_core.content.signatures import without_gzip
+from disthealth_core.http.answer import Answer
 from disthealth_core.http.credentials import Credentials
 from disthealth_core.text import tidy
 from disthealth_core.urls import URL_CHARS, host_of
@@ -38,23 +37,14 @@ _IS_PAGE = re.compile(r"<(?:!doctype html|html|head|body)\b", re.IGNORECASE)
 _MARKUP = re.compile(r"<(script|style)\b.*?(?:</\1\s*>|\Z)|<[^>]*>?", re.DOTALL | re.IGNORECASE)
 
 
-@dataclass(slots=True)
-class Step:
-    method: str
-    url: str
-    status: int | None = None
-    headers: Mapping[str, str] | None = None
-    over_old_tls: bool = False
-
-
 class Trail:
     def __init__(self, credentials: Credentials) -> None:
         self._credentials = credentials
-        self.steps: list[Step] = []
+        self.answers: list[Answer] = []
+        # The method and URL of a last request that got none.
+        self.unanswered: tuple[str, str] | None = None
         # Where the latest redirect points, whether or not that was then requested.
         self.destination: str | None = None
-        # Of the last answer's body.
-        self.start = b""
 
     @property
     def final_url(self) -> str | None:
@@ -62,37 +52,41 @@ class Trail:
 
     def warnings(self) -> tuple[Notice, ...]:
         found = []
-        if old := next((step for step in self.steps if step.over_old_tls), None):
+        if old := next((one for one in self.answers if one.over_old_tls), None):
             message = (
                 f"{host_of(old.url)} offers only old TLS cipher suites (RSA key exchange or CBC), which many programs "
                 "refuse. Turn on TLS 1.3, or ECDHE with AES-GCM."
             )
             found.append(Notice(code="old-tls", message=message))
         # What follows a temporary redirect is not the place to declare, however permanent it calls itself.
-        moves = sum(1 for _ in takewhile(lambda step: step.status in _PERMANENT, self.steps[:-1]))
-        if moves and host_of(self.steps[moves].url) != host_of(self.steps[0].url):
-            new = self._shown(self.steps[moves].url, _URL_CHARS)
+        moves = sum(1 for _ in takewhile(lambda one: one.status in _PERMANENT, self.answers[:-1]))
+        if moves and host_of(self.answers[moves].url) != host_of(self.answers[0].url):
+            new = self._shown(self.answers[moves].url, _URL_CHARS)
             message = f"It has moved for good to another host. Declare {new} before the old host is switched off."
             found.append(Notice(code="moved", message=message))
         return tuple(found)
 
     def evidence(self) -> Evidence | None:
-        if not self.steps:
+        steps: list[tuple[str, str, int | None]] = [(one.method, one.url, one.status) for one in self.answers]
+        if self.unanswered:
+            steps.append((*self.unanswered, None))
+        if not steps:
             return None
-        steps = self.steps if len(self.steps) <= _SHOWN_HOPS else [*self.steps[: _SHOWN_HOPS - 1], self.steps[-1]]
-        headers = self.steps[-1].headers or {}
+        shown = steps if len(steps) <= _SHOWN_HOPS else [*steps[: _SHOWN_HOPS - 1], steps[-1]]
+        hops = tuple(Hop(method=how, url=self._shown(url, _URL_CHARS), status_code=code) for how, url, code in shown)
+        if self.unanswered:
+            return Evidence(hops=hops)
+        headers, start = self.answers[-1].headers, self.answers[-1].start
         return Evidence(
-            hops=tuple(
-                Hop(method=one.method, url=self._shown(one.url, _URL_CHARS), status_code=one.status) for one in steps
-            ),
+            hops=hops,
             headers=tuple(
                 (name, self._shown(headers[name], _HEADER_CHARS)) for name in _TELLING_HEADERS if name in headers
             ),
-            body=None if self._credentials.were_sent else self._first_words(),
+            body=None if self._credentials.were_sent else self._first_words(start),
         )
 
-    def _first_words(self) -> str | None:
-        raw = without_gzip(self.start, _LOOKED_AT_BYTES)[:_LOOKED_AT_BYTES]
+    def _first_words(self, start: bytes) -> str | None:
+        raw = without_gzip(start, _LOOKED_AT_BYTES)[:_LOOKED_AT_BYTES]
         if b"\0" in raw[:_BODY_CHARS]:
             return f"(not text: {raw[:16].hex(' ')} …)"
         text = raw.decode("utf-8-sig", "replace")

@@ -18,7 +18,9 @@ import aiohttp
 from aiohttp.abc import AbstractResolver, ResolveResult
 from yarl import URL
 
-from disthealth_core.http.failures import RequestFailedError, own_trouble, translated
+from disthealth_core.http.answer import Answer
+from disthealth_core.http.deadlines import Deadlines
+from disthealth_core.http.failures import LIBRARY_ERRORS, RequestFailedError, own_trouble, translated
 from disthealth_core.http.framing import LenientConnector
 from disthealth_core.http.guard import guarded_socket, require_public
 from disthealth_core.http.tls import is_old_suite, may_need_old_suites, tls_context
@@ -26,50 +28,16 @@ from disthealth_core.http.tls import is_old_suite, may_need_old_suites, tls_cont
 # Real servers send cookies and policies far longer than aiohttp's 8 KiB.
 HEADER_BYTES = 64 * 1024
 MAX_HEADERS = 256
-_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError, ValueError)
 # With fewer descriptors than this, connections are counted and none is kept open.
 _AMPLE_DESCRIPTORS = 1024
 # For the event loop, the parsers' pipes and the files that Python opens as it goes.
 _SPARE_DESCRIPTORS = 40
-_REPEATABLE_HEADERS = ("link", "www-authenticate")
-
-
-class Response:
-    """Its body has not been read. Header names are lower case."""
-
-    def __init__(self, response: aiohttp.ClientResponse, *, over_old_tls: bool) -> None:
-        self._response, self.status, self.over_old_tls = response, response.status, over_old_tls
-        raw = response.raw_headers
-        self.headers = {name.lower().decode("latin-1"): value.decode("latin-1") for name, value in raw}
-        if len(self.headers) < len(raw):
-            self.headers |= {
-                name: ", ".join(self.values_of(name)) for name in _REPEATABLE_HEADERS if name in self.headers
-            }
-
-    def values_of(self, header: str) -> list[str]:
-        wanted = header.encode()
-        return [value.decode("latin-1") for name, value in self._response.raw_headers if name.lower() == wanted]
-
-    @property
-    def has_arrived(self) -> bool:
-        """All of it is here, so reading cannot wait."""
-        return self._response.content.is_eof()
-
-    async def read(self) -> bytes:
-        """The next bytes, or none at the end."""
-        try:
-            return await self._response.content.readany()
-        except _ERRORS as error:
-            raise translated(error, self._response.url.host or "") from error
-
-    def close(self) -> None:
-        # This keeps the connection if the body was read to its end, and closes it otherwise.
-        self._response.release()
 
 
 class Transport:
     def __init__(self, *, allow_private: bool, ca_bundle: Path | None) -> None:
         self._allow_private, self._ca_bundle = allow_private, ca_bundle
+        self.clock = Deadlines()
         self._resolver, self._proxies = _Resolver(), getproxies_environment()
         descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
         is_scarce = 0 <= descriptors < _AMPLE_DESCRIPTORS
@@ -81,38 +49,46 @@ class Transport:
         # The proxy is the operator's own choice, and usually has a private address.
         self._proxied = self._session(guarded=False)
 
-    async def send(self, method: str, url: URL, headers: Mapping[str, str], body: bytes | None) -> Response:
-        try:
-            proxy = await self._proxy_for(url) if self._proxies else None
-            session = self._proxied if proxy else self._direct
-            request = partial(
-                session.request, method, url, headers=headers, data=body, allow_redirects=False, proxy=proxy
-            )
-            if url.scheme == "https":
-                response = await self._over_tls(request)
-            else:
-                response = Response(await request(), over_old_tls=False)
-        except _ERRORS as error:
-            raise translated(error, url.host or "") from error
-        if proxy and response.status == 407:
-            response.close()
-            raise RequestFailedError("not-checked", f"The proxy answered 407 when asked for {url.host}.")
-        return response
+    async def send(
+        self, method: str, url: URL, headers: Mapping[str, str], body: bytes | None, deadline: float
+    ) -> Answer:
+        """Raises TimeoutError at `deadline`, which is a time on `clock`."""
+        response, over_old_tls = await self.clock.until(deadline, self._send(method, url, headers, body))
+        return Answer(response, self.clock, deadline, over_old_tls)
 
     async def aclose(self) -> None:
         await self._direct.close()
         await self._proxied.close()
         await self._resolver.close()
 
-    async def _over_tls(self, request: "partial[Any]") -> Response:
+    async def _send(
+        self, method: str, url: URL, headers: Mapping[str, str], body: bytes | None
+    ) -> tuple[aiohttp.ClientResponse, bool]:
         try:
-            return Response(await request(ssl=tls_context(self._ca_bundle, old=False)), over_old_tls=False)
+            proxy = await self._proxy_for(url) if self._proxies else None
+            session = self._proxied if proxy else self._direct
+            request = partial(
+                session.request, method, url, headers=headers, data=body, allow_redirects=False, proxy=proxy
+            )
+            response, over_old_tls = (
+                await self._over_tls(request) if url.scheme == "https" else (await request(), False)
+            )
+        except LIBRARY_ERRORS as error:
+            raise translated(error, url.host or "") from error
+        if proxy and response.status == 407:
+            response.release()
+            raise RequestFailedError("not-checked", f"The proxy answered 407 when asked for {url.host}.")
+        return response, over_old_tls
+
+    async def _over_tls(self, request: "partial[Any]") -> tuple[aiohttp.ClientResponse, bool]:
+        try:
+            return await request(ssl=tls_context(self._ca_bundle, old=False)), False
         except aiohttp.ClientConnectorError as error:
             if not may_need_old_suites(error.os_error):
                 raise
         response = await request(ssl=tls_context(self._ca_bundle, old=True))
         # The first handshake may have failed by chance, so only the suite that was agreed tells.
-        return Response(response, over_old_tls=is_old_suite(response.suite))
+        return response, is_old_suite(response.suite)
 
     async def _proxy_for(self, url: URL) -> str | None:
         proxy: str | None = self._proxies.get(url.scheme)

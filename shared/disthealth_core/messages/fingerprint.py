@@ -62,6 +62,11 @@ def date_in(fingerprint: str | None) -> datetime | None:
     return date if date.tzinfo else None
 
 
+def needs_bytes(fingerprint: str | None) -> bool:
+    """The headers were not enough for it."""
+    return fingerprint is None or "|sha256:" in fingerprint
+
+
 def lde_form(fingerprint: str | None) -> str | None:
     """The date and size alone, which is all that lde's fingerprint holds. It has none when both are missing."""
     date, _, rest = (fingerprint or "").partition("|")

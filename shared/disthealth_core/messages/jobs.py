@@ -23,6 +23,10 @@ class Known(Value, frozen=True, kw_only=True):
     syntax: str | None = None
     shallow_only: bool = False
     warnings: tuple[Notice, ...] = ()
+    # The Content-Type, if the bytes overruled it.
+    served: str | None = None
+    # The file is so small, or its headers say so little, that a GET would follow a HEAD anyway.
+    skips_head: bool = False
     # The URL itself has once given something. For a data service, a 404 there then means that it is gone.
     has_answered: bool = False
 

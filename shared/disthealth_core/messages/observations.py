@@ -1,6 +1,6 @@
 """What one probe saw, and whose fault each outcome is."""
 
-from typing import Annotated
+from typing import Annotated, Literal, get_args
 
 from msgspec import Meta
 
@@ -10,11 +10,24 @@ from disthealth.rule import Value
 # These say something about us, and nothing about the distribution.
 INCONCLUSIVE_OUTCOMES: frozenset[Outcome] = frozenset({"rate-limited", "not-checked"})
 
-# The warning of a `not-checked` observation says why. After these, what was known before still stands.
-NOT_READY, OWN_TROUBLE = "not-ready", "own-trouble"
-# After these it does not: we may not look, or cannot, and that will not pass by itself.
-BOT_WALL, RESTRICTED, ROBOTS, SKIPPED, URL_TOO_LONG = "bot-wall", "restricted", "robots", "skipped", "url-too-long"
-OFF_LIMITS_CODES = frozenset({BOT_WALL, RESTRICTED, ROBOTS, SKIPPED, URL_TOO_LONG})
+# Why there is no verdict. In the log it is the code of a warning, or else the outcome of the same name.
+Reason = Literal[
+    # These pass, so what was known before still stands.
+    "rate-limited",
+    "not-ready",
+    "own-trouble",
+    "not-checked",
+    # We may not look, or cannot, and that will not pass by itself.
+    "bot-wall",
+    "restricted",
+    "robots",
+    "skipped",
+    "url-too-long",
+    # It is reachable, and its contents could not be judged.
+    "not-judged",
+]
+REASONS: dict[str, Reason] = {reason: reason for reason in get_args(Reason)}
+OFF_LIMITS_CODES: frozenset[Reason] = frozenset({"bot-wall", "restricted", "robots", "skipped", "url-too-long"})
 # The warning of a Status that would be unusable without a rule of the policy.
 EXCUSED = "excused"
 
@@ -30,7 +43,7 @@ class Observation(Value, frozen=True, kw_only=True):
     etag: str | None = None
     # The media type that the contents are read as; None when no reader knows them.
     syntax: str | None = None
-    # What was served in place of the declared type, for the remedy.
+    # What was served in place of the declared type: the cause of a mismatch, or a header that the bytes overruled.
     served: str | None = None
     retry_after_s: Seconds | None = None
     warnings: tuple[Notice, ...] = ()
@@ -68,12 +81,14 @@ class Observation(Value, frozen=True, kw_only=True):
         return self.status_code is not None or (bool(hops) and hops[-1].status_code is not None)
 
     @property
-    def is_off_limits(self) -> bool:
-        return self.outcome == "not-checked" and any(warning.code in OFF_LIMITS_CODES for warning in self.warnings)
+    def reason(self) -> Reason | None:
+        """Why it gives no verdict, if that is nobody's fault."""
+        warned = (REASONS[warning.code] for warning in self.warnings if warning.code in REASONS)
+        return next(warned, REASONS.get(self.outcome))
 
     @property
-    def pause_s(self) -> float:
-        return pause_after_429(self.retry_after_s)
+    def is_off_limits(self) -> bool:
+        return self.reason in OFF_LIMITS_CODES
 
 
 def pause_after_429(retry_after_s: float | None) -> float:

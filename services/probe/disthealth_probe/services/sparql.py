@@ -1,4 +1,4 @@
-"""Probing a SPARQL endpoint with the cheapest query there is."""
+"""A SPARQL endpoint gets the cheapest query there is, and no verdict."""
 
 import json
 import re
@@ -13,8 +13,10 @@ from disthealth_core.formats import JSON, SPARQL_JSON, SPARQL_XML, XML
 from disthealth_core.http.failures import RequestFailedError, timed_out
 from disthealth_core.http.samples import sample_of
 from disthealth_core.http.web import Answer, Visit
+from disthealth_core.messages.declarations import Declaration
+from disthealth_core.messages.events import ProbeReport
 from disthealth_core.messages.observations import Observation
-from disthealth_probe.result import ProbeResult
+from disthealth_probe.probing import Probing, report_on
 
 _QUERY = urlencode({"query": "SELECT * { ?s ?p ?o } LIMIT 1"})
 _ACCEPT = {"Accept": f"{SPARQL_JSON}, {SPARQL_XML};q=0.5"}
@@ -25,21 +27,32 @@ _GET_ONLY = Notice(code="sparql-get-only", message="The endpoint takes queries b
 _WRONG_METHOD = (405, 501)
 
 
-async def probe_endpoint(visit: Visit) -> ProbeResult:
-    posted = await _ask(visit, "POST")
-    if not _get_might_work(posted):
-        return ProbeResult(posted)
-    posted = replace(posted, evidence=visit.trail.evidence())
-    got = await _ask(visit, "GET")
-    if got.outcome == "ok":
-        return ProbeResult(replace(got, warnings=(_GET_ONLY, *got.warnings)))
-    return ProbeResult(got if posted.status_code in _WRONG_METHOD or not got.is_failure else posted)
+def recognises(declared: Declaration) -> bool:
+    return declared.kind == "sparql"
 
 
-def _get_might_work(posted: Observation) -> bool:
+async def probe(probing: Probing) -> ProbeReport:
+    visit = probing.visit
+    try:
+        return report_on(await _ask(visit, "POST"))
+    except RequestFailedError as failure:
+        if not _get_might_work(failure):
+            raise
+        posted, trail = failure, visit.trail
+    try:
+        got = await _ask(visit, "GET")
+    except RequestFailedError as failure:
+        if failure.reason or posted.status in _WRONG_METHOD:
+            raise
+        visit.trail = trail
+        raise posted from None
+    return report_on(replace(got, warnings=(_GET_ONLY, *got.warnings)))
+
+
+def _get_might_work(posted: RequestFailedError) -> bool:
     """Servers turn POST away with all sorts of statuses, or answer it with their query editor."""
     refusals = (400, 403, 404, 411, 415, *_WRONG_METHOD)
-    return posted.is_failure and (posted.status_code in refusals or posted.outcome == "content-type-mismatch")
+    return posted.reason is None and (posted.status in refusals or posted.outcome == "content-type-mismatch")
 
 
 async def _ask(visit: Visit, method: str) -> Observation:
@@ -56,16 +69,13 @@ async def _ask(visit: Visit, method: str) -> Observation:
                 raise timed_out(visit.timeout_s)
         if served in (SPARQL_JSON, SPARQL_XML):
             message = f"The answer has the type {served}, but holds no query results."
-            return Observation(outcome="sparql-failed", status_code=answer.status, message=message)
+            raise RequestFailedError("sparql-failed", message, status=answer.status)
         message = f"Declared as a SPARQL endpoint, but it answers a query with {served or 'no results type'}."
-        return Observation(outcome="content-type-mismatch", status_code=answer.status, message=message, served=served)
+        raise RequestFailedError("content-type-mismatch", message, status=answer.status, served=served)
 
-    try:
-        if method == "POST":
-            return await visit.request(method, use, _ACCEPT | _FORM, body=_QUERY.encode())
-        return await visit.request(method, use, _ACCEPT, query=_QUERY)
-    except RequestFailedError as failure:
-        return ProbeResult.failed(failure).observation
+    if method == "POST":
+        return await visit.request(method, use, _ACCEPT | _FORM, body=_QUERY.encode())
+    return await visit.request(method, use, _ACCEPT, query=_QUERY)
 
 
 def _type_warnings(served: str) -> tuple[Notice, ...]:

@@ -1,7 +1,4 @@
-"""Politeness: a queue that takes turns between hosts and never overloads one.
-
-The scheduler and `check` both hand out work through this. A slow or paused host holds up only itself.
-"""
+"""The order in which jobs are handed out: hosts take turns, and a slow or paused one holds up only itself."""
 
 import math
 from collections import Counter, deque
@@ -97,9 +94,6 @@ class HostQueue(Generic[T]):
         items = list(self._waiting.pop(host, ()))
         self._size -= len(items)
         return items
-
-    def next_resumption(self) -> float | None:
-        return min(self._paused_until.values(), default=None)
 
     def _end_pauses(self, now: float) -> None:
         for host in [host for host, until in self._paused_until.items() if until <= now]:
