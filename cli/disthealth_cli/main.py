@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from disthealth_cli.commands import checking, history, notices, report, running, sources, state
+from disthealth_cli.commands import checking, history, maintenance, notices, report, running, sources, state
 from disthealth_cli.options import with_options
 
 app = typer.Typer(
@@ -39,8 +39,10 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "export": history.export,
     "replay": history.replay,
     "audit": history.audit,
-    "restore": history.restore,
-    "repair": history.repair,
+    "backup": maintenance.backup,
+    "restore": maintenance.restore,
+    "repair": maintenance.repair,
+    "erase": maintenance.erase,
 }
 
 

@@ -26,3 +26,17 @@ def progress(title: str, details: Callable[[], list[str]] = list, *, quiet: bool
     with Bar(*columns, console=Console(stderr=True), transient=True, redirect_stdout=sys.stdout.isatty()) as bar:
         task = bar.add_task(title, total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+@contextmanager
+def counting(title: str, total: int | None) -> Iterator[Callable[[int], None]]:
+    """A progress bar that is told how many more messages are done."""
+    done = 0
+    with progress(title) as show:
+
+        def advance(more: int) -> None:
+            nonlocal done
+            done += more
+            show(done, total)
+
+        yield advance

@@ -1,6 +1,7 @@
 """Running a command's work: the event loop, signals, logs, and errors without tracebacks."""
 
 import asyncio
+import concurrent.futures
 import gc
 import logging
 import os
@@ -60,6 +61,15 @@ def fail(message: str) -> NoReturn:
 
 def note(message: str) -> None:
     typer.echo(tidy(message, 4000), err=True)
+
+
+async def confirmed(question: str) -> bool:
+    """The event loop goes on meanwhile, and keeps the connection to the broker alive."""
+    typer.echo(f"{question} [y/N] ", nl=False, err=True)
+    answer: concurrent.futures.Future[str] = concurrent.futures.Future()
+    # A daemon, since Ctrl-C must not wait for a line.
+    threading.Thread(target=lambda: answer.set_result(sys.stdin.readline()), daemon=True).start()
+    return (await asyncio.wrap_future(answer)).strip().lower() in ("y", "yes")
 
 
 async def _stoppable(work: Coroutine[Any, Any, T], until_stopped: bool) -> T:

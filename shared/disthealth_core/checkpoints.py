@@ -9,11 +9,13 @@ import re
 from base64 import b64decode, b64encode
 from collections.abc import Sequence
 from hashlib import sha256
+from pathlib import Path
 from typing import NamedTuple
 
 from disthealth.errors import DisthealthError
 
 _ED25519 = b"\x01"
+_NOTE_CHARS = 100_000
 _NOTE = re.compile(
     r"(?P<text>[^\n]+\n(?P<size>0|[1-9][0-9]{0,18})\n(?P<root>[A-Za-z0-9+/]{43}=)\n(?:[^\n]+\n)*)"
     r"\n(?P<signatures>(?:— \S+ [A-Za-z0-9+/=]+\n){1,100})"
@@ -53,7 +55,12 @@ class Checkpoint(NamedTuple):
     signatures: tuple[tuple[str, bytes], ...]
 
     @classmethod
-    def parse(cls, note: str) -> "Checkpoint":
+    def read(cls, path: Path) -> "Checkpoint":
+        with path.open(encoding="utf-8-sig", errors="replace") as file:
+            return cls.parse(file.read(_NOTE_CHARS), str(path))
+
+    @classmethod
+    def parse(cls, note: str, name: str = "The export's last line") -> "Checkpoint":
         """Editors and shells add or drop the last line feed, and Windows adds carriage returns."""
         found = _NOTE.fullmatch(note.replace("\r\n", "\n").strip() + "\n")
         try:
@@ -63,7 +70,7 @@ class Checkpoint(NamedTuple):
                 return cls(int(found["size"]), b64decode(found["root"]), found["text"], signatures)
         except binascii.Error:
             pass
-        raise DisthealthError("It is not a checkpoint, as GET /api/checkpoint gives one.")
+        raise DisthealthError(f"{name} holds no checkpoint, as GET /api/checkpoint gives one, in UTF-8.")
 
     def is_signed_by(self, verifier: "Verifier") -> bool:
         from cryptography.exceptions import InvalidSignature
@@ -92,7 +99,7 @@ class Verifier(NamedTuple):
         found = _VERIFIER.fullmatch(text.strip())
         if found and str(verifier := cls(found[1], b64decode(found[3])[1:])) == found[0]:
             return verifier
-        raise DisthealthError("It is not a public key, as `checkpointKey` in GET /api/about gives one.")
+        raise DisthealthError("The key is not a public key, as `checkpointKey` in GET /api/about gives one.")
 
     @property
     def id(self) -> bytes:

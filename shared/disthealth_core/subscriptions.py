@@ -18,7 +18,7 @@ from disthealth_core.bus.connection import Bus
 from disthealth_core.bus.follow import read
 from disthealth_core.bus.log import Entry, last_entry, last_position
 from disthealth_core.bus.projection import news_of
-from disthealth_core.messages.events import Published, Registered, decode_event, decode_published, encode
+from disthealth_core.messages.events import Published, Registered, decode_event, decode_published, encode, remains_of
 from disthealth_core.messages.filters import Selection, fits_dataset
 from disthealth_core.messages.queries import Search, StatusPage
 
@@ -177,5 +177,5 @@ class Selector:
             return ChangeContext(page.items[0].datasets, page.items[0].problem, page.items[0].remedy)
         # The rollup lists nothing that is withdrawn, and its publisher must hear of just that.
         entry = await last_entry(self._bus, names.EVENTS, f"{names.EVENT}.{Registered.kind}.{change.subject}")
-        event = decode_event(entry.payload) if entry else None
+        event = remains_of(decode_event(entry.payload)) if entry else None
         return ChangeContext(event.data.datasets if isinstance(event, Registered) else ())

@@ -33,6 +33,7 @@ async def run(options, folder):
         say(f'Seed {options.seed}: {count} faults in part "{part}", on nats-server {".".join(map(str, NATS_VERSION))}.')
         setup = Setup(
             nodes=3 if part == "three" else 1,
+            erasures=min(count // 3, 8),
             supervised=part == "up",
             positional_check=not options.without_positional_check,
             try_mounting=part != "three",

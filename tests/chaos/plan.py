@@ -4,7 +4,7 @@ from collections.abc import Callable
 from random import Random
 from typing import NamedTuple
 
-from tests.chaos import broker_faults, faults, supervised_faults
+from tests.chaos import broker_faults, faults, keeping, supervised_faults
 from tests.support import clock
 from tests.support.broker import NATS_VERSION
 
@@ -40,7 +40,7 @@ def _services(stage):
         if service.links:
             yield faults.cut_off, name
     yield from [(faults.duplicate, BUS), (faults.late, BUS), (faults.malformed, BUS)] * 2
-    yield from [(faults.host_outage, WORLD), (faults.kill_announcing_notifier, WORLD)]
+    yield from [(faults.host_outage, WORLD), (faults.kill_announcing_notifier, WORLD), (keeping.back_up, WORLD)]
     if clock.LIBRARY:
         yield from [(faults.move_all_clocks, CLOCKS), (faults.move_one_clock, CLOCKS)] * 2
 
@@ -59,7 +59,7 @@ def _brokers(stage):
 
 
 def _round_of_up(stage):
-    strikes = [*supervised_faults.ALWAYS]
+    strikes = [*supervised_faults.ALWAYS, keeping.back_up]
     strikes += [supervised_faults.fill_its_disk] * stage.disk.can_fill
     strikes += [supervised_faults.move_its_clock] * bool(clock.LIBRARY)
     return [(strike, "up") for strike in strikes]

@@ -14,7 +14,7 @@ from disthealth_cli.up.services import SERVICES
 from disthealth_core.bus import names, streams
 from disthealth_core.bus.connection import BUS_ERRORS, connected, persistently
 from disthealth_core.settings import Address
-from tests.chaos import model, promises
+from tests.chaos import keeping, model, promises
 from tests.chaos.disk import Disk
 from tests.chaos.load import GRACE_S, PER_HOST, Load
 from tests.chaos.processes import UNFENCED, Service, start_brokers
@@ -38,6 +38,8 @@ class Setup:
     # Of the services that have more than one. The last of each reaches the brokers through links that can be cut.
     instances: dict = field(default_factory=lambda: {"rollup": 3, "scheduler": 2, "probe": 2, "notifier": 2})
     pause_s: float = 1.15
+    # How many erasures are interrupted at the end.
+    erasures: int = 0
     positional_check: bool = True
     try_mounting: bool = False
     wake_frozen_leader: bool = False
@@ -63,6 +65,7 @@ class Stage:
                 await self._check()
                 for task in watching:
                     task.cancel()
+                await self._erase()
         except* BrokenPromiseError as broken:
             while isinstance(broken, ExceptionGroup):
                 broken = broken.exceptions[0]
@@ -113,12 +116,14 @@ class Stage:
         up = Service("up", "up", self.folder, self.disk.path, settings | {"nats_port": port}, clock=clock)
         (temporary := self.folder / "tmp").mkdir()
         up.variables["TMPDIR"] = str(temporary)
+        self.with_credentials = ("--data-dir", up.data)
         self.services["up"] = stack.enter_context(up)
 
     async def _start_apart(self, stack, settings):
         setup = self.setup
         self.brokers = await start_brokers(stack, setup.nodes, self.folder, self.disk.path)
         self._nats = ",".join(one.url for one in self.brokers.values())
+        self.with_credentials = ("--nats", self._nats, "--data-dir", self.folder / "operator")
         for kind in SERVICES:
             program = UNFENCED if kind == "rollup" and not setup.positional_check else (COMMAND,)
             for number in range(1, (instances := setup.instances.get(kind, 1)) + 1):
@@ -208,6 +213,14 @@ class Stage:
                 "repaired gaps": len(witness.kept_by_cuts),
             }
         )
+
+    async def _erase(self):
+        random = Random(self._seed)
+        for service in self.services.values():
+            service.stop()
+        for url in random.sample(self.load.lasting, self.setup.erasures):
+            has_taken_effect = await keeping.erase_and_kill(self, url, random)
+            self.measured[f"erasures killed {'after' if has_taken_effect else 'before'} their commit"] += 1
 
     def _note_deaths(self, targets):
         for service in (self.services[name] for name in targets if name in self.services):

@@ -62,7 +62,7 @@ async def audited(bus, until=None):
 
 
 async def restored(bus, path=FORMAT_1, advance=quietly):
-    await restore.restore(bus, path, *await restore.verified(path, quietly), advance)
+    await restore.restore(bus, await restore.verified(path, quietly), advance)
 
 
 async def repaired(bus):
@@ -125,7 +125,7 @@ async def test_changes_not_stored_yet_are_pending_and_a_false_one_is_named(broke
 
 
 def messages(export):
-    return [line.rpartition(',"check"')[0] for line in export.splitlines()[1:]]
+    return [line.rpartition(',"check"')[0] for line in export.splitlines()[1:-1]]
 
 
 def test_restore_then_export_gives_the_same_bytes_and_a_second_restore_is_refused(tmp_path):
@@ -166,7 +166,8 @@ async def export_one_probe(folder, declared, path):
             await append(bus, probed(declared, "not-found", at_s=-365 * DAY_S))
             async with running(rollup.run(bus, folder / "snapshot")):
                 await until_changes(bus, 1)
-            await archive.save(await LiveLog.open(bus), path, quietly)
+            with archive.saving(path) as file:
+                await archive.write(await LiveLog.open(bus), file, quietly)
 
 
 async def test_an_interrupted_restore_is_waited_for_and_goes_on_where_it_stopped(bus, tmp_path, monkeypatch):

@@ -1,4 +1,4 @@
-"""For auditors and operators: the log as a whole."""
+"""For auditors: exporting, replaying and auditing the log."""
 
 import re
 import sys
@@ -33,19 +33,24 @@ def export(
     data_dir: DataDir = None,
     bus: Address,
 ) -> None:
-    """Write the whole log as JSON Lines: the backup, and the auditor's copy."""
+    """Write the whole log as JSON Lines, with a signed checkpoint: the auditor's copy."""
+    from contextlib import nullcontext
+
     from disthealth_cli import terminal
-    from disthealth_cli.commands.opening import counting, log_at
+    from disthealth_cli.commands import system
+    from disthealth_cli.progress import counting
     from disthealth_rollup.history import archive
+    from disthealth_rollup.history.log import LiveLog
 
     async def work() -> None:
-        async with log_at(None, bus, data_dir) as log:
-            with counting("Exporting", log.extent.messages) as advance:
-                if target:
-                    await archive.save(log, target, advance)
-                else:
-                    await archive.write(log, output, advance)
-        terminal.note(f"Exported {log.extent.events:,} events and {log.extent.changes:,} changes.")
+        async with system.reached(bus, data_dir) as connection:
+            log, seal = await (await LiveLog.open(connection)).sealed()
+            destination = archive.saving(target) if target else nullcontext(output)
+            with counting("Exporting", log.extent.messages) as advance, destination as file:
+                await archive.write(log, file, advance, seal)
+        terminal.note(f"Exported {log.extent}.")
+        if seal is None:
+            terminal.note("The export has no checkpoint, since no rollup answered. With --data-dir it needs none.")
 
     output = sys.stdout.buffer
     terminal.run(work())
@@ -72,21 +77,26 @@ def replay(
     """Recompute the state from the log, now or at a past moment."""
     from disthealth.errors import DisthealthError
     from disthealth_cli import terminal
-    from disthealth_cli.commands.opening import counting, log_at
+    from disthealth_cli.commands.system import log_at
+    from disthealth_cli.progress import counting
     from disthealth_cli.reports import report_in
     from disthealth_cli.reports.history import show_evidence
     from disthealth_cli.reports.table import when
-    from disthealth_core.urls import normal_url, url_key
+    from disthealth_core.urls import normal_url
+    from disthealth_rollup.history.log import LiveLog
     from disthealth_rollup.history.replay import Replay
-    from disthealth_rollup.views.status import status_of
 
     async def work() -> None:
         wanted = url and normal_url(url)
         past = Replay(at, grace, wanted)
         async with log_at(path, bus, data_dir) as log:
-            with counting("Replaying", log.extent.events) as advance:
-                await past.read(log, advance, to_its_end=path is not None)
-        records, evidence = past.ledger.records.values(), past.evidence()
+            if wanted and isinstance(log, LiveLog):
+                with counting("Reading the registrations", None) as advance:
+                    await past.read_one_url(log, advance)
+            else:
+                with counting("Replaying", log.extent.events) as advance:
+                    await past.read(log, advance, to_its_end=path is not None)
+        evidence = past.evidence()
         if wanted and not evidence:
             raise DisthealthError(f"No source had declared {wanted}{f' by {when(at)}' if at else ''}.")
         terminal.note(
@@ -95,9 +105,8 @@ def replay(
         if grace is not None:
             terminal.note(f"What if the grace had been {grace:g} s (--grace): this is not what was published.")
         report = report_in("details" if wanted and output == "table" else output, show_all=show_all)
-        chosen = (one for one in records if not wanted or url_key(one.declarations[0].url) == url_key(wanted))
-        for record in sorted(chosen, key=lambda record: (record.declarations[0].url, record.id)):
-            report.add(status_of(record))
+        for status in past.statuses():
+            report.add(status)
         report.finish(
             {"position": past.ledger.position, "whatIfGraceS": grace} | ({"events": evidence} if wanted else {})
         )
@@ -115,81 +124,44 @@ def audit(
     until: Annotated[
         int | None, typer.Option(min=0, metavar="POSITION", help="The last event that the digest covers.")
     ] = None,
+    checkpoint_files: Annotated[
+        list[Path] | None, typer.Option("--checkpoint", help="An earlier checkpoint that the log must extend.")
+    ] = None,
+    key: Annotated[
+        str | None, typer.Option("--key", help="The public key that must have signed the checkpoints.")
+    ] = None,
     output: TableOrJson = "table",
     data_dir: DataDir = None,
     bus: Address,
 ) -> None:
-    """Recompute every change, and compare it with the one that was published."""
+    """Recompute every change and update, and compare it with the one that was published."""
     from disthealth.errors import ArchiveError, DisthealthError
     from disthealth_cli import terminal
-    from disthealth_cli.commands.opening import counting, log_at
+    from disthealth_cli.commands.system import log_at
+    from disthealth_cli.progress import counting
     from disthealth_cli.reports.history import show_findings
-    from disthealth_rollup.history.audit import Auditor
+    from disthealth_core.checkpoints import Checkpoint, Verifier
+    from disthealth_rollup.history import archive
+    from disthealth_rollup.history.audit import Auditor, checked_against
 
     async def work() -> bool:
         edits: list[ArchiveError] = []
+        held = {str(file): Checkpoint.read(file) for file in checkpoint_files or ()}
+        signer = Verifier.parse(key) if key is not None else None
+        if signer and not (held or path):
+            raise DisthealthError("--key goes with --checkpoint, or with an export, which has a checkpoint of its own.")
         async with log_at(path, bus, data_dir, lambda edit: None if edits else edits.append(edit)) as log:
             if until is not None and until > log.extent.events:
                 raise DisthealthError(f"The log ends at position {log.extent.events}, before --until {until}.")
-            auditor = Auditor(log.extent, until)
+            auditor = Auditor(log.extent, until, {one.size for one in held.values()} | {log.extent.events})
             with counting("Auditing", log.extent.messages) as advance:
                 async for lines in log.lines():
                     for line in lines:
                         auditor.take(*line)
                     advance(len(lines))
-        findings = auditor.findings()
-        show_findings(findings, str(edits[0]) if edits else None, as_json=output == "json")
-        return findings.difference is None and not edits
+            own = log.checkpoint if isinstance(log, archive.Archive) else None
+        findings, checkpoints = auditor.findings(), checked_against(auditor, held, own, signer)
+        return show_findings(findings, checkpoints, str(edits[0]) if edits else None, as_json=output == "json")
 
     if not terminal.run(work()):
         raise typer.Exit(1)
-
-
-def restore(
-    *,
-    path: Annotated[Path, typer.Argument(metavar="ARCHIVE", help="An export (.gz too).")],
-    data_dir: DataDir = None,
-    replicas: Annotated[int, typer.Option(min=1, max=5, help="Copies of each stream, on a cluster.")] = 1,
-    bus: Address,
-) -> None:
-    """Load an export into an empty system."""
-    from disthealth_cli import terminal
-    from disthealth_cli.commands import system
-    from disthealth_cli.commands.opening import counting
-    from disthealth_rollup.history import restore
-
-    async def work() -> None:
-        with counting("Verifying", None) as advance:
-            extent, first = await restore.verified(path, advance)
-        async with system.reached(bus, data_dir, replicas=replicas) as connection:
-            with counting("Restoring", extent.messages) as advance:
-                await restore.restore(connection, path, extent, first, advance)
-        typer.echo(f"Restored {extent.events:,} events and {extent.changes:,} changes.")
-        terminal.note("An export holds no sources or webhooks: add them again, sources under their old names.")
-
-    if str(path) == "-" or (path.exists() and not path.is_file()):
-        terminal.fail("Name a file: the archive is read twice, first to verify it.")
-    terminal.run(work())
-
-
-def repair(*, data_dir: DataDir = None, bus: Address) -> None:
-    """Let the rollup go on after the log lost its tail. Deletes nothing."""
-    from disthealth_cli import terminal
-    from disthealth_cli.commands import system
-    from disthealth_cli.commands.opening import counting
-    from disthealth_cli.reports.history import gap_in_words
-    from disthealth_core.text import counted
-    from disthealth_rollup.history import repair
-    from disthealth_rollup.history.log import LiveLog
-
-    async def work() -> None:
-        async with system.reached(bus, data_dir, needs_credentials=True) as connection:
-            log = await LiveLog.open(connection)
-            with counting("Reading the log", log.extent.messages) as advance:
-                repaired = await repair.repair(connection, log, advance)
-        if repaired is None:
-            typer.echo("Nothing to repair: every change follows from the events.")
-        else:
-            typer.echo(f"{gap_in_words(repaired[0])} The rollup will publish {counted(repaired[1], 'correction')}.")
-
-    terminal.run(work())

@@ -1,4 +1,4 @@
-"""What `audit`, `repair` and `replay --url` tell people."""
+"""What `audit`, `erase`, `repair` and `replay --url` tell people."""
 
 from msgspec import to_builtins
 from typer import echo, style
@@ -6,30 +6,60 @@ from typer import echo, style
 from disthealth_cli.reports.table import when
 from disthealth_core.messages.events import encode
 from disthealth_core.text import counted, tidy
-from disthealth_rollup.history.audit import Findings
+from disthealth_core.urls import URL_CHARS
+from disthealth_rollup.history.audit import CheckedCheckpoint, Findings
+from disthealth_rollup.history.erasure import Plan
 from disthealth_rollup.history.log import Span
 from disthealth_rollup.history.replay import ExplainingEvent
 
 
-def show_findings(findings: Findings, edit: str | None, *, as_json: bool) -> None:
-    is_clean = findings.difference is None and edit is None
+def show_findings(findings: Findings, checkpoints: list[CheckedCheckpoint], edit: str | None, *, as_json: bool) -> bool:
+    """Gives whether all is well."""
+    broken = [f"The checkpoint {one.name} {one.fault}." for one in checkpoints if one.fault]
+    faults = list(filter(None, (findings.difference.message if findings.difference else None, edit, *broken)))
     if as_json:
-        echo(encode({"clean": is_clean, "edit": edit, **to_builtins(findings)}))
-        return
-    for fault in filter(None, (findings.difference and findings.difference.message, edit)):
-        echo(style(f"✗ {fault}", fg="red"))
-    if is_clean:
+        echo(encode({"clean": not faults, "edit": edit, **to_builtins(findings), "checkpoints": checkpoints}))
+        return not faults
+    for fault in faults:
+        echo(style(f"✗ {tidy(fault, 4000)}", fg="red"))
+    if not faults:
         which = "The changes outside the gaps" if findings.gaps else f"All {findings.changes:,} changes"
+        which += f" and {counted(findings.updates, 'update')}" if findings.updates else ""
         echo(style(f"✓ {which} follow from the {findings.events:,} events.", fg="green"))
+    for one in checkpoints:
+        if not one.fault:
+            signed = f"It is signed with {one.key}." if one.key else "Its signature was not checked: pass --key."
+            agrees = f"✓ The checkpoint {tidy(one.name)} agrees with the first {counted(one.size, 'event')}."
+            echo(f"{style(agrees, fg='green')} {tidy(signed)}")
+    if not checkpoints:
+        echo("No checkpoint was checked, so this shows only that the log agrees with itself.")
     for gap in findings.gaps:
         echo(style(f"! {gap_in_words(gap)}", fg="yellow"))
+    for erasure in findings.erasures:
+        erased = f"{counted(erasure.events, 'event')} erased on {when(erasure.time)}: {tidy(erasure.reason)}"
+        echo(style(f"! Erasure recorded at position {erasure.position}, with {erased}", fg="yellow"))
     if findings.format_since > 1:
         echo(f"The log goes on under format {findings.logformat} from position {findings.format_since}.")
     if findings.pending:
         echo(f"Pending: {counted(findings.pending, 'change')} that the rollup has not stored yet.")
     if findings.malformed_events:
         echo(f"Skipped: {counted(findings.malformed_events, 'malformed event')}.")
-    echo(f"Digest up to position {findings.until}: {findings.digest}")
+    if findings.digest:
+        echo(f"Digest up to position {findings.until}: {findings.digest}")
+    else:
+        echo(
+            f"No digest can be recomputed past the erased event at position {findings.first_erased}. "
+            "One that ends before it still holds, and so does every checkpoint."
+        )
+    return not faults
+
+
+def show_erasure(plan: Plan) -> None:
+    urls = sorted({url for found in plan.redaction.urls.values() for url in found})
+    echo(f"{counted(len(plan.redaction.urls), 'distribution')} would go, with {counted(plan.own_events, 'event')}.")
+    for text in (*urls, *sorted(plan.redaction.titles)):
+        echo(f"  {tidy(text, URL_CHARS)}")
+    echo(f"It would be blanked in {counted(plan.other_events, 'other event')} and {counted(plan.records, 'record')}.")
 
 
 def gap_in_words(gap: Span) -> str:

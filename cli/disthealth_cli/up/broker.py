@@ -156,9 +156,11 @@ def configuration(folder: DataFolder, port: int, options: StorageSettings, versi
 
 def with_credentials(address: Address, folder: DataFolder) -> Address:
     """Whoever can read the data folder reaches its broker as the services do."""
-    url = folder.running_broker()
-    is_its_broker = url is not None and [one.replace("//localhost:", f"//{_HOST}:") for one in address.servers] == [url]
-    return _as_services(url, folder) if url and is_its_broker else address
+    return _as_services(folder.running_broker() or "", folder) if is_own_broker(address, folder) else address
+
+
+def is_own_broker(address: Address, folder: DataFolder) -> bool:
+    return [one.replace("//localhost:", f"//{_HOST}:") for one in address.servers] == [folder.running_broker()]
 
 
 def _as_services(url: str, folder: DataFolder) -> Address:

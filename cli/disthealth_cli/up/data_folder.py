@@ -4,6 +4,7 @@ import asyncio
 import fcntl
 import os
 import secrets
+import shutil
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -21,6 +22,8 @@ class DataFolder:
         self.broker_store, self.broker_log, self.token_file = path / "nats", path / "nats.log", path / "token"
         # What services compute from the log. It may be deleted.
         self.caches = path / "state"
+        # The log as it will be once an erasure is carried out.
+        self.erasure = path / "erasure.jsonl.gz"
         self._lock_file = path / "lock"
         # The broker inherits this, so that the folder stays locked for as long as anything has the store open.
         self.lock: int | None = None
@@ -77,6 +80,17 @@ class DataFolder:
 
     def token(self) -> str:
         return self._secret(self.token_file)
+
+    def set_token(self, token: str) -> None:
+        self.token_file.touch(0o600)
+        self.token_file.write_text(token + "\n")
+
+    def delete_copies(self) -> None:
+        """Whatever may still hold erased data. The broker hides a deleted stream, and removes it at its leisure."""
+        for copy in (self.caches, self.path / "snapshots", *self.broker_store.glob("jetstream/*/streams/.*")):
+            shutil.rmtree(copy, ignore_errors=True)
+        if self.broker_log.exists():
+            os.truncate(self.broker_log, 0)
 
     def password(self) -> str:
         """That of the services on the folder's own broker."""

@@ -9,7 +9,7 @@ from contextlib import AsyncExitStack
 from dataclasses import replace
 
 from disthealth.errors import SourceError
-from disthealth_cli.commands import monitored
+from disthealth_cli.commands import monitored, system
 from disthealth_cli.settings import SystemSettings
 from disthealth_cli.up import console
 from disthealth_cli.up.broker import own_broker
@@ -46,6 +46,7 @@ async def run(settings: SystemSettings, sources: list[Source], nats_port: int) -
             address = await stack.enter_async_context(own_broker(folder, nats_port, settings.storage))
             settings = replace(settings, bus=address)
         bus = await stack.enter_async_context(connected(settings.bus, patience_s))
+        await system.finish_erasure(bus, folder)
         await streams.declare(bus, settings.storage.replicas)
         _announce(settings, bus, folder)
         last_change = await last_position(bus.patient, names.CHANGES)

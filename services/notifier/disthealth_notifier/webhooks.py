@@ -26,7 +26,7 @@ from disthealth_core.bus.connection import BUS_ERRORS, Bus
 from disthealth_core.bus.log import call, entry_at
 from disthealth_core.http.failures import RequestFailedError
 from disthealth_core.http.web import Web
-from disthealth_core.messages.events import Imported, Probed, decode_event, encode
+from disthealth_core.messages.events import Imported, Probed, decode_event, encode, remains_of
 from disthealth_core.messages.filters import EventKind, own_first
 from disthealth_core.messages.queries import Search, StatusPage
 from disthealth_core.records.webhooks import (
@@ -153,7 +153,7 @@ class WebhookSender:
         if current is None or current.state != "unusable":
             return None
         entry = await entry_at(self._bus, names.EVENTS, change.data.caused_by)
-        cause = decode_event(entry.payload) if entry else None
+        cause = remains_of(decode_event(entry.payload)) if entry else None
         if isinstance(cause, Probed | Imported) and cause.subject == change.subject:
             if current.cause == "unreachable" and isinstance(cause, Probed):
                 return cause.data.observation.outcome

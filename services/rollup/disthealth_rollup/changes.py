@@ -11,6 +11,7 @@ from itertools import groupby
 from disthealth_core.bus import names
 from disthealth_core.bus.connection import Bus, persistently
 from disthealth_core.bus.follow import LogRewoundError
+from disthealth_core.bus.group_commit import Outgoing
 from disthealth_core.bus.log import Mark, append_all_at, entry_at, last_entry, last_position
 from disthealth_core.messages.events import Gap, Published, encode, gap_in
 from disthealth_rollup.fold.ledger import Ledger
@@ -109,7 +110,7 @@ class _Stream:
                 raise DivergedError(f"{self._output[:-1]} {self._stored} is not the one that the events give")
             if taken >= len(run):
                 return
-            messages = [(names.published_subject(one), encode(one)) for one in run[taken:]]
+            messages = [Outgoing(names.published_subject(one), encode(one), {}) for one in run[taken:]]
             if await persistently(f"store the {self._output}", partial(self._append, first + taken, messages)):
                 self._stored = run[-1].data.sequence
                 return
@@ -117,7 +118,7 @@ class _Stream:
             if self._stored < first + taken - 1:
                 raise LogRewoundError(self._name, first + taken - 1)
 
-    async def _append(self, position: int, messages: Sequence[tuple[str, bytes]]) -> bool:
+    async def _append(self, position: int, messages: Sequence[Outgoing]) -> bool:
         # A change of a lost event, sent again after a repair, would take the position of a correction.
         if self._bus.unbroken_since != self._opened_on:
             raise ReconnectedError

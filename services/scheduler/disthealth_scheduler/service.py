@@ -18,7 +18,7 @@ from disthealth_core.bus.log import Entry, Mark, call
 from disthealth_core.bus.projection import events_after, project
 from disthealth_core.caches import STORAGE_ERRORS, CacheFile
 from disthealth_core.http.policy_file import PolicyFile
-from disthealth_core.messages.events import Probed, Undecodable, decode_event, encode
+from disthealth_core.messages.events import Probed, Undecodable, decode_event, encode, remains_of
 from disthealth_core.messages.jobs import START_S, Heartbeat, JobResult
 from disthealth_scheduler.agenda import Agenda
 from disthealth_scheduler.cache import Cache
@@ -100,7 +100,7 @@ class _Scheduler:
 
     def _apply(self, batch: list[Entry]) -> None:
         for entry in batch:
-            event = decode_event(entry.payload)
+            event = remains_of(decode_event(entry.payload))
             if isinstance(event, Undecodable):
                 continue
             if self._agenda is None:

@@ -18,10 +18,11 @@ from disthealth_core.bus import names
 from disthealth_core.bus.connection import BUS_ERRORS, NO_MESSAGE, REQUEST_TIMEOUT_S, WRONG_LAST_SEQUENCE, Bus, explain
 from disthealth_core.bus.group_commit import MAX_BATCH, Outgoing
 from disthealth_core.checkpoints import leaf_hash
-from disthealth_core.messages.events import Erased, Event, Undecodable, encode
+from disthealth_core.messages.events import Erased, Event, decode_event, encode
 
 # nats-server gives no answer at all to a write that its disk refuses.
 _UNCONFIRMED = "it confirms no write, as when its disk is full or a file has reached a size limit"
+_ERASED = b'{"type":"disthealth.event.erased.v1"'
 _ids = NUID()
 
 
@@ -32,6 +33,8 @@ class Entry(Struct, frozen=True, gc=False):
     payload: bytes
     # On the first event of a restored log: the position at which that log is whole.
     restoring: int = 0
+    # When a restore or an erasure wrote it again, in microseconds.
+    rewritten_us: int = 0
 
 
 def as_hashed(entry: Entry) -> bytes:
@@ -39,19 +42,25 @@ def as_hashed(entry: Entry) -> bytes:
     return b"%d %d %d\n%b" % (entry.position, entry.stored_ns // 1000, len(entry.payload), entry.payload)
 
 
-def leaf_of(entry: Entry, event: Event | Undecodable) -> bytes:
-    return event.data.leaf if isinstance(event, Erased) else leaf_hash(as_hashed(entry))
+def leaf_of(entry: Entry) -> bytes:
+    """An erased event keeps the hash that it had."""
+    if entry.payload.startswith(_ERASED) and isinstance(event := decode_event(entry.payload), Erased):
+        return event.data.leaf
+    return leaf_hash(as_hashed(entry))
 
 
 class Mark(Struct, frozen=True):
-    """A position and what stood there: a log that lost its tail may have another event there now."""
+    """A position and what stood there: a log that lost its tail may have another event there now.
+
+    A log that was written anew has other marks throughout, so that no cache keeps what was erased.
+    """
 
     position: int
     digest: bytes
 
     @classmethod
     def of(cls, entry: Entry) -> "Mark":
-        return cls(entry.position, sha256(entry.payload).digest())
+        return cls(entry.position, sha256(b"%d %b" % (entry.rewritten_us, entry.payload)).digest())
 
 
 class Stamp(TypedDict):
@@ -84,17 +93,17 @@ async def append_at(bus: Bus, position: int, subject: str, payload: bytes, **hea
     return True
 
 
-async def append_all_at(bus: Bus, stream: str, position: int, messages: Sequence[tuple[str, bytes]]) -> bool:
-    """As `append_at` for each subject and payload in turn, but with one sync for many where the broker can.
+async def append_all_at(bus: Bus, stream: str, position: int, messages: Sequence[Outgoing]) -> bool:
+    """As `append_at` for each in turn, but with one sync for many where the broker can.
 
     After False or an error, a first part of them may have been stored.
     """
-    step = MAX_BATCH if len(messages) > 1 and await _takes_batches(bus, stream) else 1
+    step = MAX_BATCH if len(messages) > 1 and await takes_batches(bus, stream) else 1
     for start in range(0, len(messages), step):
-        batch = [Outgoing(subject, payload, {}) for subject, payload in messages[start : start + step]]
-        batch[0].headers["Nats-Expected-Last-Sequence"] = str(position + start - 1)
+        first, *rest = messages[start : start + step]
+        expecting = first.headers | {"Nats-Expected-Last-Sequence": str(position + start - 1)}
         try:
-            await _store_atomically(bus, batch)
+            await _store_atomically(bus, [first._replace(headers=expecting), *rest])
         except APIError as error:
             if error.err_code in WRONG_LAST_SEQUENCE:
                 return False
@@ -132,10 +141,20 @@ async def last_entry(bus: Bus, stream: str, subject: str) -> Entry | None:
     return await _get(bus, stream, {"last_by_subj": subject})
 
 
+async def one_by_one(bus: Bus, stream: str) -> list[Entry]:
+    """Every message of a small stream. Unlike `follow.read`, it works on a work queue, which takes no second reader."""
+    found: list[Entry] = []
+    while one := await _get(bus, stream, {"seq": found[-1].position + 1 if found else 1, "next_by_subj": ">"}):
+        found.append(one)
+    return found
+
+
 def entry(position: int, stored_ns: int, subject: str, payload: bytes, headers: dict[str, str]) -> Entry:
     first_stored, restoring = headers.get(names.STORED_HEADER, ""), headers.get(names.RESTORING_HEADER, "")
-    stored_ns = int(first_stored) if first_stored.isdecimal() else stored_ns
-    return Entry(position, stored_ns, subject, payload, int(restoring) if restoring.isdecimal() else 0)
+    if not first_stored.isdecimal():
+        return Entry(position, stored_ns, subject, payload)
+    whole_at = int(restoring) if restoring.isdecimal() else 0
+    return Entry(position, int(first_stored), subject, payload, whole_at, stored_ns // 1000)
 
 
 async def call(bus: Bus, operation: str, request: object = None) -> dict[str, Any]:
@@ -150,7 +169,7 @@ async def call(bus: Bus, operation: str, request: object = None) -> dict[str, An
 
 async def _try_batch(bus: Bus, messages: Sequence[Outgoing]) -> bool:
     try:
-        if not await _takes_batches(bus, names.EVENTS):
+        if not await takes_batches(bus, names.EVENTS):
             return False
         await _store_atomically(bus, messages)
     except BUS_ERRORS:
@@ -158,7 +177,7 @@ async def _try_batch(bus: Bus, messages: Sequence[Outgoing]) -> bool:
     return True
 
 
-async def _takes_batches(bus: Bus, stream: str) -> bool:
+async def takes_batches(bus: Bus, stream: str) -> bool:
     """A node too old for batches would store their parts unchecked. With several copies, it might become leader."""
     if (takes := bus.takes_batches.get(stream)) is None:
         config = (await call(bus, f"STREAM.INFO.{stream}"))["config"]

@@ -13,6 +13,8 @@ OWN_IMPORTS = "DISTHEALTH_OWN_IMPORTS"
 INCIDENTS = "DISTHEALTH_INCIDENTS"
 JOBS = "DISTHEALTH_JOBS"
 SET_ASIDE = "DISTHEALTH_SET_ASIDE"
+# It holds nothing, and is there for as long as an erasure is replacing the other streams.
+ERASING = "DISTHEALTH_ERASING"
 RECORDS_BUCKET = "DISTHEALTH"
 # What the fold publishes, by the name that an export gives each.
 Output = Literal["changes", "updates"]

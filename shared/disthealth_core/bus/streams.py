@@ -68,11 +68,11 @@ QUEUES = (
 )
 
 
-async def declare(bus: Bus, replicas: int = 1) -> None:
+async def declare(bus: Bus, replicas: int = 1, *, is_erasing: bool = False) -> None:
     """Make what is missing. What exists keeps its limits, and gets at least `replicas` copies."""
     require_capable(bus)
     await require_credentials(bus)
-    await persistently("declare the streams", lambda: _declare(bus, replicas))
+    await persistently("declare the streams", lambda: _declare(bus, replicas, is_erasing))
 
 
 async def declare_lease(bus: Bus, role: str) -> None:
@@ -137,15 +137,26 @@ async def require_credentials(bus: Bus) -> None:
         )
 
 
+async def require_no_erasure(bus: Bus) -> None:
+    if names.ERASING in await own_streams(bus):
+        raise DisthealthError(
+            f"An erasure on {bus.address} was interrupted, or is still running. "
+            "Run the same `disthealth erase` again, with the same --data-dir, to finish it."
+        )
+
+
 async def require_system(bus: Bus) -> None:
     """For commands that use a system and must not make one."""
+    await require_no_erasure(bus)
     if (log := await _stored_config(bus, names.EVENTS)) is None:
         raise DisthealthError(f"The broker at {bus.address} holds no disthealth log. Start `disthealth up`.")
     _check_format(log)
 
 
-async def _declare(bus: Bus, replicas: int) -> None:
+async def _declare(bus: Bus, replicas: int, is_erasing: bool) -> None:
     try:
+        if not is_erasing:
+            await require_no_erasure(bus)
         if await _stored_config(bus, RECORDS) is None:
             await bus.jetstream.create_key_value(KeyValueConfig(names.RECORDS_BUCKET, replicas=replicas))
         # 2.9 lets a lone broker raise the number of copies, and then never has them.

@@ -126,6 +126,12 @@ MEANINGS: dict[str, Meaning] = {
     "empty-member": _warning("Empty member", "One member of an archive is empty, and others have data."),
     "broken-member": _warning("Broken member", "A member of an archive does not read as its name suggests."),
     "missing-member": _warning("Missing member", "A zipped shapefile lacks its .shx or .dbf."),
+    "nested-feed": _warning(
+        "Feed in a folder", "A GTFS feed lies in a folder of its zip.", "Put the feed's files at the top of the zip."
+    ),
+    "appended-error": _warning(
+        "Web page after the table", "A table ends in a web page.", "End the export after its last row."
+    ),
     "partial-result": _warning(
         "Only a part", "The server stopped at its limit of records.", "Publish a file that holds them all."
     ),

@@ -26,6 +26,9 @@ class Records(Generic[T]):
         self._prefix = f"$KV.{names.RECORDS_BUCKET}.{prefix}."
         self._decoder = msgspec.json.Decoder(value_type)
 
+    def subject(self, key: str) -> str:
+        return self._prefix + key
+
     async def put(self, bus: Bus, key: str, value: T) -> None:
         await store(bus, self._prefix + key, encode(value))
 

@@ -1,4 +1,4 @@
-"""The export format: a header, a line for each message, a footer. See docs/log-format.md.
+"""The format of exports and backups: a header, a line for each message, a footer. See docs/log-format.md.
 
 Each line's check covers the line before it, so an edit shows at the line where it was made.
 """
@@ -8,7 +8,7 @@ import os
 import re
 import sys
 import zlib
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from hashlib import sha256
 from pathlib import Path
@@ -18,10 +18,13 @@ import msgspec
 from msgspec import Raw, Struct
 
 from disthealth.documents import Time
-from disthealth.errors import ArchiveError
-from disthealth_core.bus.log import Entry, moment, nanoseconds
+from disthealth.errors import ArchiveError, DisthealthError
+from disthealth_core.bus.log import Entry, leaf_of, moment, nanoseconds
+from disthealth_core.checkpoints import Signer, Tree
 from disthealth_core.messages.events import DECODING_ERRORS, LOG_FORMAT, NewerFormatError, encode
-from disthealth_rollup.history.log import Extent, Line, Log, Stream
+from disthealth_core.messages.queries import SignedCheckpoint
+from disthealth_core.records.signing import signed
+from disthealth_rollup.history.log import Extent, Line, Log, Other, Stream
 
 # A message is at most 1 MiB, and base64 adds a third.
 _LINE_BYTES = 12 * 2**20
@@ -31,47 +34,86 @@ _ABSENT = Raw(b"")
 
 
 class _Version(Struct):
-    archive: Literal["disthealth-log"]
+    archive: Literal["disthealth-log", "disthealth-backup"]
     logformat: int
 
 
-class _Header(_Version):
+class _Header(_Version, omit_defaults=True):
     extent: Extent
+    # How many lines of a backup come before the log.
+    others: int = 0
 
 
 class _Message(Struct, rename="camel", omit_defaults=True, gc=False):
-    stream: Stream | Literal["end"]
+    stream: Stream | Literal["other", "end"]
+    name: str = ""
     position: int = 0
     stored_at: Time | None = None
     subject: str = ""
     message: Raw = _ABSENT
     # In place of `message`, for one that is not a line of JSON.
     base64: bytes | None = None
+    checkpoint: SignedCheckpoint | None = None
+
+    def entry(self) -> Entry:
+        assert self.stored_at
+        payload = bytes(self.message) if self.base64 is None else self.base64
+        return Entry(self.position, nanoseconds(self.stored_at), self.subject, payload)
 
 
 _MESSAGE, _ANY_JSON = msgspec.json.Decoder(_Message), msgspec.json.Decoder(Raw)
 
 
-async def write(log: Log, output: IO[bytes], advance: Callable[[int], None]) -> None:
-    chain = _Chain()
-    output.write(chain.sealed(_Header("disthealth-log", LOG_FORMAT, log.extent)))
+Seal = SignedCheckpoint | Signer | None
+
+
+async def write(
+    log: Log,
+    output: IO[bytes],
+    advance: Callable[[int], None],
+    seal: Seal = None,
+    others: Sequence[Other] | None = None,
+) -> None:
+    """`seal` is the log's checkpoint, or who signs one. With `others` it is a backup."""
+    chain, tree = _Chain(), Tree()
+    header = _Header(
+        "disthealth-log" if others is None else "disthealth-backup", LOG_FORMAT, log.extent, len(others or ())
+    )
+    output.write(chain.sealed(header))
+    output.writelines(chain.sealed(_message("other", entry, name)) for name, entry in others or ())
     async for lines in log.lines():
         output.write(b"".join(chain.sealed(_message(*line)) for line in lines))
+        for stream, entry in lines if isinstance(seal, Signer) else ():
+            if stream == "events":
+                tree.add(leaf_of(entry))
         advance(len(lines))
-    output.write(chain.sealed(_Message("end")))
+    output.write(chain.sealed(_Message("end", checkpoint=signed(seal, tree) if isinstance(seal, Signer) else seal)))
 
 
-async def save(log: Log, path: Path, advance: Callable[[int], None]) -> None:
-    """A backup that fails halfway must not take the place of yesterday's."""
+@contextmanager
+def saving(path: Path, *, is_secret: bool = False) -> Iterator[IO[bytes]]:
+    """A file that is written whole or not at all: one that fails halfway must not take the place of yesterday's."""
+    if path.exists() and not path.is_file():
+        raise DisthealthError(f"{path} is not a regular file. Name one to write.")
     part = path.with_name(f"{path.name}.part")
+    part.unlink(missing_ok=True)
     try:
+        part.touch(0o600 if is_secret else 0o666, exist_ok=False)
         with _open(part, "wb", path.suffix) as file:
-            await write(log, file, advance)
-        with part.open("rb") as file:
-            os.fsync(file.fileno())
+            yield file
+        _sync(part)
         part.replace(path)
+        _sync(path.parent)
     finally:
         part.unlink(missing_ok=True)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 class Archive:
@@ -84,10 +126,14 @@ class Archive:
         try:
             if (logformat := msgspec.json.decode(line, type=_Version).logformat) > LOG_FORMAT:
                 raise NewerFormatError(logformat)
-            self.extent = msgspec.json.decode(line, type=_Header).extent
+            header = msgspec.json.decode(line, type=_Header)
         except DECODING_ERRORS:
             raise self._error("it does not start as an export of disthealth does") from None
         self._verify(line)
+        self.extent, self.is_backup = header.extent, header.archive == "disthealth-backup"
+        self.others = [self._next_other() for _ in range(header.others)]
+        # Known once the last line has been read.
+        self.checkpoint: SignedCheckpoint | None = None
 
     async def events(self) -> AsyncIterator[list[Entry]]:
         async for lines in self.lines():
@@ -97,21 +143,26 @@ class Archive:
         batch: list[Line] = []
         last = {"events": 0, "changes": 0, "updates": 0}
         while (read := self._next_message()).stream != "end":
-            if read.stored_at is None or not read.subject:
-                raise self._error("it has no time or no subject")
+            if read.stream == "other" or read.stored_at is None or not read.subject:
+                raise self._error("it is no message of the log")
             if read.position != last[read.stream] + 1:
                 self._edited(f"it holds number {read.position} of the {read.stream}, after {last[read.stream]}")
             last[read.stream] = read.position
-            payload = bytes(read.message) if read.base64 is None else read.base64
-            batch.append((read.stream, Entry(read.position, nanoseconds(read.stored_at), read.subject, payload)))
+            batch.append((read.stream, read.entry()))
             if len(batch) == _LINES_PER_BATCH:
                 yield batch
                 batch = []
         if any(position != getattr(self.extent, stream) for stream, position in last.items()):
             self._edited("it ends before the positions that its first line promises")
+        self.checkpoint = read.checkpoint
         if self._next_line():
             raise self._error("it goes on after its last line")
         yield batch
+
+    def _next_other(self) -> Other:
+        if (read := self._next_message()).stream != "other" or read.stored_at is None:
+            raise self._error("it has fewer records than its first line promises")
+        return Other(read.name, read.entry())
 
     def _next_message(self) -> _Message:
         line = self._next_line()
@@ -180,8 +231,8 @@ class _Chain:
         return sha256(self._check + body).hexdigest()[:16].encode()
 
 
-def _message(stream: Stream, entry: Entry) -> _Message:
-    line = _Message(stream, entry.position, moment(entry.stored_ns), entry.subject)
+def _message(stream: Stream | Literal["other"], entry: Entry, name: str = "") -> _Message:
+    line = _Message(stream, name, entry.position, moment(entry.stored_ns), entry.subject)
     if _is_a_line_of_json(entry.payload):
         line.message = Raw(entry.payload)
     else:

@@ -1,7 +1,7 @@
 """Recomputing every change and update from the events, and comparing it with the one that was stored."""
 
 from collections import deque
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from hashlib import sha256
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ from disthealth.documents import Time, Update
 from disthealth.rule import Value
 from disthealth_core.bus import names
 from disthealth_core.bus.log import Entry, as_hashed, leaf_of
-from disthealth_core.checkpoints import Tree
+from disthealth_core.checkpoints import Checkpoint, Tree, Verifier
 from disthealth_core.messages.events import (
     Erased,
     ErasureRecorded,
@@ -23,9 +23,12 @@ from disthealth_core.messages.events import (
     remains_of,
 )
 from disthealth_core.messages.labels import in_words
+from disthealth_core.messages.queries import SignedCheckpoint
 from disthealth_core.text import counted, tidy
 from disthealth_rollup.fold.ledger import Ledger
 from disthealth_rollup.history.log import Extent, Span, Stream
+
+_OWN = "in the export"
 
 
 class Mismatch(Value, frozen=True, kw_only=True):
@@ -39,6 +42,14 @@ class RecordedErasure(Value, frozen=True, kw_only=True):
     time: Time
     events: int
     reason: str
+
+
+class CheckedCheckpoint(Value, frozen=True, kw_only=True, omit_defaults=False):
+    name: str
+    size: int
+    # None when no key was at hand, and the signature went unchecked.
+    key: str | None = None
+    fault: str | None
 
 
 class Findings(Value, frozen=True, kw_only=True, omit_defaults=False):
@@ -114,7 +125,7 @@ class Auditor:
         if position <= self._until:
             self._digest.update(as_hashed(entry))
         if self._tree.size < self._tree_until:
-            self._tree.add(leaf_of(entry, event))
+            self._tree.add(leaf_of(entry))
             if self._tree.size in self._tree_sizes:
                 self.roots[self._tree.size] = self._tree.root()
         self._malformed += isinstance(event, Undecodable)
@@ -131,6 +142,31 @@ class Auditor:
             self._erasures.append(RecordedErasure(position=position, time=event.time, events=events, reason=reason))
 
 
+def checked_against(
+    auditor: Auditor, held: Mapping[str, Checkpoint], own: SignedCheckpoint | None, pinned: Verifier | None
+) -> list[CheckedCheckpoint]:
+    """`held` are the auditor's checkpoints, by name, and `own` is the export's. Unless pinned, its key is believed."""
+    signer = pinned or (Verifier.parse(own.key) if own else None)
+    checked = [_checked(name, one, auditor.roots, signer) for name, one in held.items()]
+    if own:
+        whole = {auditor.ledger.position: auditor.roots.get(auditor.ledger.position, b"")}
+        checked.append(_checked(_OWN, Checkpoint.parse(own.note), whole, signer))
+    elif pinned and not held:
+        checked.append(CheckedCheckpoint(name=_OWN, size=0, fault="is missing"))
+    return checked
+
+
+def _checked(name: str, one: Checkpoint, roots: Mapping[int, bytes], signer: Verifier | None) -> CheckedCheckpoint:
+    fault = None
+    if signer and not one.is_signed_by(signer):
+        fault = f"is not signed with the key {signer}"
+    elif one.size not in roots:
+        fault = f"states {counted(one.size, 'event')}, and this log has {max(roots):,}"
+    elif roots[one.size] != one.root:
+        fault = f"states other events than the first {one.size:,} of this log"
+    return CheckedCheckpoint(name=name, size=one.size, key=str(signer) if signer else None, fault=fault)
+
+
 class _Due(NamedTuple):
     sequence: int
     cause: int
@@ -142,14 +178,14 @@ class _Comparison:
 
     def __init__(self, output: names.Output, extent: Extent) -> None:
         self._output, self._noun, self._end = output, output[:-1].title(), getattr(extent, output)
-        self._gaps = [(gap.start, *gap.numbers(output)) for gap in extent.gaps]
+        self._gaps = extent.gaps
         self._due: deque[_Due] = deque()
         self._stored: deque[Entry] = deque()
         self.pending = 0
         self.difference: Mismatch | None = None
 
     def take_due(self, due: _Due) -> None:
-        is_void = any(due.cause < start and due.sequence >= first for start, first, _ in self._gaps)
+        is_void = any(gap.voids(self._output, due.sequence, due.cause) for gap in self._gaps)
         if is_void or self.difference or self._is_excused(due.sequence):
             return
         if due.sequence > self._end:
@@ -184,7 +220,7 @@ class _Comparison:
         self._stored.clear()
 
     def _is_excused(self, sequence: int) -> bool:
-        return any(first <= sequence <= last for _, first, last in self._gaps)
+        return any(gap.covers(self._output, sequence) for gap in self._gaps)
 
     def _compare(self) -> None:
         while self._due and self._stored:

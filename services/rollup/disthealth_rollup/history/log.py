@@ -2,21 +2,29 @@
 
 from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import AsyncExitStack, aclosing
+from contextlib import AsyncExitStack, aclosing, suppress
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 import msgspec
+from msgspec.structs import replace
 
+from disthealth.errors import BusError, DisthealthError
 from disthealth.rule import Value
 from disthealth_core.bus import names
+from disthealth_core.bus.asking import ask
 from disthealth_core.bus.connection import Bus
 from disthealth_core.bus.follow import read
 from disthealth_core.bus.log import Entry, last_position
+from disthealth_core.bus.streams import require_credentials
+from disthealth_core.checkpoints import Checkpoint, Signer
 from disthealth_core.messages.events import DECODING_ERRORS, Gap, gap_in
+from disthealth_core.messages.queries import SignCheckpoint, SignedCheckpoint
+from disthealth_core.records.signing import signer_of
 
 Stream = Literal["events", "changes", "updates"]
 Line = tuple[Stream, Entry]
+_ROLLUP_S = 0.5
 
 
 class Span(Value, frozen=True, kw_only=True):
@@ -31,6 +39,15 @@ class Span(Value, frozen=True, kw_only=True):
     @classmethod
     def of(cls, gap: Gap) -> "Span":
         return cls(**{name: getattr(gap, name) for name in cls.__struct_fields__})
+
+    def covers(self, output: names.Output, sequence: int) -> bool:
+        """What is stored there stays, unexplained."""
+        first, last = self.numbers(output)
+        return first <= sequence <= last
+
+    def voids(self, output: names.Output, sequence: int, cause: int) -> bool:
+        """What the events before the repair would give from its first number on was never published."""
+        return cause < self.start and sequence >= self.numbers(output)[0]
 
     def numbers(self, output: names.Output) -> tuple[int, int]:
         return (self.first_change, self.last_change) if output == "changes" else (self.first_update, self.last_update)
@@ -47,6 +64,17 @@ class Extent(Value, frozen=True, kw_only=True, omit_defaults=False):
     @property
     def messages(self) -> int:
         return self.events + self.changes + self.updates
+
+    def __str__(self) -> str:
+        updates = f", {self.updates:,} updates" if self.updates else ""
+        return f"{self.events:,} events{updates} and {self.changes:,} changes"
+
+
+class Other(NamedTuple):
+    """What a backup holds beside the log: a message of another stream, a subscriber's place, or the token."""
+
+    name: str
+    entry: Entry
 
 
 class Log(Protocol):
@@ -73,6 +101,20 @@ class LiveLog:
         found = [gap_in(entry.payload) async for batch in repairs for entry in batch]
         gaps = tuple(Span.of(gap) for gap in found if gap and gap.final)
         return cls(bus, Extent(events=events, changes=changes, updates=updates, gaps=gaps))
+
+    async def sealed(self) -> tuple["LiveLog", SignedCheckpoint | Signer | None]:
+        """The log up to a checkpoint of the rollup's; or else as it is, with the key to sign one, if we may have it."""
+        with suppress(BusError):
+            found = await ask(self.bus, SignCheckpoint(at_least=self.extent.events), SignedCheckpoint, _ROLLUP_S)
+            later = await LiveLog.open(self.bus)
+            # A repair in between would be among the events and not in the extent.
+            if later.extent.gaps == self.extent.gaps:
+                return LiveLog(self.bus, replace(self.extent, events=Checkpoint.parse(found.note).size)), found
+        try:
+            await require_credentials(self.bus)
+        except DisthealthError:
+            return self, None
+        return self, await signer_of(self.bus)
 
     def events(self) -> AsyncIterator[list[Entry]]:
         return read(self.bus, names.EVENTS, until=self.extent.events)

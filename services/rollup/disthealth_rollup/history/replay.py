@@ -1,13 +1,17 @@
 """The state at a past moment, recomputed from the log, and the events that explain it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
+from typing import NamedTuple
 
-from disthealth.documents import Change, Time, Verdict
+from disthealth.documents import Change, Status, Time, Verdict
 from disthealth.rule import ValidityVerdict, Value
-from disthealth_core.bus.log import Entry, moment, nanoseconds
+from disthealth_core.bus import names
+from disthealth_core.bus.follow import read
+from disthealth_core.bus.log import Entry, entry_at, moment, nanoseconds
 from disthealth_core.formats import Format
 from disthealth_core.messages.events import (
+    WHOLE_LOG,
     Event,
     Imported,
     Probed,
@@ -17,10 +21,14 @@ from disthealth_core.messages.events import (
     Undecodable,
     Withdrawn,
     decode_event,
+    remains_of,
 )
+from disthealth_core.messages.filters import dataset_key, spellings_of
 from disthealth_core.urls import url_key
 from disthealth_rollup.fold.ledger import Ledger
-from disthealth_rollup.history.log import Log
+from disthealth_rollup.history.log import LiveLog, Log
+from disthealth_rollup.views.data_warnings import overdue_among, with_overdue
+from disthealth_rollup.views.status import status_of
 
 _LATEST_PROBE, _FIRST_FAILURE = "the latest probe", "the first failure in a row"
 _INTERRUPTIONS = {
@@ -43,7 +51,7 @@ class Replay:
     """With `url`, it keeps the events about that URL."""
 
     def __init__(self, at: datetime | None, grace_s: float | None, url: str | None) -> None:
-        self.ledger, self._url = Ledger(grace_s=grace_s), url and url_key(url)
+        self.ledger, self._url = Ledger(grace_s=grace_s), spellings_of(url) if url else set()
         self._until_ns = None if at is None else nanoseconds(at) + 999
         self._events: dict[str, list[tuple[Entry, Event]]] = {}
         self._last_cause: dict[str, int] = {}
@@ -58,6 +66,34 @@ class Replay:
             if is_past and not to_its_end:
                 return
 
+    async def read_one_url(self, log: LiveLog, advance: Callable[[int], None]) -> None:
+        """The broker can pick events by their subject, so this reads the registrations, and then only what it needs."""
+        end, declared = await self._end_in(log), []
+        async for batch in read(log.bus, names.EVENTS, until=end, subject=f"{names.EVENT}.{Registered.kind}.*"):
+            declared += [_Link.of(one) for entry in batch if isinstance(one := _kept(entry), Registered)]
+            advance(len(batch))
+        entries: list[Entry] = []
+        for subject in {WHOLE_LOG, *_needed_for(self._url, declared)}:
+            async for batch in read(log.bus, names.EVENTS, until=end, subject=f"{names.EVENT}.*.{subject}"):
+                entries += batch
+        self._apply(sorted(entries, key=lambda entry: entry.position))
+        self.ledger.position = end
+
+    def statuses(self) -> Iterator[Status]:
+        records = self.ledger.records.values()
+        overdue = overdue_among(records)
+        chosen = (one for one in records if not self._url or url_key(one.declarations[0].url) in self._url)
+        in_order = sorted(chosen, key=lambda record: (record.declarations[0].url, record.id))
+        return (with_overdue(status_of(record, self.ledger.unwatched_s), overdue) for record in in_order)
+
+    async def _end_in(self, log: LiveLog) -> int:
+        """The last position before the moment, by bisection."""
+        low, high = 0, log.extent.events
+        while self._until_ns is not None and low < high:
+            middle = await entry_at(log.bus, names.EVENTS, position := (low + high + 1) // 2)
+            low, high = (position, high) if middle and middle.stored_ns <= self._until_ns else (low, position - 1)
+        return high
+
     def evidence(self) -> list[ExplainingEvent]:
         found = [one for distribution in self._events for one in self._evidence_for(distribution)]
         return sorted(found, key=lambda one: one.position)
@@ -71,7 +107,7 @@ class Replay:
             changes = apply(entry.position, event)
             # Nearly every event is a probe of another URL that changes nothing.
             if url and (changes or not isinstance(event, Probed) or event.subject in followed):
-                self._keep(entry, event, changes)
+                self._keep(entry, remains_of(event), changes)
         return True
 
     def _keep(self, entry: Entry, event: Event | Undecodable, changes: Sequence[Published]) -> None:
@@ -79,7 +115,7 @@ class Replay:
             return
         if isinstance(event, Resumed):
             self._interruptions.append((entry, event))
-        elif isinstance(event, Registered) and url_key(event.data.url) == self._url:
+        elif isinstance(event, Registered) and url_key(event.data.url) in self._url:
             self._events.setdefault(event.subject, [])
         for change in changes:
             if isinstance(change, Change) and change.subject in self._events:
@@ -119,6 +155,35 @@ class Replay:
         return found
 
 
+class _Link(NamedTuple):
+    """What a registration ties a distribution to."""
+
+    id: str
+    url_key: str
+    predecessor: str | None
+    # Whether these are overdue depends on all their files.
+    datasets: tuple[str | None, ...]
+
+    @classmethod
+    def of(cls, event: Registered) -> "_Link":
+        due = tuple(dataset_key(one) for one in event.data.datasets if one.frequency_days)
+        return cls(event.subject, url_key(event.data.url), event.data.succeeds, due)
+
+
+def _needed_for(url_keys: set[str], links: list[_Link]) -> set[str]:
+    needed = {link.id for link in links if link.url_key in url_keys}
+    datasets = {key for link in links if link.id in needed for key in link.datasets}
+    needed |= {link.id for link in links if not datasets.isdisjoint(link.datasets)}
+    for link in reversed(links):
+        if link.predecessor and link.id in needed:
+            needed.add(link.predecessor)
+    return needed
+
+
+def _kept(entry: Entry) -> Event | Undecodable:
+    return remains_of(decode_event(entry.payload))
+
+
 def _evidence(entry: Entry, event: Event, roles: tuple[str, ...]) -> ExplainingEvent:
     return ExplainingEvent(
         position=entry.position, stored_at=moment(entry.stored_ns), says=_says(event), roles=roles, event=event
@@ -134,7 +199,8 @@ def _says(event: Event) -> str:
         seen = event.data.observation
         return f"Probed: {seen.outcome}. {seen.message or ''}{_verdict_words(event.data.verdict)}".strip()
     if isinstance(event, Imported):
-        return _verdict_words(event.data.verdict) or f"The deep parse was aborted. {event.data.aborted}"
+        found = _verdict_words(event.data.verdict) or f"The deep parse was aborted. {event.data.aborted}"
+        return found if event.data.job else f"From an outside importer. {found}"
     if isinstance(event, Resumed):
         since, until = (f"{time.astimezone(UTC):%Y-%m-%d %H:%M:%S}Z" for time in (event.data.since, event.time))
         return f"{_INTERRUPTIONS[event.data.cause]} from {since} to {until}."

@@ -100,7 +100,7 @@ class State:
             if isinstance(published, Update):
                 records.journal.note_update(published, records.number_of(published.subject))
         self._last = entry
-        self.tree.add(leaf_of(entry, event))
+        self.tree.add(leaf_of(entry))
         if isinstance(kept, Probed):
             if kept.data.observation.outcome not in INCONCLUSIVE_OUTCOMES:
                 self.probed_at = kept.time

@@ -1,0 +1,66 @@
+"""The operator's commands under faults: a backup beside everything else, and erasures that are killed halfway."""
+
+import asyncio
+import json
+import subprocess
+from contextlib import suppress
+
+from tests.chaos.witness import BrokenPromiseError
+from tests.support.system import COMMAND, disthealth
+
+# Longer than it takes to write the new log and to put it in place.
+_KILL_WITHIN_S = 1.5
+
+
+async def back_up(stage, *_):
+    """It may fail, since the broker may be down. What it leaves must be whole."""
+    path = stage.folder / "backup.gz"
+    # While the log lacks its tail, so does a backup, and its audit rightly fails.
+    async with stage.held["broker"]:
+        await _command("backup", "--output", path, *stage.with_credentials)
+    if path.exists() and (audit := await _command("audit", path)).returncode:
+        raise BrokenPromiseError(f"A backup fails its audit: {audit.stdout}{audit.stderr}")
+
+
+async def erase_and_kill(stage, url, random):
+    """With every service stopped. Gives whether the erasure had taken effect when it was killed."""
+    place, held = stage.with_credentials, stage.folder / "checkpoint"
+    before = await _exported(place)
+    held.write_text(json.loads(before[-1])["checkpoint"]["note"])
+    erase = ["erase", url, "--reason", "a test", "--yes", *place]
+    with subprocess.Popen([COMMAND, *map(str, erase)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        while process.poll() is None and not any(place[-1].glob("erasure.*")):
+            await asyncio.sleep(0.005)
+        await asyncio.sleep(random.uniform(0, _KILL_WITHIN_S))
+        process.kill()
+    after = None
+    # On a broker of its own, an erasure that was committed stops every other command until it is run again.
+    with suppress(BrokenPromiseError):
+        after = await _exported(place)
+    is_untouched = after == before
+    if (again := await _command(*erase)).returncode:
+        raise BrokenPromiseError(f"An interrupted erasure cannot be finished: {again.stderr}")
+    final = await _exported(place)
+    if after and not is_untouched and after != final:
+        raise BrokenPromiseError("An interrupted erasure left a log that is neither the old nor the new one.")
+    if any(f'{url}"' in line for line in final) or not _other_changes(before, url) <= _other_changes(final, url):
+        raise BrokenPromiseError(f"Erasing {url} left a trace of it, or touched another change.")
+    if (audit := await _command("audit", "--checkpoint", held, *place)).returncode:
+        raise BrokenPromiseError(f"The log fails its audit after an erasure: {audit.stdout}{audit.stderr}")
+    return not is_untouched
+
+
+async def _command(*arguments):
+    return await asyncio.to_thread(disthealth, *arguments)
+
+
+async def _exported(place):
+    if (export := await _command("export", *place)).returncode:
+        raise BrokenPromiseError(f"The log cannot be exported: {export.stderr}")
+    return export.stdout.splitlines()
+
+
+def _other_changes(lines, url):
+    return {
+        line.rpartition(',"check"')[0] for line in lines if line.startswith('{"stream":"changes"') and url not in line
+    }

@@ -1,0 +1,75 @@
+"""`backup`, `erase` and checkpoints, as an operator and an auditor use them."""
+
+import json
+import re
+from hashlib import sha256
+
+import httpx
+
+from tests.support.events import NT
+from tests.support.site import Page
+from tests.support.system import System, disthealth
+from tests.support.waiting import eventually
+
+NAME = "jane-roe"
+
+
+def forged(export, words):
+    """Without the lines that have these words, and with each number and check mended, as a forger would."""
+    lines = [json.loads(line) for line in export.splitlines() if words not in line]
+    counts, check = {"events": 0, "changes": 0}, b""
+    for line in lines[1:-1]:
+        line["position"] = counts[line["stream"]] = counts[line["stream"]] + 1
+    lines[0]["extent"] |= counts
+    for line in lines:
+        body = json.dumps({key: value for key, value in line.items() if key != "check"}, separators=",:")[:-1]
+        check = sha256(check + body.encode()).hexdigest()[:16].encode()
+        yield f'{body},"check":"{check.decode()}"}}\n'
+
+
+def test_a_monitor_is_moved_by_a_backup_and_a_name_is_erased_under_a_checkpoint_that_still_holds(tmp_path, site):
+    site.pages["*"] = Page(b"<urn:s> <urn:p> <urn:o> .\n", NT)
+    private, backup, held, export = f"{site.url}/{NAME}", tmp_path / "backup.gz", tmp_path / "held", tmp_path / "export"
+    system = System(tmp_path, (f"{site.url}/trees", NT), (private, NT), token="")
+    erase = ("erase", private, "--reason", f"A request about {private}")
+
+    def audit(*options):
+        return disthealth("audit", export, *options)
+
+    with system:
+        eventually(lambda: system.labels() == {"trees": "usable", NAME: "usable"})
+        held.write_bytes(httpx.get(f"{system.url}/api/checkpoint", trust_env=False).content)
+        key = system.get("/api/about")["checkpointKey"]
+        assert "--data-dir" in system.command("backup", "--output", backup).stderr
+        assert disthealth("backup", "--output", backup, "--data-dir", system.data).returncode == 0
+        assert "Stop the monitor first" in disthealth(*erase, "--yes", "--data-dir", system.data).stderr
+        honest = system.command("export").stdout
+    export.write_text("".join(forged(honest, id_in(honest, private))))
+    assert "The checkpoint in the export states" in audit().stdout
+    export.write_text(honest)
+    assert audit("--checkpoint", held, "--key", key).returncode == 0
+    stranger = "example.com/foo+530d903a+AekyeRrm56hApGFkyQR4ZCbV54Id2LKaANYcrnKv3U2k"
+    assert audit("--checkpoint", held, "--key", stranger).returncode == 1
+
+    token = (system.data / "token").read_text()
+    system.variables["DISTHEALTH_DATA_DIR"] = str(moved := tmp_path / "moved")
+    assert disthealth("restore", backup, "--data-dir", moved).returncode == 0
+    assert (moved / "token").read_text() == token
+    declined = disthealth(*erase, "--data-dir", moved, stdin="n\n")
+    assert (declined.returncode, private in declined.stdout, "Nothing was erased" in declined.stderr) == (2, True, True)
+    assert "Erased" in disthealth(*erase, "--data-dir", moved, stdin="y\n").stdout
+    site.asked.clear()
+    with system:
+        eventually(lambda: len(site.asked) > 2)
+        assert (system.labels(), system.get("/api/about")["checkpointKey"]) == ({"trees": "usable"}, key)
+        export.write_text(system.command("export").stdout)
+    assert {asked.path for asked in site.asked} <= {"/trees", "/robots.txt"}
+    assert [file for file in (export, *moved.rglob("*")) if file.is_file() and NAME.encode() in file.read_bytes()] == []
+    after = audit("--checkpoint", held, "--key", key)
+    assert after.returncode == 0
+    assert re.search(r"\d+ events erased on .*: A request about \[erased\]", after.stdout)
+    assert "No digest can be recomputed past the erased event" in after.stdout
+
+
+def id_in(export, url):
+    return next(json.loads(line)["message"]["subject"] for line in export.splitlines() if url in line)
