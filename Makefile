@@ -1,5 +1,5 @@
-# Every target sets up what it needs inside this folder: .tools (uv, Deno) and .venv (the project, nats-server).
-# Only the tests' browser and libfaketime come from the system.
+# Every target sets up what it needs inside this folder: .tools (uv, Deno) and .venv (the project).
+# The tests' browser and libfaketime come from the system, and nats-server from PATH or the user's cache folder.
 PYTHON ?= python3
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 BIN := $(CURDIR)/.venv/bin
@@ -16,7 +16,7 @@ RUN_JS := $(WITH_DENO) run --quiet --allow-all
 
 .PHONY: setup lock lock-web run test test-oldest-broker lint format docs chaos soak bench
 
-setup: .venv/installed .venv/broker-fetched $(if $(BROKER),$(BROKER_BIN)/nats-server)
+setup: .venv/installed $(if $(BROKER),$(BROKER_BIN),$(BIN))/nats-server
 	@$(BIN)/python -m compileall -q shared services cli
 
 .tools/bin/uv:
@@ -29,12 +29,14 @@ setup: .venv/installed .venv/broker-fetched $(if $(BROKER),$(BROKER_BIN)/nats-se
 	$(UV) pip install --quiet --python .venv --no-deps --editable .
 	@touch $@
 
-.venv/broker-fetched: scripts/get-nats-server | .venv/installed
-	@sh scripts/get-nats-server .venv/bin/nats-server sid trixie system
-	@touch $@
+# The one that `up` would find or fetch. No build is pinned for macOS, and some networks let only apt through.
+$(BIN)/nats-server: | .venv/installed
+	@[ "$$(uname)" != Darwin ] || ! command -v brew >/dev/null || command -v nats-server >/dev/null || brew install nats-server
+	@program=$$($(BIN)/python -m disthealth_cli.up.nats_server) && ln -sf "$$program" $@ || \
+		{ command -v apt-get >/dev/null && sh scripts/get-debian-broker sid $@; }
 
-%/nats-server:
-	@sh scripts/get-nats-server $@ $(BROKER)
+$(BROKER_BIN)/nats-server:
+	@sh scripts/get-debian-broker $(BROKER) $@
 
 # Versions and hashes without download addresses, so that the lock works with any package mirror.
 lock: | $(UV)

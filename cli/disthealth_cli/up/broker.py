@@ -5,17 +5,15 @@ import json
 import logging
 import os
 import re
-import shutil
 import socket
 import subprocess
-import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 from disthealth.errors import DisthealthError
 from disthealth_cli.settings import StorageSettings
-from disthealth_cli.up import accounts
+from disthealth_cli.up import accounts, nats_server
 from disthealth_cli.up.children import Child, child_process
 from disthealth_cli.up.data_folder import DataFolder
 from disthealth_cli.up.restarting import HUNG_S, HungError, keep_running, until_first_ends
@@ -36,10 +34,6 @@ _GO_SETTINGS = {"GOGC": "40"}
 _LOG_BYTES = 10**7
 # It reads its whole store before it listens, which takes minutes for years of events after a crash.
 _START_PATIENCE_S = 1800
-_MISSING = (
-    "nats-server is not on PATH. Get a current one from https://nats.io/download/, or with `brew install nats-server`, "
-    "and put it on PATH or in {folder}. Or name a running broker with --nats."
-)
 
 log = logging.getLogger("disthealth.up")
 
@@ -50,7 +44,7 @@ async def own_broker(folder: DataFolder, port: int, options: StorageSettings | N
 
     The folder must be locked. Only a first start that fails is an error.
     """
-    broker = _OwnBroker(folder, port, options or StorageSettings())
+    broker = _OwnBroker(await nats_server.program(), folder, port, options or StorageSettings())
     _require_free(port)
     keeping = asyncio.create_task(keep_running("broker", broker.run))
     try:
@@ -62,8 +56,8 @@ async def own_broker(folder: DataFolder, port: int, options: StorageSettings | N
 
 
 class _OwnBroker:
-    def __init__(self, folder: DataFolder, port: int, options: StorageSettings) -> None:
-        self._folder, self._port, self._program = folder, port, _program()
+    def __init__(self, program: str, folder: DataFolder, port: int, options: StorageSettings) -> None:
+        self._folder, self._port, self._program = folder, port, program
         self._configuration = configuration(folder, port, options, _version_of(self._program))
         self._url = f"nats://{_HOST}:{port}"
         self.address = _as_services(self._url, folder)
@@ -176,14 +170,6 @@ def _move_into_account(store: Path) -> None:
 def unused_port() -> int:
     with socket.create_server((_HOST, 0)) as taker:
         return int(taker.getsockname()[1])
-
-
-def _program() -> str:
-    own_programs = Path(sys.executable).parent
-    program = shutil.which("nats-server", path=os.pathsep.join([*os.get_exec_path(), str(own_programs), "/usr/sbin"]))
-    if program is None:
-        raise DisthealthError(_MISSING.format(folder=own_programs))
-    return program
 
 
 def _version_of(program: str) -> tuple[int, ...]:
