@@ -8,6 +8,7 @@ import functools
 import inspect
 import re
 from collections.abc import Callable, Mapping
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args, get_origin
 
@@ -64,6 +65,33 @@ def duration(text: str) -> float:
     if not found or found[2] not in _SECONDS or float(found[1]) * _SECONDS[found[2]] > _CENTURY_S:
         raise typer.BadParameter(f"{text!r} is not a duration such as 500ms, 5s, 10m, 24h or 7d.")
     return float(found[1]) * _SECONDS[found[2]]
+
+
+def start_of(text: str) -> datetime:
+    return _span(text)[0]
+
+
+def end_of(text: str) -> datetime:
+    return _span(text)[1]
+
+
+def _span(text: str) -> tuple[datetime, datetime]:
+    """The first and the last moment of a year, a month or a day, in UTC. A time is both, and in UTC unless it says."""
+    try:
+        if found := re.fullmatch(r"(\d{4})(?:-(\d\d?))?", text):
+            year, first, last = int(found[1]), int(found[2] or 1), int(found[2] or 12)
+            start, after = (
+                datetime(year, first, 1, tzinfo=UTC),
+                datetime(year + last // 12, last % 12 + 1, 1, tzinfo=UTC),
+            )
+            return start, after - timedelta.resolution
+        time = datetime.fromisoformat(text.upper())
+        time = time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+        return time, time + timedelta(days=1, microseconds=-1) if re.fullmatch(r"[\d-]{8,10}", text) else time
+    except (ValueError, OverflowError):
+        raise typer.BadParameter(
+            f"{text!r} is not a time such as 2026-03-03T12:00:00Z, 2026-03-03, 2026-03 or 2026."
+        ) from None
 
 
 def size(text: str) -> int:

@@ -12,7 +12,8 @@ from disthealth.errors import BusError, DisthealthError
 from disthealth_cli.reports.history import gap_in_words
 from disthealth_core.bus import asking, names, streams
 from disthealth_core.bus.connection import connected, persistently
-from disthealth_core.bus.log import append, append_all_at, last_position, store
+from disthealth_core.bus.log import append, append_all_at, append_at, last_position, nanoseconds, store
+from disthealth_core.checkpoints import Checkpoint
 from disthealth_core.messages.events import encode
 from disthealth_core.messages.queries import Search, StatusPage
 from disthealth_core.settings import Address
@@ -24,7 +25,7 @@ from disthealth_rollup.history.log import LiveLog, Span
 from tests.golden import FORMAT_1, FORMAT_1_DIGEST
 from tests.integration.test_rollup import DUMP, asks_for_repair, flap, stored_changes, until_changes
 from tests.support.broker import Broker
-from tests.support.events import DAY_S, NT, declaration, probed, registered
+from tests.support.events import DAY_S, NT, declaration, probed, registered, resumed
 from tests.support.services import running
 from tests.support.site import Page
 from tests.support.system import COMMAND, disthealth
@@ -322,3 +323,29 @@ async def test_a_log_in_a_newer_format_is_refused(broker, bus):
     await bus.jetstream.update_stream(config, description="disthealth log, format 4")
     export = await command(broker, "export")
     assert (export.returncode, export.stdout, "Upgrade disthealth" in export.stderr) == (2, "", True)
+
+
+async def test_a_report_on_a_past_month_is_as_things_stood_at_its_end(broker, bus):
+    positions = iter(range(1, 99))
+
+    async def log(event):
+        stored = {names.STORED_HEADER: str(nanoseconds(event.time))}
+        await append_at(bus, next(positions), names.event_subject(event), encode(event), **stored)
+
+    await log(registered(DUMP, at_s=0))
+    await log(probed(DUMP, valid=True, at_s=0))
+    await log(probed(DUMP, "not-found", at_s=20 * DAY_S, grace_s=0))
+    # The monitor stood still for the last six days of March, and for four of April.
+    await log(resumed("stopped", 25 * DAY_S, 35 * DAY_S))
+    await log(probed(DUMP, at_s=35 * DAY_S))
+
+    async def report(*period):
+        return json.loads((await command(broker, "report", *period, "--format", "json")).stdout)
+
+    march = await report("--from", "2026-03", "--to", "2026-03")
+    assert (march["start"], march["end"]) == ("2026-03-01T00:00:00Z", "2026-03-31T23:59:59.999999Z")
+    assert ([one["url"] for one in march["newlyBroken"]], march["availability"]) == ([DUMP.url], 0.8)
+    assert Checkpoint.parse(march["checkpoint"]).size == 3
+    april = await report("--to", "2026-04-30")
+    assert (april["counts"]["mended"], april["newlyBroken"]) == (1, [])
+    assert "before it ends" in (await command(broker, "report", "--from", "2026-04", "--to", "2026-03")).stderr

@@ -1,5 +1,6 @@
 """For publishers: commands that need no broker."""
 
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -59,6 +60,9 @@ def check(
     files: Annotated[list[Path] | None, typer.Option("--file", help="A local file, read to its end.")] = None,
     media_type: Annotated[str | None, typer.Option(help="The declared type of --url or --file.")] = None,
     fail_on: Annotated[Literal["error", "warning"], typer.Option(help="What makes the exit status 1.")] = "error",
+    baseline: Annotated[
+        Path | None, typer.Option(help="An earlier JSON report. Exit 1 if a column or most records are gone since.")
+    ] = None,
     output: Annotated[
         Literal["table", "json", "csv", "shacl", "dqv", "dqv-graphs", "junit"],
         typer.Option("--format", help="The output."),
@@ -70,6 +74,7 @@ def check(
     """Check every distribution now, and say what to fix."""
     from disthealth_cli import terminal
     from disthealth_cli.check import whole
+    from disthealth_cli.check.baseline import FAILS_THE_GATE, Baseline
     from disthealth_cli.check.targets import sources_named
     from disthealth_cli.reports import report_in
     from disthealth_core.http.visit import request_log
@@ -86,15 +91,23 @@ def check(
             media_type=media_type,
         )
         warnings: list[Notice] = []
-        checked = await whole.check(targets, settings, on_warning=warnings.append)
+        earlier = Baseline.read(baseline) if baseline else None
+        checked = await whole.check(
+            targets, replace(settings, deep=True) if earlier else settings, on_warning=warnings.append
+        )
+        statuses = [status for _, status in checked]
+        statuses = earlier.compared(statuses) if earlier else statuses
         report = report_in(output, show_all=show_all, fail_on_warning=fail_on == "warning")
-        for distribution, status in checked:
+        for (distribution, _), status in zip(checked, statuses, strict=True):
             report.add(status, distribution.mentions)
         _finish(report, warnings)
-        is_warned = any(
-            counts_against(one.code) for one in chain(warnings, *(status.warnings for _, status in checked))
-        )
-        return any(status.problem for _, status in checked) or (fail_on == "warning" and is_warned)
+        lost = [f"{one.url}: {why.message}" for one in statuses for why in one.warnings if why.code in FAILS_THE_GATE]
+        if earlier and targets.sources:
+            lost += [f"{one.url}: The catalogue no longer has it." for one in earlier.dropped_from(statuses)]
+        for line in lost:
+            terminal.note(f"Fails against the baseline: {line}")
+        is_warned = any(counts_against(one.code) for one in chain(warnings, *(one.warnings for one in statuses)))
+        return bool(lost) or any(one.problem for one in statuses) or (fail_on == "warning" and is_warned)
 
     if not (sources or catalog_endpoints or urls or endpoints or files):
         terminal.fail("Name what to check: a description (a file, a URL or -), --url, --sparql or --file.")

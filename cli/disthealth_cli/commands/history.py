@@ -1,28 +1,18 @@
 """For auditors: exporting, replaying and auditing the log."""
 
-import re
 import sys
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
-from disthealth_cli.options import DataDir, ShowAll, TableOrJson, duration
+from disthealth_cli.options import DataDir, ShowAll, TableOrJson, duration, end_of
 from disthealth_core.settings import Address
 
 Archive = Annotated[
     Path | None, typer.Argument(metavar="[ARCHIVE]", help="An export (.gz too, or -). Without it, the system's log.")
 ]
-
-
-def moment(text: str) -> datetime:
-    """A date alone is the end of that day, and a time without a zone is in UTC."""
-    try:
-        time = datetime.fromisoformat(f"{text}T23:59:59.999999" if re.fullmatch(r"[\d-]{8,10}", text) else text.upper())
-        return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
-    except (ValueError, OverflowError):
-        raise typer.BadParameter(f"{text!r} is not a time such as 2026-03-03T12:00:00Z or 2026-03-03.") from None
 
 
 def export(
@@ -62,7 +52,7 @@ def replay(
     at: Annotated[
         datetime | None,
         typer.Option(
-            parser=moment, metavar="TIME", help="Stop at the first event stored later. A date is its end, in UTC."
+            parser=end_of, metavar="TIME", help="Stop at the first event stored later. A date is its end, in UTC."
         ),
     ] = None,
     url: Annotated[str | None, typer.Option("--url", help="Only this URL, with the events that explain it.")] = None,

@@ -1,13 +1,16 @@
 """For operators and developers: the state of a running system, and its changes."""
 
+from collections.abc import AsyncIterator, Callable
 from typing import Annotated, Literal
 
 import typer
 
+from disthealth.documents import Change, Status
 from disthealth_cli.options import ShowAll, TableOrJson
-from disthealth_core.messages.filters import Filters
+from disthealth_core.messages.filters import Filters, state_of
 from disthealth_core.settings import Address
 
+_CAUSES_SHOWN = 50
 NO_SUCH_PUBLISHER = "Nothing matches. --publisher takes the IRI or the exact name; --search takes a part of it."
 
 
@@ -29,7 +32,16 @@ def recheck(*, url: Annotated[str, typer.Argument(metavar="URL")], bus: Address)
 
 def status(
     *,
-    url: Annotated[str | None, typer.Argument(metavar="[URL]", help="Show all that is known about one URL.")] = None,
+    urls: Annotated[
+        list[str] | None, typer.Argument(metavar="[URL]...", help="Show all that is known about these URLs.")
+    ] = None,
+    server: Annotated[
+        str | None, typer.Option(metavar="URL", help="Ask this gateway over HTTP, not the broker.")
+    ] = None,
+    fail_on: Annotated[
+        Literal["unusable", "failing", "warning"] | None,
+        typer.Option(help="Exit 1 if one that is shown is this, or worse."),
+    ] = None,
     filters: Filters,
     sort: Annotated[
         Literal["url", "since", "label", "title", "publisher", "host"], typer.Option(help="The order of the output.")
@@ -53,27 +65,60 @@ def status(
     from disthealth_core.text import tidy
     from disthealth_core.urls import URL_CHARS
 
-    filters = filters.asking(Filters, url=tidy(url, URL_CHARS) if url else None)
+    order, wanted = "-" * reverse + sort, [filters.asking(Filters, url=tidy(url, URL_CHARS)) for url in urls or ()]
+    report = report_in("details" if urls and output == "table" else output, show_all=show_all)
 
-    async def work() -> None:
-        report, count = report_in("details" if url and output == "table" else output, show_all=show_all), 0
-        async with system.reached(bus) as connection:
-            async for found in asking.statuses(connection, filters.asking(Search, sort="-" * reverse + sort)):
+    async def show(statuses: Callable[[Filters], AsyncIterator[Status]]) -> tuple[int, list[str]]:
+        """How many there were, and why each of them fails the gate."""
+        count, causes = 0, []
+        for asked in wanted or [filters]:
+            before = count
+            async for found in statuses(asked):
                 report.add(found)
                 count += 1
-            known, notes = [], await freshness.notes(connection)
-            with suppress(BusError):
-                known = await monitored.readings(connection, patience_s=0.5)
-        if not count and url and filters == Filters(url=url):
-            raise monitored.unknown_url(url)
-        report.finish({"sources": known})
+                if fail_on and (cause := _worse_than(fail_on, found)):
+                    causes.append(f"{found.url}: {cause}")
+            if count == before and asked.url and filters == Filters():
+                raise monitored.unknown_url(asked.url)
+        return count, causes
+
+    async def work() -> bool:
+        known = []
+        if server:
+            from disthealth_cli.commands.gateway import gateway_at
+
+            async with gateway_at(server) as gateway:
+                count, causes = await show(lambda asked: gateway.statuses(asked, order))
+                notes = await gateway.notes()
+        else:
+            async with system.reached(bus) as connection:
+                count, causes = await show(lambda asked: asking.statuses(connection, asked.asking(Search, sort=order)))
+                notes = await freshness.notes(connection)
+                with suppress(BusError):
+                    known = await monitored.readings(connection, patience_s=0.5)
+        report.finish(None if server else {"sources": known})
         if not count and filters.publisher:
             terminal.note(NO_SUCH_PUBLISHER)
         troubled = [monitored.in_words(reading) for reading in known if reading.error or reading.in_doubt]
         for line in (*troubled, *notes):
-            typer.echo(line, err=output != "table")
+            typer.echo(tidy(line, 4000) if server else line, err=output != "table")
+        for cause in causes[:_CAUSES_SHOWN]:
+            terminal.note(f"Fails --fail-on {fail_on}: {cause}")
+        return bool(causes)
 
-    terminal.run(work())
+    if terminal.run(work()):
+        raise typer.Exit(1)
+
+
+def _worse_than(level: str, status: Status) -> str | None:
+    from disthealth_core.messages.outcomes import counts_against
+
+    probe = status.reachability
+    if status.problem:
+        return status.message or status.problem
+    if level != "unusable" and probe and probe.grace_ends_at:
+        return probe.message or probe.outcome
+    return next((one.message for one in status.warnings if level == "warning" and counts_against(one.code)), None)
 
 
 def watch(
@@ -81,6 +126,9 @@ def watch(
     start: Annotated[
         int | None, typer.Option("--from", min=0, max=2**62, help="Start at this change, inclusive.")
     ] = None,
+    events: Annotated[
+        Literal["usability", "update"], typer.Option(help="Changes of usability, or updates of the data.")
+    ] = "usability",
     follow: Annotated[bool, typer.Option(help="Wait for new changes; or print those stored, and end.")] = True,
     states: Annotated[
         list[str] | None, typer.Option("--state", help="Only changes to usable, unusable, unknown or withdrawn.")
@@ -88,7 +136,7 @@ def watch(
     output: TableOrJson = "table",
     bus: Address,
 ) -> None:
-    """Print usability changes as they happen."""
+    """Print usability changes, or updates of the data, as they happen."""
     from disthealth.client import Client
     from disthealth_cli import terminal
     from disthealth_cli.commands import system
@@ -97,12 +145,16 @@ def watch(
 
     async def work() -> None:
         async with system.reached(bus) as connection:
-            async for change in Client(connection).changes(start=start if follow else start or 1, follow=follow):
-                if not states or (change.data.current.state if change.data.current else "withdrawn") in states:
-                    typer.echo(encode(change) if output == "json" else change_line(change))
+            client = Client(connection)
+            published = client.updates if events == "update" else client.changes
+            async for one in published(start=start if follow else start or 1, follow=follow):
+                if not states or (isinstance(one, Change) and state_of(one) in states):
+                    typer.echo(encode(one) if output == "json" else change_line(one))
 
     if odd := set(states or ()) - {"usable", "unusable", "unknown", "withdrawn"}:
         terminal.fail(f"--state is usable, unusable, unknown or withdrawn, and not {min(odd)!r}.")
+    if states and events == "update":
+        terminal.fail("An update leads to no state, so --state does not go with --events update.")
     terminal.run(work(), until_stopped=follow)
 
 

@@ -105,9 +105,12 @@ async def at_urls(
 
 
 def report_pages(bus: Bus, period: MeasurePeriod, section: Section) -> AsyncIterator[list[Status]]:
+    return pages(bus, section_of(period, section), StatusPage)
+
+
+def section_of(period: MeasurePeriod, section: Section) -> Search:
     """One list of the report on a period."""
-    search = period.asking(Search, section=section, start=period.start, at_least=period.at_least, limit=500)
-    return pages(bus, search, StatusPage)
+    return period.asking(Search, section=section, start=period.start, at_least=period.at_least, limit=500)
 
 
 async def recheck(bus: Bus, url: str, patience_s: float = PATIENCE_S) -> int:

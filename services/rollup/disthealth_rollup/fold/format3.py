@@ -15,6 +15,9 @@ from disthealth_core.messages.events import ImportReport, ProbeReport
 from disthealth_rollup.fold import format2
 from disthealth_rollup.fold.record import Contents, Record
 
+# An importer lists no more, so a name that such a list lacks may still be in the file.
+_LISTED_COLUMNS = 500
+
 
 def after_probe(
     record: Record, time: datetime, report: ProbeReport, grace_s: float, unwatched_s: float = 0.0
@@ -59,6 +62,8 @@ def missing_columns(before: Sequence[Column], after: Sequence[Column]) -> tuple[
     """The names that `after` lacks. Sheets and members are often named after their date, so a table that is no longer
     there has lost only the columns that no other table has.
     """
+    if len(after) >= _LISTED_COLUMNS:
+        return ()
     tables, placed = {one.table for one in after}, {(one.table, one.name) for one in after}
     new_tables = tables - {one.table for one in before}
     moved = {one.name for one in after if one.table in new_tables}

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import AsyncExitStack, aclosing, suppress
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Literal, NamedTuple, Protocol
 
 import msgspec
@@ -15,7 +16,7 @@ from disthealth_core.bus import names
 from disthealth_core.bus.asking import ask
 from disthealth_core.bus.connection import Bus
 from disthealth_core.bus.follow import read
-from disthealth_core.bus.log import Entry, last_position
+from disthealth_core.bus.log import Entry, entry_at, last_position, moment
 from disthealth_core.bus.streams import require_credentials
 from disthealth_core.checkpoints import Checkpoint, Signer
 from disthealth_core.messages.events import DECODING_ERRORS, Gap, gap_in
@@ -115,6 +116,14 @@ class LiveLog:
         except DisthealthError:
             return self, None
         return self, await signer_of(self.bus)
+
+    async def position_at(self, at: datetime) -> int:
+        """That of the last event stored by then, found by bisection."""
+        low, high = 0, self.extent.events
+        while low < high:
+            middle = await entry_at(self.bus, names.EVENTS, position := (low + high + 1) // 2)
+            low, high = (position, high) if middle and moment(middle.stored_ns) <= at else (low, position - 1)
+        return high
 
     def events(self) -> AsyncIterator[list[Entry]]:
         return read(self.bus, names.EVENTS, until=self.extent.events)

@@ -8,7 +8,7 @@ from disthealth.documents import Change, Status, Time, Verdict
 from disthealth.rule import ValidityVerdict, Value
 from disthealth_core.bus import names
 from disthealth_core.bus.follow import read
-from disthealth_core.bus.log import Entry, entry_at, moment, nanoseconds
+from disthealth_core.bus.log import Entry, moment, nanoseconds
 from disthealth_core.formats import Format
 from disthealth_core.messages.events import (
     WHOLE_LOG,
@@ -52,6 +52,7 @@ class Replay:
 
     def __init__(self, at: datetime | None, grace_s: float | None, url: str | None) -> None:
         self.ledger, self._url = Ledger(grace_s=grace_s), spellings_of(url) if url else set()
+        self._at = at
         self._until_ns = None if at is None else nanoseconds(at) + 999
         self._events: dict[str, list[tuple[Entry, Event]]] = {}
         self._last_cause: dict[str, int] = {}
@@ -68,7 +69,7 @@ class Replay:
 
     async def read_one_url(self, log: LiveLog, advance: Callable[[int], None]) -> None:
         """The broker can pick events by their subject, so this reads the registrations, and then only what it needs."""
-        end, declared = await self._end_in(log), []
+        end, declared = await log.position_at(self._at) if self._at else log.extent.events, []
         async for batch in read(log.bus, names.EVENTS, until=end, subject=f"{names.EVENT}.{Registered.kind}.*"):
             declared += [_Link.of(one) for entry in batch if isinstance(one := _kept(entry), Registered)]
             advance(len(batch))
@@ -85,14 +86,6 @@ class Replay:
         chosen = (one for one in records if not self._url or url_key(one.declarations[0].url) in self._url)
         in_order = sorted(chosen, key=lambda record: (record.declarations[0].url, record.id))
         return (with_overdue(status_of(record, self.ledger.unwatched_s), overdue) for record in in_order)
-
-    async def _end_in(self, log: LiveLog) -> int:
-        """The last position before the moment, by bisection."""
-        low, high = 0, log.extent.events
-        while self._until_ns is not None and low < high:
-            middle = await entry_at(log.bus, names.EVENTS, position := (low + high + 1) // 2)
-            low, high = (position, high) if middle and middle.stored_ns <= self._until_ns else (low, position - 1)
-        return high
 
     def evidence(self) -> list[ExplainingEvent]:
         found = [one for distribution in self._events for one in self._evidence_for(distribution)]
