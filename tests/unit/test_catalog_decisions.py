@@ -6,16 +6,22 @@ from hashlib import sha256
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
-from disthealth_catalog.doubt import shrinkage_after
-from disthealth_catalog.frequency import days_in
-from disthealth_catalog.iris import parameters_of, with_parameters
+from disthealth.documents import Dataset
+from disthealth_catalog.details import days_in
+from disthealth_catalog.iris import lacks_scheme, parameters_of, with_parameters
+from disthealth_catalog.loading import wait_before_retry
 from disthealth_catalog.service import rest_s
-from disthealth_catalog.sources.slips import without_slips
+from disthealth_catalog.shrinkage import losses_after
+from disthealth_catalog.sources.syntax_errors import mended
+from disthealth_catalog.successors import replacements
 from disthealth_core import formats
 from disthealth_core.formats import identity
+from disthealth_core.http.failures import failed_status
 from disthealth_core.messages.sources import Reading, Source
 from disthealth_core.urls import url_key
+from tests.support.events import declaration
 
 NOW = datetime(2026, 1, 5, tzinfo=UTC)
 
@@ -38,14 +44,14 @@ def ids(start, stop):
 def test_a_shrunken_source_is_believed_at_the_third_reading_that_agrees(logged, missing, agreeing):
     shrinkage, seen = None, []
     for span in missing:
-        shrinkage = shrinkage_after(shrinkage, logged, ids(*span), NOW)
+        shrinkage = losses_after(shrinkage, logged, ids(*span), NOW)
         seen.append(shrinkage and shrinkage.readings)
     assert seen == agreeing
 
 
-def test_what_a_source_in_doubt_adds_does_not_end_the_doubt():
-    first = shrinkage_after(None, 100, ids(0, 21), NOW)
-    assert shrinkage_after(first, 121, ids(0, 21), NOW).readings == 2
+def test_what_a_shrunken_source_adds_does_not_make_its_loss_smaller():
+    first = losses_after(None, 100, ids(0, 21), NOW)
+    assert losses_after(first, 121, ids(0, 21), NOW).readings == 2
 
 
 @pytest.mark.parametrize(
@@ -88,9 +94,9 @@ def test_a_paging_parameter_comes_back_as_it_was_set(token):
 
 
 @given(st.lists(st.sampled_from([rb"\uD83D", rb"\uDE00", rb"\\", b"URL <>", b"a"]), max_size=8), st.integers(0, 60))
-def test_slips_are_mended_the_same_wherever_a_chunk_ends(parts, cut):
+def test_errors_are_mended_the_same_wherever_a_chunk_ends(parts, cut):
     text = b"first\n" + b"".join(parts) + b"\n"
-    assert b"".join(without_slips(iter([text[: 6 + cut], text[6 + cut :]]))) == b"".join(without_slips(iter([text])))
+    assert b"".join(mended(iter([text[: 6 + cut], text[6 + cut :]]))) == b"".join(mended(iter([text])))
 
 
 @pytest.mark.parametrize(
@@ -110,3 +116,72 @@ def test_slips_are_mended_the_same_wherever_a_chunk_ends(parts, cut):
 )
 def test_a_frequency_is_a_number_of_days_or_promises_nothing(spelling, days):
     assert days_in(spelling) == days
+
+
+def test_a_reading_that_the_public_asked_for_does_not_hasten_a_withdrawal():
+    losses = losses_after(None, 100, ids(0, 50), NOW)
+    for _ in range(5):
+        losses = losses_after(losses, 100, ids(0, 50), NOW, counts=False)
+    assert losses.readings == 1
+
+
+def at(path, dataset="urn:d", iri=None, **fields):
+    datasets = (Dataset(iri=dataset),) if dataset else ()
+    return declaration(f"http://ships.example/{path}", datasets=datasets, iris=(iri,) if iri else (), **fields)
+
+
+@pytest.mark.parametrize("few_arrived", [False, True])
+@pytest.mark.parametrize(
+    ("missing", "arrived", "pairs", "replaced"),
+    [
+        ([at("a", iri="urn:1")], [at("b", "urn:e", "urn:1", media_type="text/csv"), at("c")], {0: 0}, 1),
+        ([at("a")], [at("b"), at("c", "urn:e"), at("d", media_type="text/csv"), at("e", landing=True)], {0: 0}, 1),
+        (
+            [at("a?n=1&Expires=1", None), at("a?n=2&sig=1")],
+            [at("a?n=2&sig=2"), at("a?n=1&Expires=2", None)],
+            {0: 1, 1: 0},
+            2,
+        ),
+        ([at("old/a"), at("old/b")], [at("new/b"), at("new/a")], {0: 1, 1: 0}, 2),
+        ([at("a", iri="urn:1", title="Ships")], [at("b", iri="urn:2", title="Ships")], {0: 0}, 1),
+        ([at("a", iri="http://ships.example/a")], [at("b", iri="http://x/.well-known/genid/2")], {0: 0}, 1),
+        ([replace(at("a", media_type=None), url="urn:disthealth:no-url:1")], [at("b")], {0: 0}, 1),
+        ([at("a"), at("b")], [at("c"), at("d")], {}, 2),
+        ([at("a"), at("b")], [at("c")], {}, 0),
+        ([at("a", iri="urn:1")], [at("b", iri="urn:2")], {}, 1),
+        ([at("a", iri="urn:1")], [at("a", iri="urn:1", media_type="text/csv")], {}, 1),
+        ([at("a")], [at("b", "urn:e")], {}, 0),
+    ],
+)
+def test_a_successor_is_found_by_iri_or_place_and_never_guessed(missing, arrived, pairs, replaced, few_arrived):
+    found = replacements(lambda: missing, lambda: arrived, {}, few_arrived=few_arrived)
+    assert found.successors == {missing[old].id: arrived[new].id for old, new in pairs.items()}
+    assert len(found.replaced) == replaced
+
+
+@given(st.permutations(range(8)))
+def test_successors_do_not_depend_on_the_order_of_the_catalogue(order):
+    missing, arrived = ([at(f"{n % 4}?n={n}&Expires={day}") for n in range(8)] for day in (1, 2))
+    found = replacements(lambda: missing, lambda: [arrived[n] for n in order], {}, few_arrived=False)
+    assert found.successors == {old.id: new.id for old, new in zip(missing, arrived, strict=True)}
+
+
+@pytest.mark.parametrize(
+    ("status", "after_s", "tries", "role", "wait_s"),
+    [
+        (502, None, 3, "page", 4),
+        (502, None, 4, "page", None),
+        (429, None, 1, "page", 1),
+        (503, 60, 1, "page", 60),
+        (429, 301, 1, "page", None),
+        (500, None, 1, "dataset", None),
+    ],
+)
+def test_a_failed_page_is_waited_for_within_bounds(status, after_s, tries, role, wait_s):
+    failure = failed_status(status, {"retry-after": str(after_s)})
+    assert wait_before_retry(failure, tries, role) == wait_s
+
+
+def test_a_url_without_its_scheme_is_told_from_a_file():
+    urls = ["ships.example", "ships.example/c.ttl?a=1", "127.0.0.1:8080/c", "localhost:80", "//data.gov.be/c"]
+    assert list(filter(lacks_scheme, [*urls, "c.ttl", "c.nt.gz", "data/c.ttl", "./a.b/c", "https://a.example"])) == urls

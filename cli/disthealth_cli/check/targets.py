@@ -5,13 +5,14 @@ from collections.abc import Iterable
 
 from disthealth.errors import SourceError
 from disthealth_catalog.declared_format import mistyped
+from disthealth_catalog.iris import lacks_scheme
 from disthealth_core.formats import SPARQL_TYPES, Format, format_named
 from disthealth_core.formats.identity import identifying_format
 from disthealth_core.messages.declarations import Declaration, kind_of_file
 from disthealth_core.messages.sources import STANDARD_INPUT, Source
 from disthealth_core.secrets import without_secrets
 from disthealth_core.text import tidy
-from disthealth_core.urls import split_login
+from disthealth_core.urls import normal_url, split_login
 
 
 def sources_named(places: Iterable[str | os.PathLike[str]] | None, endpoints: Iterable[str] | None) -> list[Source]:
@@ -19,9 +20,7 @@ def sources_named(places: Iterable[str | os.PathLike[str]] | None, endpoints: It
     for url in endpoints or ():
         found.append(Source.at_url(url, is_endpoint=True))
         if not found[-1].is_url:
-            raise SourceError(
-                f"Cannot read {tidy(without_secrets(url))}: an endpoint's URL starts with https:// or http://."
-            )
+            raise SourceError(f"Cannot read {_shown(url)}: an endpoint's URL starts with https:// or http://.")
     return list(dict.fromkeys(found))
 
 
@@ -34,6 +33,8 @@ def monitorable(places: Iterable[str] | None, endpoints: Iterable[str] | None) -
 
 def declared_url(written: str, media_type: str | None, *, is_endpoint: bool = False) -> tuple[Declaration, str | None]:
     """A distribution that no description declares, and its login."""
+    if lacks_scheme(written):
+        raise SourceError(f"{_shown(written)} is no whole URL: put https:// before it.")
     url, login = split_login(written)
     named = format_named(media_type) if media_type else Format()
     if named is None:
@@ -59,9 +60,17 @@ def _source(place: str) -> Source:
         return Source.at_url(place)
     if "://" in place and not os.path.exists(place):
         raise SourceError(
-            f"Cannot read {tidy(without_secrets(place))}: a source is a path, or a URL that starts with https:// or http://."
+            f"Cannot read {_shown(place)}: a source is a path, or a URL that starts with https:// or http://."
+        )
+    if lacks_scheme(place) and not (os.path.exists(place) or os.path.isdir(place.partition("/")[0])):
+        raise SourceError(
+            f"Cannot read {_shown(place)}: there is no such file. If it is a URL, put https:// before it."
         )
     location = place if place == STANDARD_INPUT else os.path.abspath(place)
     if not location.isprintable():
         raise SourceError(f"Cannot read {tidy(place)}: its path has characters that are not text. Rename it.")
     return Source(location=location)
+
+
+def _shown(typed: str) -> str:
+    return tidy(without_secrets(normal_url(typed)))

@@ -15,6 +15,10 @@ from disthealth_core.messages.sources import Reading, Source, SourceAnswer, Sour
 from disthealth_core.text import counted, tidy
 
 _PATIENCE_S = 30
+_OTHER_KEY = (
+    "  {} has another key, and stays a source of its own. If that key is refused and this is the same catalogue, "
+    "it takes over this key."
+)
 
 
 async def add(bus: Bus, source: Source) -> str:
@@ -24,25 +28,30 @@ async def add(bus: Bus, source: Source) -> str:
         async with asyncio.timeout(_PATIENCE_S):
             reading = await next_reading(bus, source)
     except TimeoutError:
-        return f"Added {source.location}. It has not been read yet: see `disthealth sources`."
+        return f"Added {before.location}. It has not been read yet: see `disthealth sources`."
     if reading.error is None:
-        added = f"Added {source.location}: {counted(reading.distributions, 'distribution')}."
-        return "\n".join([added, *_remarks(reading)])
-    if (before.was_removed or not before.was_listed) and not await has_declarations(bus, source):
-        await _ask(bus, SourceRequest(action="remove", source=source))
+        added = f"Added {reading.location}: {counted(reading.distributions, 'distribution')}."
+        is_second = reading.location != source.location and not before.was_listed
+        return "\n".join([added, *[_OTHER_KEY.format(source.url)] * is_second, *_remarks(reading)])
+    if (before.was_removed or not before.was_listed) and not await _has_declarations(bus, before.location):
+        await _ask(bus, SourceRequest(action="remove", source=Source(location=before.location)))
     raise SourceError(reading.error)
 
 
-async def remove(bus: Bus, source: Source) -> None:
-    look = SourceRequest(action="look", source=source)
+async def remove(bus: Bus, source: Source) -> str:
+    """Gives the name that it had."""
+    is_listed = (await _ask(bus, SourceRequest(action="look", source=source))).was_listed
     # After an export is restored, the log may know a source that the list does not.
-    if not ((await _ask(bus, look)).was_listed or await has_declarations(bus, source)):
-        raise DisthealthError(f"{source.location} is not monitored. `disthealth sources` lists what is.")
-    await _ask(bus, SourceRequest(action="remove", source=source))
+    if not (is_listed or (not source.keyed_url and await _has_declarations(bus, source.location))):
+        with_key = " with this key" * bool(source.keyed_url)
+        raise DisthealthError(f"{source.location} is not monitored{with_key}. `disthealth sources` lists what is.")
+    name = (await _ask(bus, SourceRequest(action="remove", source=source))).location
+    look = SourceRequest(action="look", source=Source(location=name))
     with suppress(TimeoutError):
         async with asyncio.timeout(_PATIENCE_S):
-            while (await _ask(bus, look)).was_listed:
+            while (await _ask(bus, look)).was_removed:
                 await asyncio.sleep(0.1)
+    return name
 
 
 async def next_reading(bus: Bus, source: Source) -> Reading:
@@ -66,8 +75,8 @@ async def _ask(bus: Bus, request: SourceRequest, patience_s: float = asking.PATI
     return msgspec.json.decode(answer, type=SourceAnswer)
 
 
-async def has_declarations(bus: Bus, source: Source) -> bool:
-    return bool((await asking.ask(bus, Declared(source=source.location), DeclarationPage)).items)
+async def _has_declarations(bus: Bus, source: str) -> bool:
+    return bool((await asking.ask(bus, Declared(source=source, limit=1), DeclarationPage)).items)
 
 
 def in_words(reading: Reading) -> str:
@@ -76,16 +85,17 @@ def in_words(reading: Reading) -> str:
     if reading.read_at is None:
         return f"? {reading.location}: not read yet."
     read = f"{reading.location}: {counted(reading.distributions, 'distribution')}, read {when(reading.read_at)}."
-    return "\n".join([f"{'?' if reading.in_doubt else '✓'} {read}", *_remarks(reading)])
+    return "\n".join([f"{'?' if reading.shrinkage else '✓'} {read}", *_remarks(reading)])
 
 
 def _remarks(reading: Reading) -> list[str]:
     remarks = [f"  Warning: {warning.message}" for warning in reading.warnings]
-    if doubt := reading.in_doubt:
+    if shrinkage := reading.shrinkage:
         remarks.append(
-            f"  The source is in doubt since {when(doubt.since)}: it lacks {counted(doubt.missing, 'distribution')}. "
-            f"They are withdrawn when {doubt.readings_needed} readings in a row agree ({doubt.readings} so far). "
-            "`disthealth add` has it read again now."
+            f"  The source is in doubt since {when(shrinkage.since)}: "
+            f"it lacks {counted(shrinkage.missing, 'distribution')}. "
+            f"They are withdrawn when {shrinkage.readings_needed} readings in a row agree "
+            f"({shrinkage.readings} so far). `disthealth add` has it read again now."
         )
     return remarks
 

@@ -68,8 +68,7 @@ def remove(*, sources: Sources = None, catalog_endpoints: Endpoints = None, bus:
     async def work() -> None:
         async with system.reached(bus) as connection:
             for source in monitorable(sources, catalog_endpoints):
-                await monitored.remove(connection, source)
-                typer.echo(f"Removed {source.location}.")
+                typer.echo(f"Removed {await monitored.remove(connection, source)}.")
 
     if not (sources or catalog_endpoints):
         terminal.fail("Name a source. `disthealth sources` lists them.")

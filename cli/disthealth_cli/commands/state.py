@@ -99,7 +99,7 @@ def status(
         report.finish(None if server else {"sources": known})
         if not count and filters.publisher:
             terminal.note(NO_SUCH_PUBLISHER)
-        troubled = [monitored.in_words(reading) for reading in known if reading.error or reading.in_doubt]
+        troubled = [monitored.in_words(reading) for reading in known if reading.error or reading.shrinkage]
         for line in (*troubled, *notes):
             typer.echo(tidy(line, 4000) if server else line, err=output != "table")
         for cause in causes[:_CAUSES_SHOWN]:

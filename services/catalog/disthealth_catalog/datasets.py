@@ -9,11 +9,10 @@ from urllib.parse import unquote
 
 from disthealth.documents import Dataset
 from disthealth_catalog import vocabulary
-from disthealth_catalog.details import is_restricted, modified_of
+from disthealth_catalog.details import frequency_of, is_restricted, modified_of
 from disthealth_catalog.disclosure import Disclosure
-from disthealth_catalog.frequency import frequency_of
-from disthealth_catalog.graph import Graph
 from disthealth_catalog.iris import HAS_SCHEME, is_web_url
+from disthealth_catalog.spool import Graph
 from disthealth_catalog.vocabulary import Node, Term, Text, is_blank, text_of, values
 from disthealth_core.messages.declarations import MOST_TITLES
 from disthealth_core.messages.filters import dataset_tag

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from disthealth.documents import Compression, Notice
 from disthealth.verdicts import RDF_TYPES
 from disthealth_catalog import vocabulary
-from disthealth_catalog.graph import Graph
+from disthealth_catalog.spool import Graph
 from disthealth_catalog.vocabulary import Node, Term, is_blank, text_of, values
 from disthealth_core.formats import (
     ANY_RDF,

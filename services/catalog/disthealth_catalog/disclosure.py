@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from disthealth.documents import Dataset
 from disthealth_catalog.iris import is_web_url
 from disthealth_core.messages.declarations import Declaration, Mention
-from disthealth_core.secrets import masked, secrets_in
+from disthealth_core.messages.sources import Source
+from disthealth_core.secrets import masked, secrets_in, split_secrets
 
 if TYPE_CHECKING:  # The parser's process has no other use for the broker's client, which is slow to load.
     from disthealth_core.records.erased import ErasedSet
@@ -22,16 +24,25 @@ class Disclosure:
     keys: tuple[str, ...] = ()
     erased: "ErasedSet | None" = None
 
+    @classmethod
+    def of(cls, source: Source, is_private: bool, erased: "ErasedSet | None" = None) -> "Disclosure":
+        keys = tuple(secret.partition("=")[2] for secret in split_secrets(source.keyed_url or "")[1])
+        return cls(is_private=is_private, keys=keys, erased=erased if erased and erased.keys else None)
+
     def shown(self, text: str, more_keys: Sequence[str] = ()) -> str:
         return masked(text, [*self.keys, *more_keys]) if self.is_private else text
 
     def declaration(self, declared: Declaration) -> Declaration | None:
-        """None when its URL was erased. Its datasets are left as they are."""
+        """None when its URL was erased. Its datasets are dealt with as they are read."""
         if self.erased:
             if self.erased.has_url(declared.url):
                 return None
             declared = self._without_erased_urls(declared)
         return self._without_keys(declared) if self.is_private else declared
+
+    def dataset(self, dataset: Dataset) -> Dataset:
+        texts = ("iri", "title", "publisher", "publisher_iri")
+        return replace(dataset, **{name: self.shown(text) for name in texts if (text := getattr(dataset, name))})
 
     def mention(self, mention: Mention, url: str) -> Mention:
         datasets = tuple(map(self.shown, mention.datasets))

@@ -14,9 +14,8 @@ from disthealth_catalog.datasets import Datasets, Owners
 from disthealth_catalog.declared_format import DeclaredFormat, DeclaredFormats, HeldTo, map_service, types_for
 from disthealth_catalog.details import checksum_of, is_restricted, modified_of, size_of
 from disthealth_catalog.disclosure import Disclosure
-from disthealth_catalog.graph import Graph
 from disthealth_catalog.missing_url import StandIns, no_url, url_warnings
-from disthealth_catalog.spool import Edge
+from disthealth_catalog.spool import Edge, Graph
 from disthealth_catalog.vocabulary import Node, is_blank, text_of, values
 from disthealth_core.messages.declarations import MOST_TITLES, Declaration, Mention, Property, kind_of_file, merged
 from disthealth_core.text import tidy

@@ -2,13 +2,16 @@
 
 import re
 from collections.abc import Mapping
-from urllib.parse import quote, unquote, urljoin
+from urllib.parse import quote, unquote, unquote_plus, urljoin
 
+from disthealth_core.formats import guessed_format
 from disthealth_core.urls import STRAY_LOGIN
 
 HAS_SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:")
-# A URL as people type it into a browser.
-WITHOUT_SCHEME = re.compile(r"(?:www(?:\.[\w-]+){2,}|(?:[\w-]+\.)+[a-z]{2,}(?=[/:])|localhost(?=[/:]))(?:[/:?]\S*)?")
+# A host as people type it into a browser, and what may follow it.
+_WITHOUT_SCHEME = re.compile(
+    r"(?://)?(?:[^\s/@]+@)?((?:[\w-]+\.)+[a-z]{2,}|localhost|\d+(?:\.\d+){3}|\[[0-9a-f:]+\])([/:?]\S*)?", re.IGNORECASE
+)
 
 
 def joined(base: str, reference: str) -> str:
@@ -23,14 +26,20 @@ def joined(base: str, reference: str) -> str:
         return reference
 
 
+def lacks_scheme(text: str) -> bool:
+    """Whether this looks like a URL without its https://. A name such as catalog.ttl does not."""
+    found = _WITHOUT_SCHEME.fullmatch(text.strip())
+    return found is not None and bool(found[2] or not any(guessed_format(found[1])))
+
+
 def is_web_url(text: str) -> bool:
     return text[:8].lower().startswith(("http://", "https://"))
 
 
-def parameters_of(url: str) -> dict[str, str]:
-    """The parameters of a URL's query, with their names in lower case."""
+def parameters_of(url: str, *, is_form: bool = False) -> dict[str, str]:
+    """The parameters of a URL's query, with their names in lower case. In a form, a plus stands for a blank."""
     parts = (part.partition("=") for part in url.partition("?")[2].split("&") if part)
-    return {unquote(name).lower(): unquote(value) for name, _, value in parts}
+    return {unquote(name).lower(): (unquote_plus if is_form else unquote)(value) for name, _, value in parts}
 
 
 def with_parameters(url: str, changes: Mapping[str, object]) -> str:

@@ -10,6 +10,7 @@ from disthealth_catalog.statements import probably_meant_key
 from disthealth_catalog.vocabulary import Node, Text, best_text, is_blank, text_of, values
 from disthealth_core.text import tidy
 
+STAND_IN = "urn:disthealth:no-url:"
 _BROKEN = Notice(
     code="bad-url", message="The URL holds a broken character, such as half a surrogate pair or a wrongly encoded one."
 )
@@ -32,7 +33,7 @@ class StandIns:
         digest = sha256("\n".join(traits).encode()).digest()[:8]
         # Blank nodes that look alike are still as many distributions.
         self._seen[digest] += 1
-        return f"urn:disthealth:no-url:{digest.hex()}" + (f"-{n}" if (n := self._seen[digest]) > 1 else "")
+        return f"{STAND_IN}{digest.hex()}" + (f"-{n}" if (n := self._seen[digest]) > 1 else "")
 
 
 def no_url(subject: str, node: Node) -> Notice:

@@ -1,11 +1,19 @@
 """What passes to the parser's process and back: a page to parse, and what it turned out to be."""
 
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec import Struct, field
 
 from disthealth.documents import Notice
 from disthealth_catalog.settings import SourceLimits
+from disthealth_core.content.findings import NotJudgedError
+from disthealth_core.content.rdf.reading import Contexts
+
+
+class QueryRefusedError(NotJudgedError):
+    """A service answered with an error of its own protocol."""
 
 
 class SourcePage(Struct, frozen=True, kw_only=True):
@@ -19,8 +27,10 @@ class SourcePage(Struct, frozen=True, kw_only=True):
     link_context: str | None = None
     # Keeps its blank nodes apart from those of other pages.
     number: int
-    # The link that led here, when this is the description of a dataset that the source only links to.
+    # The link that led here, when this belongs to a dataset or a catalogue that the source only links to.
     described_at: str | None = None
+    # A portal sent it to us, so `base` is that of its source and says nothing of its kind.
+    is_pushed: bool = False
     # With fewer statements than this the page was cut, and nothing of it is kept.
     expected_statements: int = 0
     limits: SourceLimits
@@ -36,6 +46,8 @@ class PageSummary(Struct, kw_only=True):
     total_is_estimate: bool = False
     # How many of them come before this page. None when there are some, and the page does not say how many.
     items_before: int | None = 0
+    # In a CSW's answer, the position of its last record.
+    csw_position: int = 0
     # It names a dataset or a URL. Two pages that name the same ones have the same digest.
     has_content: bool = False
     digest: int = 0
@@ -46,3 +58,19 @@ class PageSummary(Struct, kw_only=True):
     unpacked_bytes: int = 0
     records_without_rdf: int = 0
     warnings: tuple[Notice, ...] = ()
+
+
+class PageContent(NamedTuple):
+    """A page after decompression, or one member of an archive."""
+
+    page: SourcePage
+    # The member's name, inside an archive.
+    name: str | None
+    # The served type, or the one that its extension names.
+    hint: str | None
+    # Its first few kilobytes, without a byte order mark and leading blanks.
+    start: bytes
+    chunks: Iterator[bytes]
+    # The same bytes once more, for a second parser.
+    reopen: Callable[[], Iterator[bytes]]
+    contexts: Contexts

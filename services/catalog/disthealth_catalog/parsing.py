@@ -6,9 +6,8 @@ from functools import partial
 from itertools import islice
 
 from disthealth_catalog import spool
-from disthealth_catalog.pages import PageSummary, SourcePage
+from disthealth_catalog.pages import PageContent, PageSummary, SourcePage
 from disthealth_catalog.sources import KINDS
-from disthealth_catalog.sources.kind import PageContent
 from disthealth_catalog.statements import Statements
 from disthealth_core import formats
 from disthealth_core.content.archives import Document, Unpacker

@@ -22,6 +22,10 @@ class SourceLimits:
     # CKAN gives 100 datasets a page. Each linked description counts as a page.
     max_pages: Annotated[int, option("The most pages and linked datasets of one source.", ge=1)] = 20_000
     max_distributions: Annotated[int, option("The most distributions of one source.", ge=1)] = 2_000_000
+    max_wait_s: Annotated[
+        float,
+        option("The longest that one reading waits, in all, to try failed pages again.", "--max-source-wait", ge=0),
+    ] = 1800.0
     language: Annotated[
         str | None,
         option(

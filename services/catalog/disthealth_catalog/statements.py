@@ -138,10 +138,15 @@ class Statements:
         else:
             self._node[name] = [value]
 
-    def add_record(self, identifier: str) -> None:
-        """Count a record of a harvesting protocol towards the total that its pages state."""
-        self._edges.append((Edge.RECORD.value, "", identifier))
+    @property
+    def has_urls(self) -> bool:
+        return bool(self._spellings)
+
+    def add_record(self, identifier: str) -> bool:
+        """Count a record of a harvesting protocol towards the total that its pages state. False when it came before."""
         self._note_content(identifier)
+        row = (self._page.described_at or "", identifier)
+        return self._database.execute("INSERT OR IGNORE INTO records VALUES (?, ?)", row).rowcount > 0
 
     def flush(self) -> None:
         self._page.limits.require_distributions(self._page.distributions_before + self.summary.distributions)

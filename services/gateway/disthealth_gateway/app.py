@@ -28,12 +28,28 @@ from disthealth_gateway.routes import (
     files,
     monitoring,
     notices,
+    portal,
     register,
     webhooks,
 )
 
 ANSWER_S = 10.0
-_AREAS = (register, distributions, changes, exports, notices, badges, check, commands, webhooks, monitoring, files)
+_AREAS = (
+    register,
+    distributions,
+    changes,
+    exports,
+    notices,
+    badges,
+    check,
+    commands,
+    portal,
+    webhooks,
+    monitoring,
+    files,
+)
+# Litestar wants all the methods of one path in one router.
+_ROUTES = {area: area.ROUTES for area in _AREAS} | {register: (*register.ROUTES, *portal.DATASET_ROUTES)}
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
     "base-uri 'none'; form-action 'self'; frame-ancestors 'none'; require-trusted-types-for 'script'"
@@ -48,7 +64,10 @@ log = logging.getLogger("disthealth.gateway")
 
 def application(gateway: Gateway) -> ASGIApp:
     app = Litestar(
-        [Router("/", route_handlers=area.ROUTES, tags=[area.__name__.rpartition(".")[2]]) for area in _AREAS],
+        [
+            Router("/", route_handlers=routes, tags=[area.__name__.rpartition(".")[2]])
+            for area, routes in _ROUTES.items()
+        ],
         state=State({"gateway": gateway}),
         request_class=GatewayRequest,
         # GatewayRequest has its own limits.

@@ -45,7 +45,7 @@ class Measurements(Collector):
         if self.sources is not None:
             failing = sum(one.error is not None for one in self.sources)
             yield _gauge("failing_sources", "Sources that could not be read.", failing)
-            doubted = sum(one.in_doubt is not None for one in self.sources)
+            doubted = sum(one.shrinkage is not None for one in self.sources)
             yield _gauge("sources_in_doubt", "Sources that shrank so much that nothing is withdrawn yet.", doubted)
         if self.deliveries is not None:
             failing = sum(one.failures > 0 and not one.disabled_at for one in self.deliveries)

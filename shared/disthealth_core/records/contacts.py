@@ -6,7 +6,7 @@ than the addresses do, so each source's contacts are spread over a few hundred k
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from itertools import groupby, zip_longest
 
 from disthealth.rule import Value
@@ -42,10 +42,9 @@ async def addresses_for(
             wanted[_key(source, distribution[:_PREFIX_CHARS])].add(distribution)
     found: defaultdict[str, set[tuple[str, str]]] = defaultdict(set)
     for key, ids in wanted.items():
-        for contact in await _CONTACTS.get(bus, key) or ():
-            for distribution, tag in zip_longest(contact.distributions, contact.datasets, fillvalue=""):
-                if distribution in ids:
-                    found[distribution].add((contact.address, tag))
+        for distribution, address, tag in _rows(await _CONTACTS.get(bus, key) or ()):
+            if distribution in ids:
+                found[distribution].add((address, tag))
     return dict(found)
 
 
@@ -65,6 +64,27 @@ async def store_contacts(bus: Bus, source: str, rows: Iterable[tuple[str, str, s
         for prefix in unused:
             await _CONTACTS.delete(bus, _key(source, prefix))
         await _PREFIXES.put(bus, source_key(source), tuple(prefixes))
+
+
+async def change_contacts(bus: Bus, source: str, ids: Collection[str], rows: Iterable[tuple[str, str, str]]) -> None:
+    """As `store_contacts`, for these distributions alone."""
+    changed: dict[str, set[tuple[str, str, str]]] = {one[:_PREFIX_CHARS]: set() for one in ids}
+    for row in rows:
+        changed[row[0][:_PREFIX_CHARS]].add(row)
+    known = set(await _PREFIXES.get(bus, source_key(source)) or ())
+    if unknown := {prefix for prefix, new in changed.items() if new} - known:
+        await _PREFIXES.put(bus, source_key(source), tuple(sorted(known | unknown)))
+    for prefix in changed.keys() & (known | unknown):
+        before = await _CONTACTS.get(bus, _key(source, prefix)) or ()
+        others = {row for row in _rows(before) if row[0] not in ids}
+        if (after := dict(_by_prefix(sorted(others | changed[prefix]))).get(prefix, ())) != before:
+            await _CONTACTS.put(bus, _key(source, prefix), after)
+
+
+def _rows(contacts: Iterable[Contact]) -> Iterator[tuple[str, str, str]]:
+    for contact in contacts:
+        for distribution, tag in zip_longest(contact.distributions, contact.datasets, fillvalue=""):
+            yield distribution, contact.address, tag
 
 
 def _by_prefix(rows: Iterable[tuple[str, str, str]]) -> Iterator[tuple[str, tuple[Contact, ...]]]:

@@ -14,11 +14,6 @@ from tests.support.site import Page
 NAMESPACES = 'xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#" xmlns:dcat="http://www.w3.org/ns/dcat#"'
 
 
-@pytest.fixture(autouse=True)
-def no_pause(monkeypatch):
-    monkeypatch.setattr("disthealth_catalog.reader._PAUSE_S", 0)
-
-
 def package(n):
     resource = {"id": f"r{n}", "url": f"{AT}{n}", "format": "CSV", "mimetype": None, "size": n, "url_type": "upload"}
     organisation = {"id": "o", "title": "Port"}
@@ -123,13 +118,11 @@ async def test_a_link_header_leads_to_the_next_page(site):
 @pytest.mark.parametrize(
     ("page", "says"),
     [
-        (Page(ONE + b"<> hydra:totalItems 2 ."), "has 2 datasets, and its pages hold 1. It was read 3 times"),
         (Page(ONE, headers={"X-SQL-State": "S1TAT", "X-SQL-Message": "incomplete"}), "partial .*incomplete"),
         (Page(ONE, headers={"X-SPARQL-MaxRows": "1000"}), "ends at 1000 rows. Use --catalog-endpoint"),
         (Page(b'{"error": "Bad sort"}', "application/json", status=409), "409 Conflict.*Bad sort"),
         (Page(ONE, status=206), r"partial \(status 206\)"),
-        (Page(b'{"success": true, "result": {"count": "3", "results": [{}]}}'), "has 3 datasets"),
-        (csw(2, 0, record("a")), "has 2 datasets"),
+        (oai_records(record("a").replace("dcat:accessURL", "u:x")), "In the record about urn:a: Invalid RDF/XML"),
         (csw(1, 0, "<c:Record/>"), "no records in DCAT.*outputSchema"),
         (Page(b"<ExceptionReport><ExceptionText>No such schema</ExceptionText></ExceptionReport>"), "No such schema"),
         (oai('<error code="badResumptionToken">Expired</error>'), "badResumptionToken: Expired"),
@@ -138,7 +131,7 @@ async def test_a_link_header_leads_to_the_next_page(site):
         (Page(b'{"success": false, "error": {"message": "Bad sort"}}'), "CKAN reports an error: .*Bad sort"),
         (Page(b'{"success": true, "result": {"results": [\n{'), "Invalid JSON on line 2"),
     ],
-    ids=range(14),
+    ids=range(12),
 )
 async def test_a_partial_answer_or_an_error_refuses_the_source(site, page, says):
     site.pages["/c"] = page
@@ -218,31 +211,6 @@ async def test_links_in_a_local_file_are_only_counted(site, saved):
     _, warnings = await read_whole(saved(f"@base <{site.url}/> . {LINKING}"))
     assert [warning.code for warning in warnings] == ["linked-datasets", "nothing-to-check"]
     assert ("4 datasets" in warnings[0].message, site.asked) == (True, [])
-
-
-@pytest.mark.parametrize(
-    ("statements", "unread"),
-    [
-        ("<> dcat:catalog <north>, <south#it> .", ["north", "south"]),
-        ("<> a dcat:Catalog; dct:hasPart <north> . <north> a dcat:Catalog; dct:title 'North' .", ["north"]),
-        ("<> a s:DataCatalog; s:hasPart [ s:url 'north' ] .", ["north"]),
-        ("<> dcat:catalog <north> . <north> dcat:catalog <town> .", ["town"]),
-        ("<> dcat:catalog <north> . <north> dcat:dataset <set> .", []),
-        ("<> a dcat:Catalog; dct:hasPart <set> .", []),
-        ("<set> dct:hasPart <chapter> .", []),
-    ],
-)
-async def test_a_catalogue_that_is_only_linked_is_named_and_not_requested(site, statements, unread):
-    site.pages = {"/c": Page(f"{PREFIXES} {statements} <set> void:dataDump <{AT}a> .".encode())}
-    found, warnings = await read_whole(f"{site.url}/c")
-    named = [(warning.code, warning.message.partition("as a source: ")[2]) for warning in warnings]
-    assert named == [("linked-catalogues", ", ".join(f"{site.url}/{one}" for one in unread))] * bool(unread)
-    assert (len(found), [asked.path for asked in site.asked]) == (1, ["/c"])
-
-
-async def test_a_catalogue_of_nothing_but_catalogues_is_refused_with_their_names(saved):
-    with pytest.raises(SourceError, match=f"declares no dataset.* Give each as a source: {AT}north$"):
-        await read(saved(f"{PREFIXES} <> dcat:catalog <{AT}north> ."))
 
 
 async def test_a_key_goes_to_the_pages_of_its_origin_and_is_never_shown(site):

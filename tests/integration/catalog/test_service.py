@@ -1,108 +1,225 @@
-"""The catalog service with a real broker and rollup: what it withdraws, and what it keeps."""
+"""The catalog service with a real broker and rollup: what it withdraws, what it keeps, and what it need not read."""
+
+import asyncio
+import json
+from datetime import UTC, datetime
 
 import pytest
 
 from disthealth_catalog import service
-from disthealth_catalog.settings import SourceLimits
 from disthealth_cli.commands import monitored
 from disthealth_core.bus import asking, names
-from disthealth_core.bus.follow import read
 from disthealth_core.bus.log import append, last_position
-from disthealth_core.http.web import Web
-from disthealth_core.messages.events import Withdrawn, decode_event
-from disthealth_core.messages.queries import Search
+from disthealth_core.messages.events import Registered, Withdrawn, encode
+from disthealth_core.messages.queries import Declared
 from disthealth_core.messages.sources import Source
-from disthealth_core.records.contacts import addresses_for
+from disthealth_core.records.contacts import store_contacts
+from disthealth_core.records.erased import ERASED, key_of
+from disthealth_core.records.logins import KEYED_URLS, with_secrets
 from disthealth_core.records.sources import SOURCES, add_source, readings
-from disthealth_core.settings import WebSettings
-from disthealth_rollup import service as rollup
-from tests.support.catalogues import AT
+from tests.support.catalogues import AT, contacts, events, fleet, monitored_names, read_again, statuses
 from tests.support.events import declaration, registered
 from tests.support.samples import PREFIXES
-from tests.support.services import running
 from tests.support.site import Page
 from tests.support.waiting import soon
 
 
 @pytest.fixture
-async def catalog(bus, tmp_path):
-    """Starts the service. It reads a source only when that is added."""
-    async with Web(WebSettings(allow_private=True)) as web, running(rollup.run(bus, tmp_path / "state")):
-        yield lambda: running(service.run(bus, web, SourceLimits(), 3600))
+def source(site):
+    return Source.at_url(f"{site.url}/c")
 
 
-def fleet(numbers):
-    sets = (f"[] dcat:contactPoint <mailto:{n}@ships.example>; void:dataDump <{AT}{n}> ." for n in numbers)
-    return Page((PREFIXES + "\n".join(sets)).encode())
+async def listed(bus):
+    return [one.location.rpartition("/")[2] for one in await readings(bus)]
 
 
-async def read_again(bus, source):
-    await add_source(bus, source)
-    return await monitored.next_reading(bus, source)
-
-
-async def statuses(bus):
-    return [one async for one in asking.statuses(bus, Search(at_least=await last_position(bus, names.EVENTS)))]
-
-
-async def contacts(bus, known):
-    found = await addresses_for(bus, [(one.id, one.sources) for one in known])
-    return {one.url.removeprefix(AT): {address for address, _ in found[one.id]} for one in known if one.id in found}
-
-
-async def test_a_shrunken_source_is_in_doubt_across_a_restart_until_three_readings_agree(bus, site, catalog):
-    source, site.pages["/c"] = Source.at_url(f"{site.url}/c"), fleet(range(30))
+async def test_a_shrunken_source_is_believed_when_three_readings_agree_also_across_a_restart(
+    bus, site, source, catalog
+):
+    site.pages["/c"] = fleet(range(30))
     async with catalog():
         await read_again(bus, source)
         site.pages["/c"] = fleet([0, 30])
-        assert (await read_again(bus, source)).in_doubt.missing == 29
+        assert (await read_again(bus, source)).shrinkage.missing == 29
     async with catalog():
         reading = await read_again(bus, source)
         assert "in doubt" in monitored.in_words(reading)
         known = await statuses(bus)
-        assert (reading.in_doubt.readings, len(known), len(await contacts(bus, known))) == (2, 31, 31)
-        assert (await read_again(bus, source)).in_doubt is None
+        assert (reading.shrinkage.readings, len(known), len(await contacts(bus, known))) == (2, 31, 31)
+        assert (await read_again(bus, source)).shrinkage is None
     assert len(await statuses(bus)) == 2
     assert await contacts(bus, known) == {"0": {"0@ships.example"}, "30": {"30@ships.example"}}
-    assert not [entry async for batch in read(bus, names.EVENTS) for entry in batch if b"@" in entry.payload]
+    assert b"@" not in encode(await events(bus))
 
 
-async def test_a_linked_dataset_that_fails_keeps_what_it_declared(bus, site, catalog):
-    source = Source.at_url(f"{site.url}/c")
-    site.pages = {"/c": Page(f"{PREFIXES} <> dcat:dataset <a>, <b> .".encode()), "/a": fleet([1]), "/b": fleet([2])}
+@pytest.mark.parametrize(
+    ("links", "code"),
+    [("dcat:dataset <a>, <b>", "linked-dataset-failed"), ("dcat:catalog <above-a>, <b>", "linked-catalogues")],
+)
+async def test_a_link_that_fails_keeps_what_it_led_to(bus, site, source, catalog, links, code):
+    site.pages = {"/c": Page(f"{PREFIXES} <> {links} .".encode()), "/a": fleet([1]), "/b": fleet([2])}
+    site.pages["/above-a"] = Page(f"{PREFIXES} <> dcat:catalog <a> .".encode())
     async with catalog():
         await read_again(bus, source)
-        site.pages |= {"/a": Page(status=500), "/b": fleet([3])}
+        site.pages |= {"/a": Page(status=500), "/above-a": Page(status=500), "/b": fleet([3])}
         reading = await read_again(bus, source)
-        assert (reading.distributions, [one.code for one in reading.warnings]) == (2, ["linked-dataset-failed"])
+        assert (reading.distributions, [one.code for one in reading.warnings]) == (2, [code])
         known = await statuses(bus)
         assert (await contacts(bus, known)).keys() == {"1", "3"}
         await monitored.remove(bus, source)
     assert (await statuses(bus), await contacts(bus, known)) == ([], {})
 
 
-async def test_a_source_that_was_stored_with_its_key_moves_to_a_name_without_it(bus, site, catalog):
-    old, site.pages["/c"] = Source(location=f"{site.url}/c?token=hunter2"), fleet([1])
-    await append(bus, registered(declaration(url=f"{AT}1", media_type=None, source=old.location)))
-    await add_source(bus, old)
+async def test_signed_links_succeed_each_other_and_their_keys_stay_in_the_records(bus, site, catalog):
+    source = Source.at_url(f"{site.url}/c?ticket=letmein")
+    async with catalog():
+        for signature in ("hunter1", "hunter2"):
+            before, position = await statuses(bus), await last_position(bus, names.EVENTS)
+            site.pages["/c"] = fleet(range(30), f"?sig={signature}")
+            assert (await read_again(bus, source)).shrinkage is None
+        logged = await events(bus, position)
+        site.pages["/c"].body += b"# Other bytes"
+        await read_again(bus, source)
+    assert [type(event) for event in await events(bus, position)] == [Registered] * 30 + [Withdrawn] * 30
+    successors = dict(zip((one.id for one in before), (one.id for one in await statuses(bus)), strict=True))
+    assert {event.data.succeeds: event.subject for event in logged[:30]} == successors
+    assert {event.subject: event.data.successor for event in logged[30:]} == successors
+    assert (await with_secrets(bus, logged[0].data))[0].url == f"{AT}0?sig=hunter2"
+    assert (len(await KEYED_URLS.all(bus)), b"hunter" in encode(await events(bus))) == (30, False)
+
+
+async def test_a_succession_that_was_interrupted_is_finished(bus, site, source, catalog):
+    old = declaration(f"{AT}old", source=source.location)
+    new = declaration(f"{AT}1", source=source.location, media_type=None, kind="other", succeeds=old.id)
+    for one in (old, new):
+        await append(bus, registered(one))
+    site.pages["/c"] = fleet([1])
+    async with catalog():
+        await read_again(bus, source)
+    last = (await events(bus))[-1]
+    assert (last.subject, last.data.successor) == (old.id, new.id)
+
+
+async def test_sources_that_were_stored_with_their_keys_stay_apart_and_lose_nothing(bus, site, catalog):
+    site.pages["/c"] = Page(status=404)
+    olds = [
+        Source(location=f"{site.url}/c?key=first"),
+        Source(location=f"{site.url}/c?sid=second", keyed_url=f"{site.url}/c?sid=second&token=third"),
+    ]
+    for n, old in enumerate(olds):
+        await append(bus, registered(one := declaration(f"{AT}{n}?sig=hunter2", source=old.location)))
+        await store_contacts(bus, old.location, [(one.id, "ann@ships.example", "")])
+        await SOURCES.put(bus, old.key, old)
+    ids = [one.id for one in await statuses(bus)]
     assert await readings(bus) == []
     async with catalog():
 
         async def has_moved():
-            return await SOURCES.get(bus, old.key) is None
+            is_read = all(one.read_at for one in await readings(bus))
+            return is_read and (await SOURCES.all(bus)).keys().isdisjoint(old.key for old in olds)
 
         await soon(has_moved)
-    assert [one.location for one in await readings(bus)] == [f"{site.url}/c"]
-    assert ([one.sources for one in await statuses(bus)], site.asked[0].query) == (
-        [(f"{site.url}/c",)],
-        "token=hunter2",
-    )
-    events = [decode_event(entry.payload) async for batch in read(bus, names.EVENTS) for entry in batch]
-    assert [isinstance(event, Withdrawn) for event in events] == [False, False, True]
+    known = await statuses(bus)
+    assert (await listed(bus), [one.id for one in known]) == (["c", "c#key-2"], ids)
+    assert sorted(one.sources for one in known) == [(f"{site.url}/c",), (f"{site.url}/c#key-2",)]
+    assert await contacts(bus, known) == {f"{n}?sig=***": {"ann@ships.example"} for n in range(2)}
+    assert {asked.query for asked in site.asked} == {"key=first", "sid=second&token=third"}
+    assert await last_position(bus, names.CHANGES) == 0
 
 
-async def test_a_bug_in_one_reading_costs_only_that_reading(bus, site, catalog, monkeypatch):
-    source, site.pages["/c"] = Source.at_url(f"{site.url}/c"), fleet([1])
+async def test_another_key_is_another_source_until_the_old_key_is_refused_for_the_same_catalogue(bus, site, catalog):
+    given = {"key=a": fleet([1]), "key=b": fleet([2])}
+    site.pages["/c"] = lambda asked: given.get(asked.query) or Page(status=403)
+
+    def keyed(key):
+        return Source.at_url(f"{site.url}/c?key={key}")
+
+    async with catalog():
+        await monitored.add(bus, keyed("a"))
+        del given["key=a"]
+        assert "c#key-2: 1 distribution" in await monitored.add(bus, keyed("b"))
+        await monitored.add(bus, Source.at_url(f"{site.url}/c#key-2"))
+        assert (await listed(bus), await monitored_names(bus)) == (["c", "c#key-2"], ["1", "2"])
+
+        given["key=new"] = fleet([1, 3])
+        await monitored.add(bus, keyed("new"))
+
+        async def has_new_key():
+            found = await readings(bus)
+            return len(await SOURCES.all(bus)) == 2 and [one.distributions for one in found if not one.error] == [2, 1]
+
+        await soon(has_new_key)
+        assert (await listed(bus), await monitored_names(bus)) == (["c", "c#key-2"], ["1", "2", "3"])
+        assert await monitored.remove(bus, keyed("b")) == f"{site.url}/c#key-2"
+    assert await monitored_names(bus) == ["1", "3"]
+
+
+async def test_keys_that_are_added_at_once_get_a_name_each(bus):
+    added = await asyncio.gather(*(add_source(bus, Source.at_url(f"{AT}c?key={n % 5}")) for n in range(10)))
+    assert len({one.location for one in added}) == len(await SOURCES.all(bus)) == 5
+
+
+async def test_what_was_erased_is_not_registered_again_and_is_no_shrinkage(bus, site, source, catalog):
+    site.pages["/c"] = fleet(range(25))
+    site.pages["/c"].body += f"<urn:24> dct:title 'Ann'@nl, 'Anne'@fr; void:dataDump <{AT}23> .".encode()
+    async with catalog():
+        await read_again(bus, source)
+        erasures = [("dataset", "urn:24"), ("contact", "22@ships.example"), *(("url", f"{AT}{n}") for n in range(22))]
+        for kind, name in erasures:
+            await ERASED.put(bus, key_of(kind, name), datetime.now(UTC))
+        assert (await read_again(bus, source)).shrinkage is None
+    assert await monitored_names(bus) == ["22", "23"]
+    assert await contacts(bus, await statuses(bus)) == {"23": {"23@ships.example"}}
+    assert "Ann" not in repr([one async for one in asking.declarations(bus, Declared(source=source.location))])
+
+
+async def test_pages_that_are_the_same_are_not_parsed_again(bus, site, source, catalog, parser):
+    def first(asked):
+        is_known = asked.headers["If-None-Match"] == '"1"'
+        return Page(status=304) if is_known else Page(fleet([1]).body + b"<> hydra:next <2> .", headers={"ETag": '"1"'})
+
+    def second(name):
+        return Page(json.dumps({"@context": "context", "void:dataDump": f"{AT}{name}"}).encode())
+
+    context = Page(b'{"@context": {"void": "http://rdfs.org/ns/void#"}}')
+    site.pages = {"/c": first, "/2": second(2), "/context": context}
+    async with catalog():
+        for change, is_parsed, known in [
+            ({}, True, ["1", "2"]),
+            ({}, False, ["1", "2"]),
+            ({"/2": second(3)}, True, ["1", "3"]),
+            ({"/context": Page(b'{"@context": {}}')}, True, ["1"]),
+        ]:
+            parser.calls.clear()
+            site.pages |= change
+            site.asked.clear()
+            assert (await read_again(bus, source)).distributions == len(known)
+            assert (bool(parser.calls), await monitored_names(bus), len(site.methods("/2"))) == (is_parsed, known, 1)
+
+
+async def test_a_file_that_is_the_same_is_parsed_again_only_when_the_log_has_changed(
+    bus, saved, catalog, parser, monkeypatch
+):
+    source = Source(location=str(saved(fleet([1]).body)))
+
+    async def is_parsed():
+        parser.calls.clear()
+        await read_again(bus, source)
+        return bool(parser.calls)
+
+    async def lost(*_):
+        return None
+
+    async with catalog():
+        assert [await is_parsed(), await is_parsed()] == [True, False]
+        saved(fleet([2]).body)
+        assert [await is_parsed(), await is_parsed()] == [True, False]
+        monkeypatch.setattr(service, "entry_at", lost)
+        assert await is_parsed()
+
+
+async def test_a_bug_in_one_reading_costs_only_that_reading(bus, site, source, catalog, monkeypatch):
+    site.pages["/c"] = fleet([1])
     async with catalog():
         with monkeypatch.context() as patch:
             patch.setattr(service, "reading", None)

@@ -13,7 +13,7 @@ from disthealth.errors import DisthealthError
 from disthealth_core.bus import names
 from disthealth_core.bus.log import entry_at
 from disthealth_core.messages.jobs import Recheck
-from disthealth_core.messages.sources import Doubt, Reading
+from disthealth_core.messages.sources import Reading, Shrinkage
 from disthealth_core.records.sources import READINGS, SOURCES
 from disthealth_gateway import service
 from tests.integration.gateway.harness import BEARER, DUMP, happen, refusal, serving
@@ -174,8 +174,8 @@ async def test_a_source_is_a_public_url_and_its_password_is_not_shown(bus):
 async def test_a_source_in_doubt_is_shown_and_a_key_in_its_query_is_not(bus, client):
     await client.post("/api/sources", json={"url": "https://example.org/c?api_key=hunter2"}, headers=BEARER)
     ((key, source),) = (await SOURCES.all(bus)).items()
-    doubt = Doubt(since=datetime.now(UTC), missing=90, readings=1, readings_needed=3)
-    await READINGS.put(bus, key, Reading(location=source.location, in_doubt=doubt))
+    doubt = Shrinkage(since=datetime.now(UTC), missing=90, readings=1, readings_needed=3)
+    await READINGS.put(bus, key, Reading(location=source.location, shrinkage=doubt))
     listed = await client.get("/api/sources")
     assert (listed.json()["items"][0]["inDoubt"]["missing"], "hunter2" in listed.text) == (90, False)
 

@@ -86,7 +86,7 @@ async def test_subscribing_with_a_webhook(bus, client):
 
 async def test_the_manual_names_every_route_and_metric(bus, client):
     await flap(bus, 1)
-    manual = (ROOT / "docs/http-api.md").read_text()
+    manual = (ROOT / "docs/http-api.md").read_text() + (ROOT / "docs/catalogues.md").read_text()
     paths = (await client.get("/openapi.json")).json()["paths"]
     routes = [f"`{method.upper()} {path}`" for path, methods in paths.items() for method in methods]
     metrics = re.findall(r"# TYPE disthealth_(\w+)", (await client.get("/metrics")).text)

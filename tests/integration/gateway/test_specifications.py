@@ -45,6 +45,7 @@ async def test_answers_about_a_real_distribution_fit_the_openapi_document(bus, c
     await flap(bus, 2)
     specification = (await client.get("/openapi.json")).json()
     paths = [path for path in specification["paths"] if path.startswith("/api/distributions/{id}")]
+    paths.remove("/api/distributions/{id}/recheck")
     assert len(paths) == 4
     for path in paths:
         schema = specification["paths"][path]["get"]["responses"]["200"]["content"]["application/json"]["schema"]

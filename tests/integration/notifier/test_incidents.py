@@ -17,7 +17,7 @@ from disthealth_core.messages.events import Outage, encode
 from disthealth_core.messages.health import Concern, SystemHealth
 from disthealth_core.messages.incidents import Incident, IncidentEvent
 from disthealth_core.messages.jobs import Heartbeat
-from disthealth_core.messages.sources import Doubt, Reading
+from disthealth_core.messages.sources import Reading, Shrinkage
 from disthealth_core.records.incidents import IncidentList
 from disthealth_core.records.mail import undelivered
 from disthealth_core.records.sources import READINGS
@@ -91,10 +91,10 @@ async def test_our_own_outage_is_one_incident_and_no_host_or_source_gets_its_own
 
 
 async def test_a_source_that_fails_or_is_in_doubt_and_storage_that_runs_out_are_incidents(bus, register, chat):
-    doubt = Doubt(since=datetime.now(UTC), missing=40, readings=1, readings_needed=3)
+    doubt = Shrinkage(since=datetime.now(UTC), missing=40, readings=1, readings_needed=3)
     health = [SystemHealth(warnings=(Concern(topic="disk", message="The disk is 91% full."),))]
     await READINGS.put(bus, "a", Reading(location="https://a.example/c", distributions=7, error="It gave 500."))
-    await READINGS.put(bus, "b", Reading(location="/b.ttl", distributions=60, in_doubt=doubt))
+    await READINGS.put(bus, "b", Reading(location="/b.ttl", distributions=60, shrinkage=doubt))
 
     async def listed():
         return sorted(await register.incidents())

@@ -11,8 +11,8 @@ from urllib.parse import quote
 
 from disthealth_catalog import vocabulary
 from disthealth_catalog.iris import is_web_url, parameters_of, with_parameters
-from disthealth_catalog.sources.kind import PageContent
-from disthealth_catalog.sources.slips import without_slips
+from disthealth_catalog.pages import PageContent
+from disthealth_catalog.sources.syntax_errors import mended
 from disthealth_catalog.statements import Statements
 from disthealth_catalog.vocabulary import Text, whole_number
 from disthealth_core.content.findings import InvalidError, NotJudgedError
@@ -22,6 +22,8 @@ from disthealth_core.text import tidy
 # CKAN gives 10 unless asked, and at most 1,000 unless its operator has set another limit.
 _ROWS = 500
 _ANSWER = re.compile(rb'\{\s*"(?:help|success|result)"\s*:')
+# A dataset without the answer around it, as an extension's hook gets it.
+_PACKAGE = re.compile(rb'"resources"\s*:\s*\[')
 _API_PATH = re.compile(r"/api/(?:\d+/)?action/[^/]*/?$")
 _DATASET_CLASS = next(iter(vocabulary.iris("dcat:Dataset")))
 _FREQUENCY_FIELDS = ("frequency", "accrual_periodicity", "accrualPeriodicity", "update_frequency")
@@ -40,13 +42,18 @@ def first_url(url: str) -> str:
 
 
 def recognises(content: PageContent) -> bool:
-    if "/package_search" in content.page.base and content.start.startswith(b"{"):
+    start = content.start
+    if not start.startswith(b"{"):
+        return False
+    if "/package_search" in content.page.base and not content.page.is_pushed:
         return True
-    return _ANSWER.match(content.start) is not None and b'"@context"' not in content.start
+    return (
+        bool(_ANSWER.match(start) or (content.page.is_pushed and _PACKAGE.search(start))) and b'"@context"' not in start
+    )
 
 
 def read(content: PageContent, statements: Statements) -> None:
-    url, stream = content.page.base, JsonStream(codecs.iterdecode(without_slips(content.chunks), "utf-8"))
+    url, stream = content.page.base, JsonStream(codecs.iterdecode(mended(content.chunks), "utf-8"))
     site, datasets = _site(url), 0
     answer: Json = {}
     result: Json = {}
@@ -67,15 +74,17 @@ def read(content: PageContent, statements: Statements) -> None:
         raise NotJudgedError(f"Invalid JSON {error}") from None
     if answer.get("success") is False or answer.get("error"):
         raise NotJudgedError(f"CKAN reports an error: {tidy(json.dumps(answer.get('error'), ensure_ascii=False), 300)}")
-    if "resources" in result:
+    if "resources" in (package := result or answer):
         # The answer of package_show is one dataset.
-        _add_dataset(result, site, statements)
+        _add_dataset(package, site, statements)
     elif (count := whole_number(str(result.get("count")))) is not None:
         before = whole_number(parameters_of(url).get("start")) or 0
         statements.summary.total, statements.summary.items_before = count, before
         # By what came, since CKAN lowers `rows` without saying so.
-        if datasets and before + datasets < count:
-            statements.summary.next_pages = [with_parameters(url, {"start": before + datasets})]
+        # A page of datasets that are all counted and not given is taken to be as long as those before it.
+        step = datasets or before // max(content.page.number - 1, 1)
+        if step and before + step < count:
+            statements.summary.next_pages = [with_parameters(url, {"start": before + step})]
     elif not datasets:
         raise NotJudgedError("This JSON declares no dataset. Of CKAN's actions, use package_search.")
 

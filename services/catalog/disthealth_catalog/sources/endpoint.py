@@ -14,7 +14,8 @@ from urllib.parse import urlencode
 import msgspec
 
 from disthealth_catalog import vocabulary
-from disthealth_catalog.loading import ACCEPT_RDF, Download, PageLoader, PartialReadError
+from disthealth_catalog.downloads import Download
+from disthealth_catalog.loading import ACCEPT_RDF, PageLoader, PartialReadError
 from disthealth_core import formats
 from disthealth_core.content.findings import NotJudgedError
 from disthealth_core.content.signatures import without_gzip
@@ -201,7 +202,7 @@ class _Endpoint:
 
     async def _ask(self, query: str, accept: str) -> Download:
         form = urlencode({"query": query}).encode()
-        return await self._loader.download(self._loader.source.location, _FORM | {"Accept": accept}, form)
+        return await self._loader.download(self._loader.source.url, _FORM | {"Accept": accept}, form)
 
 
 def _having(*names: str) -> str:

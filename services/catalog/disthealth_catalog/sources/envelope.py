@@ -1,71 +1,56 @@
 """RDF/XML records inside the XML of a harvesting protocol."""
 
-import re
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Container, Iterator
+from xml.etree.ElementTree import Element, tostring
 
 from msgspec.structs import replace
 
+from disthealth_catalog.pages import PageContent
 from disthealth_catalog.sources import rdf
-from disthealth_catalog.sources.kind import PageContent
-from disthealth_catalog.sources.slips import without_forbidden_characters
+from disthealth_catalog.sources.syntax_errors import mended_xml
 from disthealth_catalog.statements import Statements
 from disthealth_core import formats
-from disthealth_core.content.chunks import count_lines
-from disthealth_core.content.findings import NotJudgedError
+from disthealth_core.content.findings import InvalidError, NotJudgedError
+from disthealth_core.content.xml_stream import Placed, elements, local_name
 from disthealth_core.text import tidy
 
-Element = Any
-_ROOT = re.compile(rb"(?:<\?.*?\?>|<!--.*?-->|<!DOCTYPE[^>]*>|\s)*+<(?:[\w.-]+:)?([\w.-]+)", re.DOTALL)
-_RDF = "{http://www.w3.org/1999/02/22-rdf-syntax-ns#}RDF"
-_DESCRIPTIONS = ("{http://www.w3.org/ns/dcat#}", "{http://schema.org/}", "{https://schema.org/}")
+_RDF = "http://www.w3.org/1999/02/22-rdf-syntax-ns#"
+_VOCABULARIES = ("http://www.w3.org/ns/dcat#", "http://schema.org/", "https://schema.org/")
 
 
-def root_of(content: PageContent) -> str:
-    """The name of the root element, without its prefix."""
-    found = _ROOT.match(content.start)
-    return found[1].decode() if found else ""
+def parts(content: PageContent, names: Container[str], protocol: str) -> Iterator[Placed]:
+    """The outermost elements with these names."""
+    blank_lines, chunks = mended_xml(content.chunks)
+    try:
+        yield from elements(chunks, names, content.page.charset)
+    except InvalidError as error:
+        line = (error.line or 1) + blank_lines
+        raise NotJudgedError(f"Invalid XML in the {protocol} answer, on line {line}: {error.reason}.") from None
 
 
-def name_of(element: Element) -> str:
-    return element.tag.rpartition("}")[2] if element is not None and isinstance(element.tag, str) else ""
+def child(parent: Element, name: str) -> Element | None:
+    return next((one for one in parent if local_name(one.tag) == name), None)
 
 
 def words_of(element: Element) -> str:
     return tidy(" ".join("".join(element.itertext()).split()), 300)
 
 
-def elements(content: PageContent, protocol: str) -> Iterator[Element]:
-    """Each element as it ends. The caller clears those that it is done with."""
-    from lxml import etree
-
-    parser = etree.XMLPullParser(resolve_entities="internal", no_network=True, huge_tree=True)
-    chunks = without_forbidden_characters(content.chunks)
-    first = next(chunks, b"")
-    # Blank lines before the XML declaration are an error to XML, and after it they keep the lines' numbers.
-    blank_lines = b"\n" * count_lines(first[: len(first) - len(first.lstrip())])
-    try:
-        parser.feed(re.sub(rb"\A\s*(<\?xml.*?\?>|)", lambda found: found[1] + blank_lines, first, count=1))
-        for chunk in chunks:
-            yield from (element for _, element in parser.read_events())
-            parser.feed(chunk)
-        parser.close()
-    except etree.XMLSyntaxError as error:
-        reason = re.sub(r", line \d+, column \d+$", "", error.msg).strip()
-        raise NotJudgedError(f"Invalid XML in the {protocol} answer, on line {error.lineno}: {reason}.") from None
-    yield from (element for _, element in parser.read_events())
-
-
-def read_record(record: Element, content: PageContent, statements: Statements) -> bool:
-    """Read the RDF in a record, and tell whether it had any."""
-    from lxml import etree
-
-    if not isinstance(record.tag, str):
-        return False
-    if record.tag != _RDF and not record.tag.startswith(_DESCRIPTIONS):
-        return sum(read_record(child, content, statements) for child in record) > 0
-    text = etree.tostring(record, encoding="utf-8", with_tail=False)
+def read_record(path: tuple[Element, ...], record: Element, content: PageContent, statements: Statements) -> bool:
+    """Read the RDF in an element that stands in those of `path`, and tell whether it had any."""
+    namespaces = {name: value for one in (*path, record) for name, value in one.items() if name.startswith("xmlns")}
+    prefix, _, name = record.tag.rpartition(":")
+    namespace = namespaces.get(f"xmlns:{prefix}" if prefix else "xmlns")
+    if (namespace, name) != (_RDF, "RDF") and namespace not in _VOCABULARIES:
+        return sum(read_record((*path, record), one, content, statements) for one in record) > 0
+    record.attrib, record.tail = namespaces | record.attrib, None
+    text = tostring(record, encoding="unicode").encode()
     page = replace(content.page, charset=None)
-    part = content._replace(page=page, chunks=iter([text]), reopen=lambda: iter([text]))
-    rdf.read_as(formats.RDF_XML, part, statements, first_line=record.sourceline or 1)
+    try:
+        rdf.read_as(
+            formats.RDF_XML, content._replace(page=page, chunks=iter([text]), reopen=lambda: iter([text])), statements
+        )
+    except NotJudgedError as error:
+        about = (value for one in record.iter() for key, value in one.items() if local_name(key) == "about")
+        raise type(error)(f"In the record about {tidy(next(about, 'a blank node'), 200)}: {error}") from None
     return True

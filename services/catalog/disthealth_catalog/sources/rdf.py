@@ -8,36 +8,28 @@ from functools import partial
 import pyoxigraph
 from pyoxigraph import RdfFormat
 
-from disthealth_catalog.iris import WITHOUT_SCHEME, is_web_url
+from disthealth_catalog.iris import is_web_url, lacks_scheme
+from disthealth_catalog.pages import PageContent
 from disthealth_catalog.settings import SourceLimitError
-from disthealth_catalog.sources.kind import PageContent
-from disthealth_catalog.sources.slips import unclosed_iri, without_forbidden_characters, without_slips
+from disthealth_catalog.sources.syntax_errors import mended, mended_xml, unclosed_iri
 from disthealth_catalog.statements import Statements, UnclosedIriError
 from disthealth_core import formats
 from disthealth_core.content.archives import Document
-from disthealth_core.content.chunks import Chunks, count_lines
 from disthealth_core.content.findings import InvalidError, NotJudgedError
 from disthealth_core.content.rdf.contexts import PROJECT_OPEN_DATA
 from disthealth_core.content.rdf.parse import parse
 from disthealth_core.content.rdf.reading import ParseOptions
+from disthealth_core.content.rdf.sniffing import syntax_shown_by
 from disthealth_core.content.reader import complaint
 from disthealth_core.sandbox import child
 from disthealth_core.text import tidy
 
 # rdflib reads 30 times as slowly, and holds every statement.
 _SECOND_OPINION_BYTES = 10_000_000
-# A TriG graph may open a file too, but no key or closing bracket follows its brace.
-_JSON = re.compile(rb"""\{\s*(?:["'}\xe2]|/[/*]|[@\w]+:\s|$)|\[\s*(?:[{"\[](?!\s*\])|\{|\]\s*$)""")
 # An API may report its trouble under status 200. On a later page, that must not pass for the end of the catalogue.
 _JSON_ERROR = re.compile(rb'\{[^{\[]*"(?:errors?|message|detail)"\s*:\s*(?:["{]|true|\d|\[\s*[^\s\]])')
-_XML = re.compile(rb"<[?!]|<[\w:.-]+\s(?![^<>=]*>\s*<)|\xff\xfe<|\xfe\xff\0<")
-_NODE = rb"(?:<[^>]*>|_:[^\s,;]+)"
-_LITERAL = rb'"(?:[^"\\]|\\.)*"(?:@[\w-]+|\^\^<[^>]*>)?'
-_QUAD_LINE = re.compile(rb"^%b\s+<[^>]*>\s+(?:%b|%b)\s+%b\s*\.\s*$" % (_NODE, _NODE, _LITERAL, _NODE), re.M)
-_TRIPLE_LINE = re.compile(rb"%b\s+<[^>]*>\s+(?:%b|%b)\s*\.\s*$" % (_NODE, _NODE, _LITERAL), re.M)
-# A directive, a relative IRI, or a statement that goes on in the next line.
-_TURTLE_ONLY = re.compile(rb"^\s*(?:@|prefix|base)|<[^:<>]*>|[;,{]\s*$", re.M | re.I)
-_GRAPH = re.compile(rb"(?:>|:\w*)\s*\{|^\{", re.M)
+_JSON_LD = re.compile(r'"@(?:type|id|graph)"\s*:')
+_SCHEMA_ORG = re.compile(r'"contentUrl"\s*:|"@type"\s*:\s*"(?:Dataset|DataCatalog|DataDownload)"')
 _NOT_TURTLE = (formats.RDF_XML, formats.JSON_LD)
 
 
@@ -47,20 +39,32 @@ def recognises(content: PageContent) -> bool:
 
 def read(content: PageContent, statements: Statements) -> None:
     text = content.start.strip().decode(errors="replace")
-    if WITHOUT_SCHEME.fullmatch(text):
+    if lacks_scheme(text):
         raise NotJudgedError("This is not a description. If it is the URL of one, put https:// before it.")
     if is_web_url(text) and len(text.split()) == 1:
         raise NotJudgedError("This is a URL, and not a description. Give it as the source.")
-    read_as(_syntax(content.start, content.hint), content, statements)
+    syntax = syntax_shown_by(content.start, formats.JSON_LD if content.hint == formats.JSON else content.hint)
+    read_as(syntax, content, statements)
     if _JSON_ERROR.match(content.start) and not statements.summary.has_content:
         raise NotJudgedError(f"It is an error message, and not a catalogue: {tidy(text, 300)}")
+    if syntax == formats.JSON_LD and not content.page.link_context:
+        require_context(text, statements)
 
 
-def read_as(syntax: str, content: PageContent, statements: Statements, first_line: int = 1) -> None:
-    """`first_line` is where the document starts, when it is part of a larger one."""
-    page, chunks, is_turtle = content.page, without_slips(content.chunks), syntax not in _NOT_TURTLE
+def require_context(json: str, statements: Statements) -> None:
+    """Without a context it was read as a data.json, which gives nothing, or misses the URLs, when it is not one."""
+    if statements.has_urls or statements.summary.next_pages or '"@context"' in json:
+        return
+    if _SCHEMA_ORG.search(json) or (_JSON_LD.search(json) and not statements.summary.has_content):
+        advice = 'Add "@context": "https://schema.org", or the context of the vocabulary that it uses.'
+        raise NotJudgedError(f"This JSON-LD has no @context, so its keys mean nothing. {advice}")
+
+
+def read_as(syntax: str, content: PageContent, statements: Statements) -> None:
+    first_line = 1
+    page, chunks, is_turtle = content.page, mended(content.chunks), syntax not in _NOT_TURTLE
     if syntax == formats.RDF_XML:
-        blank_lines, chunks = _without_blank_start(without_forbidden_characters(chunks))
+        blank_lines, chunks = mended_xml(chunks)
         first_line += blank_lines
     options = ParseOptions(
         url=statements.base,
@@ -86,36 +90,8 @@ def read_as(syntax: str, content: PageContent, statements: Statements, first_lin
             raise NotJudgedError(complaint(unclosed or error, document)) from None
 
 
-def _syntax(start: bytes, hint: str | None) -> str:
-    if _JSON.match(start) or start.startswith((b"//", b"/*", b"```json")):
-        return formats.JSON_LD
-    if _XML.match(start):
-        return formats.RDF_XML
-    if hint in (formats.TRIG, formats.N_QUADS, formats.N3):
-        return hint
-    if hint in (formats.JSON_LD, formats.JSON) and start.startswith((b"{", b"[", b"`")):
-        return formats.JSON_LD
-    if _QUAD_LINE.search(start[:4096]):
-        return formats.N_QUADS
-    # Its own parser is twice as fast as Turtle's, but Turtle is often called N-Triples.
-    if hint == formats.N_TRIPLES and _TRIPLE_LINE.match(start) and not _TURTLE_ONLY.search(start):
-        return hint
-    return formats.TRIG if _GRAPH.search(start) else formats.TURTLE
-
-
-def _without_blank_start(chunks: Chunks) -> tuple[int, Chunks]:
-    """Templates often leave blank lines before the XML declaration. They still count, for the line of an error."""
-
-    def rest() -> Chunks:
-        yield first.lstrip() or b" "
-        yield from chunks
-
-    first = next(chunks, b"")
-    return count_lines(first[: len(first) - len(first.lstrip())]), rest()
-
-
 def _forgiven(syntax: str, content: PageContent, statements: Statements) -> bool:
-    """rdflib forgives slips that the fast parser will not, such as a node id that is no XML name."""
+    """rdflib forgives errors that the fast parser will not, such as a node id that is no XML name."""
     # Never JSON-LD: rdflib would fetch its contexts, unguarded, and from local files too.
     if syntax not in (formats.TURTLE, formats.N_TRIPLES, formats.TRIG, formats.RDF_XML):
         return False
@@ -124,7 +100,7 @@ def _forgiven(syntax: str, content: PageContent, statements: Statements) -> bool
     logging.disable()  # it logs each odd literal
     graph, text = rdflib.Dataset(), bytearray()
     try:
-        for chunk in without_slips(content.reopen()):
+        for chunk in mended(content.reopen()):
             text += chunk
             if len(text) > _SECOND_OPINION_BYTES:
                 return False

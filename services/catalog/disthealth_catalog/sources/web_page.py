@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from disthealth.documents import Notice
 from disthealth_catalog.iris import joined
+from disthealth_catalog.pages import PageContent
 from disthealth_catalog.sources import rdf
-from disthealth_catalog.sources.kind import PageContent
 from disthealth_catalog.statements import Statements
 from disthealth_catalog.vocabulary import EMPTY_IRI
 from disthealth_core import formats
@@ -60,7 +60,9 @@ def read(content: PageContent, statements: Statements) -> None:
         _read_json(_microdata(text, statements.base), content, statements)
     if markup.has_rdfa and not statements.summary.distributions:
         _read_json(_rdfa(text, statements.base), content, statements)
-    if not statements.summary.has_content and content.page.number > 1:
+    if content.page.number == 1:
+        rdf.require_context(json.dumps(documents), statements)
+    elif not statements.summary.has_content:
         raise NotJudgedError("It is a web page that describes no data, such as a login or error page.")
 
 

@@ -1,18 +1,19 @@
-"""What the bus and the command line can do, over HTTP: report an import, probe now, add a source."""
+"""What the bus and the command line can do, over HTTP: report an import, probe now, add and remove a source."""
 
-from litestar import get, post
+from litestar import delete, get, post
 from litestar.params import JSONBody
 
 from disthealth.documents import ImportOutcome
 from disthealth.rule import Value
 from disthealth_core.bus import asking, names
+from disthealth_core.bus.connection import Bus
 from disthealth_core.bus.log import store
 from disthealth_core.messages.events import encode
 from disthealth_core.messages.filters import Text
-from disthealth_core.messages.sources import Reading
+from disthealth_core.messages.sources import Reading, Source
 from disthealth_core.records import sources
 from disthealth_gateway.context import PATIENCE_S
-from disthealth_gateway.inputs import GatewayRequest, token_guard, visitable
+from disthealth_gateway.inputs import GatewayRequest, QueryString, token_guard, visitable
 from disthealth_gateway.problems import ProblemError
 
 
@@ -48,8 +49,16 @@ async def recheck(request: GatewayRequest, data: JSONBody[UrlBody]) -> Accepted:
 @post("/api/sources", status_code=202, guards=[token_guard])
 async def add_source(request: GatewayRequest, data: JSONBody[UrlBody]) -> Accepted:
     """Monitor the catalogue at an http or https URL. Adding it again has it read again now."""
-    await sources.add_source(request.gateway.bus, visitable(data.url, request.gateway.web))
-    return Accepted(detail="The source is added. GET /api/sources tells how reading it went.")
+    source = await sources.add_source(request.gateway.bus, visitable(data.url, request.gateway.web))
+    return Accepted(detail=f"{source.location} is added. GET /api/sources tells how reading it went.")
+
+
+@delete("/api/sources", status_code=202, guards=[token_guard], refusals={404: "The source is not monitored."})
+async def remove_source(request: GatewayRequest, query_string: QueryString[UrlBody]) -> Accepted:
+    """Stop monitoring a source. What no other source declares is withdrawn."""
+    source = await monitored_source(request.gateway.bus, query_string.url)
+    await sources.remove_source(request.gateway.bus, source)
+    return Accepted(detail=f"{source.location} is removed, and what it declared is being withdrawn.")
 
 
 @get("/api/sources")
@@ -59,4 +68,12 @@ async def list_sources(request: GatewayRequest) -> Sources:
         return Sources(items=await sources.readings(request.gateway.bus))
 
 
-ROUTES = (report_import, recheck, add_source, list_sources)
+async def monitored_source(bus: Bus, name: str) -> Source:
+    """By its name, which may be a path, or by its URL with its keys."""
+    named = url if (url := Source.at_url(name)).is_url else Source(location=name)
+    if (listed := await sources.listed_as(bus, named)) is None or listed.removed:
+        raise ProblemError(404, "This source is not monitored. GET /api/sources has the names of those that are.")
+    return listed
+
+
+ROUTES = (report_import, recheck, add_source, remove_source, list_sources)

@@ -151,7 +151,7 @@ def sources_in_trouble(readings: Iterable[Reading]) -> Iterator[tuple[Reading, T
         trouble = Trouble("source", source=reading.location)
         if reading.error:
             yield reading, trouble, Symptoms(reading.error, reading.distributions)
-        elif doubt := reading.in_doubt:
+        elif doubt := reading.shrinkage:
             message = (
                 f"It suddenly lacks {counted(doubt.missing, 'distribution')}. "
                 f"They are withdrawn only when {doubt.readings_needed} readings in a row agree."

@@ -1,6 +1,7 @@
-"""Slips in a catalogue's text that its parser would refuse whole, or would misread without a word."""
+"""Syntax errors in a catalogue's text that its parser would refuse whole, or would misread without a word."""
 
 import re
+from itertools import chain
 
 from disthealth_catalog.vocabulary import EMPTY_IRI
 from disthealth_core.content.chunks import Chunks, count_lines, excerpt_of
@@ -19,19 +20,26 @@ _CONTROLS = bytes(set(range(1, 32)) - set(b"\t\n\r"))
 _CONTROLS_AS_BLANKS = bytes.maketrans(_CONTROLS, b" " * len(_CONTROLS))
 _REFERENCE = re.compile(rb"&#(?:x([0-9a-fA-F]{1,6})|([0-9]{1,7}));")
 _NOT_BLANK = re.compile(rb"\S")
-_UNCLOSED_IRI = re.compile(rb"""(?:^|[\s;,\[(])<([^<>"\s]++)[^<>"\r\n]*+(?:<|\r?$)""", re.M)
+_UNCLOSED_IRI = re.compile(rb"""(?:^|[\s;,\[(])<([^<>"\s]++)[^<>"\r\n]*+(?:<|\r?$|(?<=[\s,;])")""", re.M)
 # The parser complains about an unclosed IRI some lines later, at what follows the next ">".
 _LINES_UNTIL_NOTICED = 5
 
 
-def without_slips(chunks: Chunks) -> Chunks:
+def mended(chunks: Chunks) -> Chunks:
     """Half a surrogate pair becomes U+FFFD, and an empty IRI is marked as such. Lines keep their numbers."""
     for chunk in _cut_between_terms(chunks):
         mended = _ESCAPE.sub(lambda escape: rb"\uFFFD" if escape[1] else escape[0], chunk)
         yield _EMPTY_IRI.sub(rb"\1" + EMPTY_IRI.encode(), mended)
 
 
-def without_forbidden_characters(xml: Chunks) -> Chunks:
+def mended_xml(xml: Chunks) -> tuple[int, Chunks]:
+    """Templates often leave blank lines before the XML declaration. This counts them, for the line of an error."""
+    chunks = _without_forbidden_characters(xml)
+    first = next(chunks, b"")
+    return count_lines(first[: len(first) - len(first.lstrip())]), chain([first.lstrip() or b" "], chunks)
+
+
+def _without_forbidden_characters(xml: Chunks) -> Chunks:
     """Control characters become blanks, and surrogates U+FFFD. UTF-16, which shows by its NUL bytes, is left alone."""
 
     def allowed(reference: re.Match[bytes]) -> bytes:

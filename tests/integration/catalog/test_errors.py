@@ -75,8 +75,18 @@ async def test_half_a_surrogate_pair_costs_one_url(saved):
         (f"{HEAD}[] dct:license <{AT}l ;\n void:dataDump <a> .", 'Turtle on line 2: an IRI lacks its closing ">"'),
         (f'{HEAD}[] void:dataDump <a.nt .\n[] dct:title "a" .\n<b> a <c> .', "on line 2: an IRI lacks"),
         ("www.ships.example/catalog.ttl\n", "put https:// before it"),
+        ("ships.example", "put https:// before it"),
+        (
+            f'{HEAD}\n[] dcat:distribution [ dcat:downloadURL <a.csv ; dcat:mediaType "text/csv" ] .',
+            "line 3: an IRI lacks",
+        ),
+        (f'{HEAD}[] void:dataDump <a.csv; dct:title "a > b" .\n<b> a <c> .', "line 2: an IRI lacks"),
+        (f'{HEAD}[] void:dataDump <a ; dct:title "a" .' + '\n[] dct:title "b" .' * 20, "line 2: an IRI lacks"),
+        ('{"@type": "Dataset", "name": "Ships", "distribution": {"contentUrl": "a"}}', "no @context"),
+        ('[{"@id": "urn:a", "dumps": "a"}]', "no @context"),
+        ('<script type="application/ld+json">{"@type": "Dataset", "name": "Ships"}</script>', "no @context"),
     ],
-    ids=range(7),
+    ids=range(14),
 )
 async def test_an_error_names_the_right_line_and_syntax(saved, content, says):
     with pytest.raises(SourceError, match=says):
@@ -91,7 +101,7 @@ async def test_a_table_given_as_a_source_leads_to_the_right_option(saved):
 async def test_the_key_of_a_url_without_its_scheme_is_not_shown(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with pytest.raises(SourceError, match="put https:// before it") as refusal:
-        await read(tmp_path / "ships.example/catalog?api_key=s3cret")
+        await read("ships.example/catalog?api_key=s3cret")
     assert "s3cret" not in str(refusal.value)
 
 

@@ -10,7 +10,7 @@ from heapq import nsmallest
 
 from disthealth.documents import Time
 from disthealth.rule import Value
-from disthealth_core.messages.sources import Doubt
+from disthealth_core.messages.sources import Shrinkage
 
 LEAST_MISSING = 20
 READINGS_NEEDED = 3
@@ -19,7 +19,7 @@ _LEAST_SHARE_IN_COMMON = 0.98
 _SAMPLE_IDS = 200
 
 
-class Shrinkage(Value, frozen=True, kw_only=True):
+class Losses(Value, frozen=True, kw_only=True):
     """All that the next reading needs to know. It is stored, so a restart does not start the count again."""
 
     since: Time
@@ -31,21 +31,25 @@ class Shrinkage(Value, frozen=True, kw_only=True):
     sample: tuple[str, ...]
 
     @property
-    def doubt(self) -> Doubt:
-        return Doubt(since=self.since, missing=self.missing, readings=self.readings, readings_needed=READINGS_NEEDED)
+    def shrinkage(self) -> Shrinkage:
+        return Shrinkage(
+            since=self.since, missing=self.missing, readings=self.readings, readings_needed=READINGS_NEEDED
+        )
 
 
-def shrinkage_after(before: Shrinkage | None, logged: int, missing: Sequence[str], now: datetime) -> Shrinkage | None:
-    """None when the missing distributions may be withdrawn."""
+def losses_after(
+    before: Losses | None, logged: int, missing: Sequence[str], now: datetime, *, counts: bool = True
+) -> Losses | None:
+    """None when the missing distributions may be withdrawn. A reading that the public asked for never `counts`."""
     size = before.size_before if before else logged
     if len(missing) < LEAST_MISSING or 5 * len(missing) <= size:
         return None
     sample = tuple(nsmallest(_SAMPLE_IDS, missing))
-    readings = before.readings + 1 if before and _agree(before.sample, sample) else 1
+    readings = counts + (before.readings if before and _agree(before.sample, sample) else 0)
     if readings >= READINGS_NEEDED:
         return None
     since = before.since if before else now
-    return Shrinkage(since=since, size_before=size, missing=len(missing), readings=readings, sample=sample)
+    return Losses(since=since, size_before=size, missing=len(missing), readings=readings, sample=sample)
 
 
 def _agree(one: tuple[str, ...], other: tuple[str, ...]) -> bool:
