@@ -2,7 +2,7 @@ import argparse
 import os
 import platform
 
-from benchmarks import catalogues, formats, libraries, notices, parsing, probing, serving, storing
+from benchmarks import catalogues, exports, formats, libraries, notices, parsing, probing, serving, storing
 from benchmarks.tools import SCRATCH
 
 BENCHMARKS = {
@@ -14,6 +14,7 @@ BENCHMARKS = {
     "table": formats.table,
     "huge-files": formats.memory,
     "mixed": formats.mixed,
+    "exports": exports.load_on_host,
     "list": catalogues.listing,
     "scaling": catalogues.scaling,
     "catalog-service": catalogues.service,

@@ -1,4 +1,4 @@
-"""A large host dies in a large register: how many notices it gives, and what the notifier weighs meanwhile.
+"""A large host dies in a large register: how many notices it gives, and what finding and telling that weighs.
 
 Every service is real and runs in its own process. The hosts, the chat service and the mail server are on loopback.
 The register's first probes are made up, to save the time that they would take.
@@ -87,7 +87,7 @@ async def _outage(
         start("rollup")
         await asking.ask(bus, Search(limit=1, at_least=await last_position(bus, names.EVENTS)), StatusPage, 600)
         pids = {service: start(service) for service in needed(deep=False) if service != "rollup"}
-        with Scales(pids["notifier"]) as scales:
+        with Scales(pids["notifier"]) as notifier, Scales(pids["scheduler"]) as scheduler:
             await soon(lambda: len(dying.asked) > 20, within_s=300)
             dying.pages["*"], died_at, asked = _DOWN, time.monotonic(), len(dying.asked)
             await soon(lambda: len(chat.asked), 1, 300)
@@ -109,7 +109,8 @@ async def _outage(
         f"notices: {[json.loads(asked.body)['title'] for asked in chat.asked]}",
         f"incidents' counts: {[incident.affected for incident in incidents]}",
         f"the first after {noticed_s:.1f} s and {requests} requests to the host",
-        f"the notifier took at most {scales.largest_mb:.0f} MB, and {processor_s:.1f} s of processor time",
+        f"the notifier took at most {notifier.largest_mb:.0f} MB, and {processor_s:.1f} s of processor time",
+        f"the scheduler took at most {scheduler.largest_mb:.0f} MB",
     )
 
 

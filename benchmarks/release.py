@@ -15,7 +15,7 @@ _VERSION, _COMMIT = "1.1.0", "97a650b"
 
 def beside_release(work: str, check: Callable[[str], Run], runs: int) -> None:
     """`check` takes the command to run. Processor time is compared, since it moves far less than the clock's."""
-    commands = {"now": DISTHEALTH, "then": _released_command()}
+    commands = {"now": DISTHEALTH, "then": released_command()}
     found = alternating({name: partial(_in_processor_time, check, one) for name, one in commands.items()}, runs)
     now, then = found["now"], found["then"]
     speed = f"{then.seconds / now.seconds:.0%} of its speed"
@@ -34,7 +34,7 @@ def _in_processor_time(check: Callable[[str], Run], command: str) -> Run:
 
 
 @cache
-def _released_command() -> str:
+def released_command() -> str:
     """Built from the repository's history, with the libraries of its own lock file."""
     folder = SCRATCH / f"release-{_VERSION}"
     source, command = folder / "source", folder / "bin/disthealth"
