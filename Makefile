@@ -14,7 +14,7 @@ DENO := $(WEB)/deno-$(DENO_VERSION)/bin/deno
 WITH_DENO := cd services/gateway && DENO_DIR=$(WEB)/cache DENO_NO_UPDATE_CHECK=1 DENO_TLS_CA_STORE=system,mozilla $(DENO)
 RUN_JS := $(WITH_DENO) run --quiet --allow-all
 
-.PHONY: setup lock lock-web run test test-oldest-broker lint format docs chaos soak bench
+.PHONY: setup lock lock-web run test test-install test-oldest-broker lint format docs chaos soak bench
 
 setup: .venv/installed $(if $(BROKER),$(BROKER_BIN),$(BIN))/nats-server
 	@$(BIN)/python -m compileall -q shared services cli
@@ -53,6 +53,9 @@ endif
 test: setup
 	@sh scripts/get-test-tools
 	$(WITH_ENV) pytest -q -n 4 --dist worksteal $(ARGS)
+
+test-install: setup
+	$(WITH_ENV) UV=$(abspath $(UV)) pytest -q tests/installed.py
 
 test-oldest-broker:
 	@$(MAKE) --no-print-directory test BROKER=bookworm ARGS="$(BUS_TESTS)"
