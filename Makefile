@@ -6,6 +6,8 @@ BIN := $(CURDIR)/.venv/bin
 # BROKER=bookworm, trixie or sid runs a target on the nats-server of that Debian suite.
 BROKER_BIN := $(CURDIR)/.tools/brokers/$(BROKER)
 WITH_ENV := PATH="$(if $(BROKER),$(BROKER_BIN):)$(BIN):$$PATH"
+PYTEST := $(WITH_ENV) pytest -q -n 4 --dist worksteal
+SLOW_TESTS := tests/integration/gateway/web tests/e2e/test_chaos.py
 BUS_TESTS := $(addprefix tests/integration/test_,bus.py log.py health.py own_broker.py listener.py rollup.py)
 # The page's linter and type checker come from npm. Deno runs them, since it is one file that uv can install.
 WEB := $(CURDIR)/.tools/web
@@ -14,7 +16,7 @@ DENO := $(WEB)/deno-$(DENO_VERSION)/bin/deno
 WITH_DENO := cd services/gateway && DENO_DIR=$(WEB)/cache DENO_NO_UPDATE_CHECK=1 DENO_TLS_CA_STORE=system,mozilla $(DENO)
 RUN_JS := $(WITH_DENO) run --quiet --allow-all
 
-.PHONY: setup lock lock-web run test test-install test-oldest-broker lint format docs chaos soak bench
+.PHONY: setup lock lock-web run test test-slow test-install test-oldest-broker lint format docs chaos soak bench
 
 setup: .venv/installed $(if $(BROKER),$(BROKER_BIN),$(BIN))/nats-server
 	@$(BIN)/python -m compileall -q shared services cli
@@ -52,7 +54,11 @@ endif
 
 test: setup
 	@sh scripts/get-test-tools
-	$(WITH_ENV) pytest -q -n 4 --dist worksteal $(ARGS)
+	$(PYTEST) $(addprefix --ignore=,$(SLOW_TESTS)) $(ARGS)
+
+test-slow: setup
+	@sh scripts/get-test-tools
+	$(PYTEST) $(SLOW_TESTS) $(ARGS)
 
 test-install: setup
 	$(WITH_ENV) UV=$(abspath $(UV)) pytest -q tests/installed.py

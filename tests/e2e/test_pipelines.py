@@ -14,7 +14,7 @@ from disthealth.errors import DisthealthError
 from disthealth.rule import Usability
 from disthealth_cli.check.baseline import Baseline
 from disthealth_core.messages.events import encode
-from tests.support.events import START
+from tests.support.events import NT, START
 from tests.support.site import FEBRUARY, Page
 from tests.support.system import COMMAND, System, disthealth
 from tests.support.waiting import eventually, free_port
@@ -117,3 +117,11 @@ def test_a_server_that_is_no_gateway_is_named_without_its_password(site):
     for server in (site.url, f"http://127.0.0.1:{free_port()}"):
         asked = disthealth("status", "--server", server.replace("//", "//me:hunter2@"))
         assert (asked.returncode, server in asked.stderr, "hunter2" in asked.stderr) == (2, True, False)
+
+
+def test_a_deep_parse_that_we_gave_up_fails_no_build(site):
+    body = b"<urn:s> <urn:p> <urn:o> .\n" * 20_000
+    answers = iter([Page(body, NT)])
+    site.pages["/a.nt"] = lambda _: next(answers, Page(status=503))
+    checked = disthealth("check", "--url", f"{site.url}/a.nt", "--deep", "--allow-private", "--fail-on", "warning")
+    assert (checked.returncode, "[deep-aborted]" in checked.stdout) == (0, True)

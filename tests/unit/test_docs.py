@@ -9,7 +9,7 @@ import typer.main
 
 from disthealth.documents import Outcome
 from disthealth_cli.main import app
-from disthealth_core.messages.outcomes import MEANINGS
+from disthealth_core.messages.outcomes import AWAITING_PARSE, MEANINGS
 from scripts import reference
 
 ROOT = Path(__file__).parents[2]
@@ -59,3 +59,16 @@ def test_the_example_of_the_rule_runs():
 
 def test_every_outcome_has_a_meaning():
     assert set(get_args(Outcome)) - set(MEANINGS) == {"ok"}
+
+
+def test_every_warning_that_the_source_gives_has_a_meaning():
+    source = "".join(file.read_text() for part in ("shared", "services", "cli") for file in (ROOT / part).rglob("*.py"))
+    given = set(re.findall(r'(?:\bcode=|warn\w*\(\s*)"([a-z]+(?:-[a-z]+)+)"', source))
+    assert len(given) > 20
+    assert given - set(MEANINGS) == set()
+
+
+def test_every_meaning_is_still_in_use():
+    files = (file for part in ("shared", "services", "cli") for file in (ROOT / part).rglob("*.py"))
+    source = "".join(file.read_text() for file in files if file.name != "outcomes.py")
+    assert [code for code in MEANINGS if f'"{code}"' not in source and code != AWAITING_PARSE] == []

@@ -3,20 +3,15 @@
 import asyncio
 import email
 import email.policy
-import ipaddress
 import json
 import re
-import ssl
 import time
 from contextlib import contextmanager
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
 import pytest
 from aiosmtpd.controller import Controller
 from aiosmtpd.smtp import AuthResult
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
 from disthealth.documents import Column, Dataset
 from disthealth_core.bus.log import store
@@ -26,6 +21,7 @@ from disthealth_core.records.contacts import store_contacts
 from disthealth_core.records.mail import LAST, ROUNDS, LastRound, recipient_key, set_subscribed, undelivered
 from disthealth_notifier.mail.smtp import MailSettings, send_trial_mail, sender_of, server_at
 from tests.integration.notifier.harness import notifying
+from tests.support.certificates import home_made
 from tests.support.events import imported
 from tests.support.system import disthealth
 from tests.support.waiting import free_port, soon
@@ -363,27 +359,6 @@ async def test_what_release_1_1_0_stored_of_a_contact_still_counts(bus, register
     async with mailing(bus, mailbox):
         await rounds_pass(bus)
     assert mailbox.subjects(CITY) == ["1 failing, 1 mended"]
-
-
-def home_made(folder):
-    """A server's context and its authority's file, without the extensions that strict verification asks for."""
-
-    def certificate(name, key, extension):
-        subject, issuer = (x509.Name.from_rfc4514_string(f"CN={one}") for one in (name, "authority"))
-        start = datetime.now(UTC) - timedelta(days=1)
-        made = x509.CertificateBuilder(
-            issuer, subject, key.public_key(), x509.random_serial_number(), start, start + timedelta(days=9)
-        )
-        return made.add_extension(extension, critical=False).sign(signer, hashes.SHA256()).public_bytes(pem)
-
-    pem, (signer, own) = serialization.Encoding.PEM, (ec.generate_private_key(ec.SECP256R1()) for _ in range(2))
-    (folder / "ca.pem").write_bytes(certificate("authority", signer, x509.BasicConstraints(True, None)))
-    address = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
-    key = own.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    (folder / "server.pem").write_bytes(certificate("server", own, address) + key)
-    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    context.load_cert_chain(folder / "server.pem")
-    return context, folder / "ca.pem"
 
 
 @pytest.mark.filterwarnings("ignore:Session.login_data is deprecated")
