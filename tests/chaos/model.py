@@ -175,6 +175,9 @@ def expected_steps(events, stored):
     for position, payload in enumerate(events, 1):
         try:
             event = json.loads(payload)
+            if event["type"] == "disthealth.event.erased.v1":
+                logformat = max(logformat, event["data"]["logformat"])
+                event = json.loads(event["data"]["kept"])
             kind, subject, data = event["type"].split(".")[2], event["subject"], event["data"]
             time = datetime.fromisoformat(event["time"]).timestamp()
         except (ValueError, KeyError, TypeError):
@@ -182,6 +185,8 @@ def expected_steps(events, stored):
         logformat = max(logformat, event.get("logformat", 1))
         if kind == "observed" and event.get("logformat", 1) == 1:
             data["observation"] = {key: value for key, value in data["observation"].items() if key not in ONLY_IN_2}
+        if kind == "erased":
+            continue
         if kind == "resumed":
             unwatched_s += time - datetime.fromisoformat(data["since"]).timestamp()
         elif kind == "registered":
@@ -225,12 +230,14 @@ def usability_of(document):
 
 
 def differences(events, changes):
-    stored = [step_of(payload) for payload in changes]
-    due, found = Counter(expected_steps(events, stored)), Counter(stored)
+    changes = [(payload, json.loads(payload)) for payload in changes]
+    erased = {change["data"]["causedBy"] for _, change in changes if change["type"] == "disthealth.erased.v1"}
+    stored = [step_of(payload) for payload, change in changes if change["data"]["causedBy"] not in erased]
+    due, found = Counter(one for one in expected_steps(events, stored) if one.caused_by not in erased), Counter(stored)
     yield from (f"A change is lost: {step}" for step in due - found)
     yield from (f"A change is repeated or has no cause: {step}" for step in found - due)
     heard = {}
     for number, step in enumerate(stored, 1):
-        if step.previous != heard.get(step.subject):
+        if step.previous != heard.get(step.subject) and not erased:
             yield f"Change {number} does not start where the one before it ended: {step}"
         heard[step.subject] = step.current

@@ -10,3 +10,8 @@ FORMAT_1_RULES_DIGEST = "sha256:921b4d643d6f9ef027b47a33ff7b86f126bd2cac7e06ab0e
 # It starts in format 1, with events that only format 2 could read, and goes on through every rule of format 2.
 FORMAT_2 = Path(__file__).with_name("format-2.jsonl.gz")
 FORMAT_2_DIGEST = "sha256:d935b9da5aa40493b37814269ee710e8a1686c1c87c14556b645044607949e11"
+# It starts in format 2, goes through every rule of format 3, and ends in two erasures.
+# The checkpoint is from before those.
+FORMAT_3 = Path(__file__).with_name("format-3.jsonl.gz")
+FORMAT_3_CHECKPOINT = Path(__file__).with_name("format-3.checkpoint")
+FORMAT_3_KEY = "disthealth/9c7f501129bc7b96+9552a07a+AVdykZBG0t9eeHib1xd+uoFLjJoZScGGOsG3dwJM1ZdR"

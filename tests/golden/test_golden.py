@@ -1,19 +1,32 @@
 """Every release must make of a log what the release that wrote it did."""
 
 import json
+from hashlib import sha256
 
+import msgspec
 import pytest
 
 from disthealth_core.messages import format1 as format1_events
+from disthealth_core.messages import format2 as format2_events
 from disthealth_core.messages import observations
 from disthealth_core.messages.events import Event, Imported, Probed, Registered, Repaired, Withdrawn, decode_event
 from disthealth_core.messages.labels import label_of
-from disthealth_rollup.fold import format1, format2
+from disthealth_rollup.fold import format1, format2, format3
 from disthealth_rollup.fold.ledger import Ledger
 from disthealth_rollup.history import archive
 from disthealth_rollup.history.audit import Auditor
 from tests.chaos import model
-from tests.golden import FORMAT_1, FORMAT_1_DIGEST, FORMAT_1_RULES, FORMAT_1_RULES_DIGEST, FORMAT_2, FORMAT_2_DIGEST
+from tests.golden import (
+    FORMAT_1,
+    FORMAT_1_DIGEST,
+    FORMAT_1_RULES,
+    FORMAT_1_RULES_DIGEST,
+    FORMAT_2,
+    FORMAT_2_DIGEST,
+    FORMAT_3,
+    FORMAT_3_CHECKPOINT,
+    FORMAT_3_KEY,
+)
 from tests.support.system import disthealth
 
 # Number, cause, file, label, shallow. Changes 13 and 14 are stored, and their causes were lost.
@@ -58,6 +71,7 @@ def test_it_audits_clean_with_the_same_digest():
         {
             "clean": True,
             "edit": None,
+            "checkpoints": [],
             "events": 28,
             "changes": 18,
             "updates": 0,
@@ -112,8 +126,30 @@ async def test_a_log_that_touches_every_rule_audits_clean(path, digest, counts, 
     assert ((found.events, found.changes), (found.logformat, found.format_since)) == (counts, switch)
 
 
-async def test_the_independent_model_agrees_on_format_2():
-    events, changes = await stored("events", FORMAT_2), await stored("changes", FORMAT_2)
+def test_format_3_audits_clean_and_extends_its_checkpoint_from_before_the_erasures():
+    audit = disthealth(
+        "audit", FORMAT_3, "--checkpoint", FORMAT_3_CHECKPOINT, "--key", FORMAT_3_KEY, "--format", "json"
+    )
+    found = json.loads(audit.stdout)
+    assert (audit.returncode, [one["events"] for one in found["erasures"]]) == (0, [6, 95])
+    assert [found[key] for key in ("events", "changes", "updates", "pending", "formatSince")] == [717, 179, 121, 0, 7]
+
+
+def test_the_events_of_format_3_keep_their_shape():
+    """A new key or value would be lost on the release that wrote this format. Freeze it as format 2 is, and go on."""
+
+    def shape(schema):
+        if isinstance(schema, dict):
+            return {key: shape(value) for key, value in schema.items() if key != "description"}
+        return sorted(map(shape, schema), key=json.dumps) if isinstance(schema, list) else schema
+
+    pinned = json.dumps(shape(msgspec.json.schema(Event)), sort_keys=True)
+    assert sha256(pinned.encode()).hexdigest()[:16] == "207d5ab0bdad9646"
+
+
+@pytest.mark.parametrize("path", [FORMAT_2, FORMAT_3], ids=["format 2", "format 3"])
+async def test_the_independent_model_agrees_on_the_later_formats(path):
+    events, changes = await stored("events", path), await stored("changes", path)
     # The model does not hold events to a schema.
     events = [event if isinstance(decode_event(event), Event) else b"" for event in events]
     assert list(model.differences(events, changes)) == []
@@ -136,6 +172,12 @@ _RULES = ("KEPT_VERDICTS", "TRANSIENT_OUTCOMES", "INCONCLUSIVE_OUTCOMES")
         *mutations(FORMAT_1_RULES, format1, *_RULES),
         *mutations(FORMAT_2, format2, *_RULES, "OFF_LIMITS_CODES"),
         pytest.param(FORMAT_2, format1_events, "known_part", bytes, id="format 1 decoded as format 2"),
+        *mutations(FORMAT_3, format3, "_LISTED_COLUMNS"),
+        pytest.param(FORMAT_3, format2_events, "known_part", bytes, id="format 2 decoded as format 3"),
+        *(
+            pytest.param(FORMAT_3, format3, name, lambda record, *_: record, id=f"format 3 without {name}")
+            for name in ("_after_seeing_nothing", "_as_probed_by_download")
+        ),
     ],
 )
 async def test_a_changed_rule_fails_the_audit(monkeypatch, path, module, name, value):
@@ -150,6 +192,7 @@ async def test_format_1_does_not_depend_on_the_current_rules(monkeypatch, name):
 
 
 @pytest.mark.parametrize("name", ["INCONCLUSIVE_OUTCOMES", "OFF_LIMITS_CODES"])
-async def test_format_2_does_not_depend_on_the_current_codes(monkeypatch, name):
+@pytest.mark.parametrize("path", [FORMAT_2, FORMAT_3], ids=["format 2", "format 3"])
+async def test_a_released_format_does_not_depend_on_the_current_codes(monkeypatch, name, path):
     monkeypatch.setattr(observations, name, frozenset())
-    assert (await audited(FORMAT_2)).difference is None
+    assert (await audited(path)).difference is None

@@ -1,7 +1,7 @@
 """How events change a record under log format 3: the rules of format 2, and those below. See docs/log-format.md.
 
-`check` and the scheduler use the same rules. Once a release has written this format, a rule can only be changed in a
-new one.
+`check` and the scheduler use the same rules. Release 1.2.0 wrote this format, so a rule can only be changed in a new
+one.
 """
 
 from collections.abc import Sequence
