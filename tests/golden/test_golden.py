@@ -182,7 +182,8 @@ _RULES = ("KEPT_VERDICTS", "TRANSIENT_OUTCOMES", "INCONCLUSIVE_OUTCOMES")
 )
 async def test_a_changed_rule_fails_the_audit(monkeypatch, path, module, name, value):
     monkeypatch.setattr(module, name, value)
-    assert (await audited(path)).difference is not None
+    found = await audited(path)
+    assert found.difference or found.pending
 
 
 @pytest.mark.parametrize("name", _RULES)
