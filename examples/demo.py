@@ -1,4 +1,4 @@
-"""What `make run` shows: disthealth watching the example site, with days shortened to seconds."""
+"""What `make run` shows: disthealth watching the example portal, with days shortened to seconds."""
 
 import signal
 import socket
@@ -7,6 +7,13 @@ import sys
 import tempfile
 
 import museum
+
+WELCOME = f"""Watching an example portal. Ctrl-C stops. On the web page, look for:
+  - five files that break and mend every {museum.SPELL_S} seconds;
+  - Shipwrecks and Lighthouses, two layers of a map service, of which one is gone;
+  - Tickets, an export that is made on request;
+  - Exhibitions, which loses a column after {museum.COLUMN_LOST_S} seconds;
+  - Acquisitions, whose monthly update is overdue."""
 
 
 def free_port(preferred: int) -> str:
@@ -19,7 +26,7 @@ def free_port(preferred: int) -> str:
 
 
 def main() -> int:
-    print("Watching an example site. Five of its files break and mend every 16 seconds. Ctrl-C stops.", flush=True)
+    print(WELCOME, flush=True)
     with tempfile.TemporaryDirectory(prefix="disthealth-demo-") as folder:
         command = [sys.executable, "-m", "disthealth_cli", "up", museum.start(), "--data-dir", folder]
         command += ["--port", free_port(8080), "--nats-port", free_port(4222), "--allow-private", "--public-check"]

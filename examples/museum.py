@@ -1,4 +1,4 @@
-"""A small museum's web site on loopback: a catalogue, good and bad files, and five that break and mend."""
+"""A small portal on loopback: good and bad files, five that break and mend, a map service and an export."""
 
 import gzip
 import io
@@ -6,12 +6,16 @@ import threading
 import time
 import zipfile
 from email.utils import formatdate
+from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 TURTLE, N_TRIPLES, CSV, HTML = "text/turtle", "application/n-triples", "text/csv", "text/html"
 XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
 # Each of the files that break is broken for this long, and then sound for as long.
 SPELL_S = 16
+# From then on, the table of exhibitions lacks a column.
+COLUMN_LOST_S = 20
+WMS, EXPORT = "application/vnd.ogc.wms_xml", "/exports/tickets.csv"
 # Path, declared type, dataset, publisher.
 DISTRIBUTIONS = [
     ("paintings.ttl", TURTLE, "Paintings", "Harbour Museum"),
@@ -26,7 +30,21 @@ DISTRIBUTIONS = [
     ("coins.ttl", TURTLE, "Coins", "Numismatic Society"),
     ("medals.ttl", TURTLE, "Medals", "Numismatic Society"),
     ("photos.ttl", TURTLE, "Photographs", "Town Library"),
+    ("wms?service=WMS&layers=wrecks", WMS, "Shipwrecks", "Harbour Museum"),
+    ("wms?service=WMS&layers=lighthouses", WMS, "Lighthouses", "Harbour Museum"),
+    (EXPORT[1:], CSV, "Tickets", "Harbour Museum"),
+    ("exhibitions.csv", CSV, "Exhibitions", "Harbour Museum"),
+    ("acquisitions.csv", CSV, "Acquisitions", "Town Library"),
 ]
+# It is declared to be updated each month, and has not been for more than a year.
+OVERDUE = "<#Acquisitions> dct:accrualPeriodicity <http://purl.org/cld/freq/monthly> ."
+DAYS_OLD = {"/acquisitions.csv": 400}
+# The layer of lighthouses, which the catalogue still names, is gone.
+CAPABILITIES = b"""<?xml version="1.0"?>
+<WMS_Capabilities version="1.3.0" xmlns="http://www.opengis.net/wms">
+  <Service><Name>WMS</Name><Title>Harbour Museum</Title></Service>
+  <Capability><Layer><Title>Charts</Title><Layer><Name>wrecks</Name><Title>Wrecks</Title></Layer></Layer></Capability>
+</WMS_Capabilities>"""
 
 
 def catalogue() -> bytes:
@@ -34,7 +52,7 @@ def catalogue() -> bytes:
     for path, media_type, title, publisher in DISTRIBUTIONS:
         lines.append(f'<#{title}> a dcat:Dataset ; dct:title "{title}" ; dct:publisher "{publisher}" ;')
         lines.append(f'    dcat:distribution [ dcat:downloadURL <{path}> ; dcat:mediaType "{media_type}" ] .')
-    return "\n".join(lines).encode()
+    return "\n".join([*lines, OVERDUE]).encode()
 
 
 def triples(count: int) -> bytes:
@@ -85,7 +103,7 @@ def answer(path: str, age_s: float) -> tuple[int, str, bytes]:
             return 200, TURTLE, triples(40)
         case "/paintings.csv":
             return 200, CSV, b"id,title\n1,View of the harbour\n"
-        case "/visitors.csv":  # an export that stopped in the middle of a cell
+        case "/visitors.csv":  # a copy that stopped in the middle of a cell
             return 200, CSV, table(60)[: -10 if is_broken(6) else None]
         case "/loans.xlsx":  # an upload that was cut short
             return 200, XLSX, spreadsheet(25)[: 900 if is_broken(12) else None]
@@ -103,19 +121,36 @@ def answer(path: str, age_s: float) -> tuple[int, str, bytes]:
             return (200, HTML, b"<html>Please sign in</html>") if is_broken(14) else (200, TURTLE, triples(30))
         case "/medals.ttl":
             return 200, TURTLE, b""
+        case "/wms":
+            return 200, "text/xml", CAPABILITIES
+        case "/exports/tickets.csv":
+            return 200, CSV, table(500)
+        case "/exhibitions.csv" if age_s < COLUMN_LOST_S:
+            return 200, CSV, b"title,opens,curator\nKnots,2026-03-01,A. Visser\nTides,2026-09-01,B. Okafor\n"
+        case "/exhibitions.csv":
+            return 200, CSV, b"title,opens\nKnots,2026-03-01\nTides,2026-09-01\n"
+        case "/acquisitions.csv":
+            return 200, CSV, b"id,title\n1,Atlas of the coast\n2,Tide tables\n"
     return 404, HTML, b"<html>Not found</html>"
 
 
-class Handler(BaseHTTPRequestHandler):
-    started = time.time()
+@cache
+def started() -> float:
+    """At the first request, so that a monitor that is slow to start misses nothing."""
+    return time.time()
 
+
+class Handler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         self.rfile.read(int(self.headers.get("Content-Length") or 0))
-        status, media_type, body = answer(self.path.partition("?")[0], time.time() - self.started)
+        path = self.path.partition("?")[0]
+        status, media_type, body = answer(path, time.time() - started())
         self.send_response(status)
         self.send_header("Content-Type", media_type)
-        self.send_header("Content-Length", str(len(body)))
-        self.send_header("Last-Modified", formatdate(self.started - 86_400, usegmt=True))
+        # An export is made on request, so it has no length and no date.
+        if path != EXPORT:
+            self.send_header("Content-Length", str(len(body)))
+            self.send_header("Last-Modified", formatdate(started() - 86_400 * DAYS_OLD.get(path, 1), usegmt=True))
         self.end_headers()
         if self.command != "HEAD":
             self.wfile.write(body)

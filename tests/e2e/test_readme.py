@@ -1,8 +1,12 @@
-"""The check that the README shows is a real one."""
+"""The check that the README shows is a real one, and the example portal has what `make run` promises."""
 
+import json
+import math
 import re
+import threading
 from pathlib import Path
 
+from examples import museum
 from tests.support.site import Page, Site
 from tests.support.system import disthealth
 
@@ -35,3 +39,28 @@ def test_the_readme_shows_what_check_prints(tmp_path):
         checked = disthealth("check", source, "--deep", "--allow-private", COLUMNS="110")
     printed = checked.stdout.replace(site.url, "https://data.example.org")
     assert (checked.returncode, printed) == (1, shown)
+
+
+def test_the_example_portal_has_a_map_service_an_export_an_overdue_dataset_and_a_column_that_vanishes(
+    tmp_path, monkeypatch
+):
+    with museum.Site(("127.0.0.1", 0), museum.Handler) as site:
+        threading.Thread(target=site.serve_forever).start()
+        try:
+            url = f"http://127.0.0.1:{site.server_port}"
+            check = ("check", f"{url}/catalog.ttl", "--deep", "--allow-private", "--format", "json")
+            monkeypatch.setattr(museum, "COLUMN_LOST_S", math.inf)
+            (before := tmp_path / "before.json").write_text(disthealth(*check).stdout)
+            monkeypatch.setattr(museum, "COLUMN_LOST_S", 0)
+            after = json.loads(disthealth(*check, "--baseline", before).stdout)["distributions"]
+        finally:
+            site.shutdown()
+    found = {one["url"].removeprefix(url): (one["label"], *(w["code"] for w in one["warnings"])) for one in after}
+    wanted = {
+        "/wms?service=WMS&layers=wrecks": ("usable",),
+        "/wms?service=WMS&layers=lighthouses": ("unreachable",),
+        "/exports/tickets.csv": ("usable",),
+        "/exhibitions.csv": ("usable", "columns-removed"),
+        "/acquisitions.csv": ("usable", "overdue"),
+    }
+    assert {path: found[path] for path in wanted} == wanted
