@@ -1,4 +1,7 @@
 # One container per service, on three brokers. docs/operators.md says how to start it.
+# To back up the log and the records, secrets included:
+#   docker compose exec rollup disthealth backup --output /data/backup.jsonl.gz
+#   docker compose cp rollup:/data/backup.jsonl.gz .
 name: disthealth
 
 x-broker: &broker

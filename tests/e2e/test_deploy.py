@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import re
 import shutil
 import subprocess
 from base64 import urlsafe_b64encode
@@ -12,10 +13,12 @@ from pathlib import Path
 import nkeys
 import pytest
 import trustme
+import typer.main
 
+from disthealth_cli.main import app
 from disthealth_cli.up.services import SERVICES
 from disthealth_core.bus import names, streams
-from disthealth_core.bus.connection import connected, persistently
+from disthealth_core.bus.connection import connected
 from disthealth_core.bus.log import append, call, last_position
 from disthealth_core.health.watch import HealthWatch
 from disthealth_core.settings import Address
@@ -71,6 +74,14 @@ def test_compose_runs_each_service_with_every_setting_and_gives_each_broker_its_
     }
     assert {one["environment"]["DISTHEALTH_GRACE"] for one in containers.values()} == {"3d"}
     assert "sesame2" not in json.dumps(containers)
+
+
+def test_each_variable_that_the_files_name_is_an_option_of_the_services():
+    options = {option.envvar for option in typer.main.get_command(app).commands["run"].params}
+    files = [DEPLOY / "compose.yaml", DEPLOY / "Dockerfile", *DEPLOY.glob("systemd/*")]
+    named = {name for file in files for name in re.findall(r"DISTHEALTH_\w+", file.read_text())}
+    assert "DISTHEALTH_NATS" in named
+    assert named <= options
 
 
 @pytest.mark.skipif(not shutil.which("promtool"), reason="promtool is not installed")
@@ -137,11 +148,16 @@ async def test_a_cluster_that_is_healthy_after_raising_its_replicas_survives_its
                 await asyncio.sleep(1.5)
                 await soon(lambda: watch.health().cause, "", 60)
             await flap(bus, 2)
-            about = await persistently("find the leader", lambda: call(bus, f"STREAM.INFO.{names.EVENTS}"))
+            kept = await streams.own_streams(bus.patient)
+            copies = {(await call(bus.patient, f"STREAM.INFO.{name}"))["config"]["num_replicas"] for name in kept}
+            assert (names.UPDATES in kept, names.OWN_IMPORTS in kept, copies) == (True, True, {3})
+            saved = await asyncio.to_thread(disthealth, "backup", "--output", tmp_path / "saved", DISTHEALTH_NATS=nats)
+            assert saved.returncode == 0, saved.stderr
+            about = await call(bus.patient, f"STREAM.INFO.{names.EVENTS}")
             assert about["config"].get("compression", "none") == "none"
             nodes[int(about["cluster"]["leader"].removeprefix("nats"))].stop()
             await flap(bus, 2, start=2)
-            await soon(lambda: persistently("read the changes", lambda: last_position(bus, names.CHANGES)), 4, 60)
+            await soon(lambda: last_position(bus.patient, names.CHANGES), 4, 60)
 
 
 def signed(issuer, subject, **claims):
