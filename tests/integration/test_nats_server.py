@@ -115,7 +115,7 @@ async def test_a_proxy_is_used_and_its_password_never_shown(site, monkeypatch):
         with pytest.raises(DisthealthError) as refused:
             await fetched(pinned(PACKAGE))
         monkeypatch.setenv("http_proxy", f"http://me:sesame@127.0.0.1:{free_port()}")
-        with pytest.raises(DisthealthError, match="Cannot connect") as absent:
+        with pytest.raises(DisthealthError, match=r"cannot connect to 127\.0\.0\.1 \(") as absent:
             await fetched(pinned(PACKAGE))
         monkeypatch.setenv("http_proxy", proxy.url)
         proxy.pages["*"] = Page(PACKAGE)

@@ -97,8 +97,10 @@ async def _download(package: Package) -> bytes:
         for url in addresses(package, os.environ.get("DEBIAN_MIRROR")):
             try:
                 return await _verified(session, url, package)
-            except (_UnfitError, aiohttp.ClientConnectorError) as error:
+            except _UnfitError as error:
                 failures.append(str(error))
+            except aiohttp.ClientConnectorError as error:
+                failures.append(f"cannot connect to {error.host} ({error.os_error.strerror or error.os_error})")
             except (aiohttp.ClientError, ValueError) as error:
                 # Their texts may hold the password of a proxy.
                 failures.append(f"the download broke off ({type(error).__name__})")
