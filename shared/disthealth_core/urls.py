@@ -10,6 +10,8 @@ from disthealth.documents import Kind
 URL_CHARS = 8192
 
 _AUTHORITY = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*://)(?:([^/?#]*)@)?([^/?#]*)")
+# Nearly every URL has no capital in its host, and no login, fragment, blank or foreign letter.
+_PLAIN = re.compile(r"https?://[a-z0-9.:-]++(?:/[!$-?A-~]*+)?")
 # A password typed with a bare "/", "?" or "#": what follows the colon is no port, so it is not a host.
 _UNESCAPED_LOGIN = re.compile(
     r"([A-Za-z][A-Za-z0-9+.-]*://)([^/?#@:\[\]]+:(?!\d*(?:[/?#]|$))[^@/?#]*[/?#][^@]*)@([^/?#]*)"
@@ -24,6 +26,8 @@ _DEFAULT_PORTS = {"http://": ":80", "https://": ":443"}
 
 def split_login(declared: str) -> tuple[str, str | None]:
     """The URL as we show and identify it, and the `user:password` that was in it."""
+    if len(declared) <= URL_CHARS and _PLAIN.fullmatch(declared):
+        return declared, None
     url, login = declared.strip(), None
     if start := ("@" in url and _UNESCAPED_LOGIN.match(url)) or _AUTHORITY.match(url):
         scheme, login, host = start.groups()

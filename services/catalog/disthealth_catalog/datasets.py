@@ -50,12 +50,14 @@ class Datasets:
         self.owners = lru_cache(256)(self._owners)
         self._described = lru_cache(20_000)(self._description)
         self._contacts = lru_cache(1024)(self._addresses_of)
+        # Thousands of distributions are called "CSV" or "Download".
+        self._shown_names = lru_cache(1024)(lambda *texts: tuple(dict.fromkeys(map(self._shown_name, texts))))
         self._publishers = lru_cache(1024)(self._publishers_among)
 
     def titles(self, node: Node) -> tuple[str, ...]:
         """The one to show, and then those in other languages."""
         texts = vocabulary.texts_by_preference(node, vocabulary.TITLE, self._languages)
-        return tuple(dict.fromkeys(map(self._shown_name, texts[:MOST_TITLES])))
+        return self._shown_names(*texts[:MOST_TITLES]) if texts else ()
 
     def _owners(self, subjects: tuple[str, ...]) -> Owners:
         if len(subjects) == 1:
@@ -79,8 +81,7 @@ class Datasets:
         if self._disclosure.hides_dataset(iri):
             return Owners((subject,))
         titles, frequency_days = self.titles(node), frequency_of(self._graph, node)
-        categories = (text for text in self._categories.get(subject, ()) if not is_blank(text))
-        hvd_categories = tuple(sorted(set(map(self._shown_name, categories)))[:_MOST_CATEGORIES])
+        categories = self._shown_names(*sorted(self._categories.get(subject, ()))[:_MOST_CATEGORIES])
         contacts = self._contacts(*values(node, vocabulary.CONTACT))
         datasets, addresses = [], []
         for publisher in self._publishers_of(node):
@@ -90,7 +91,7 @@ class Datasets:
                 publisher=publisher.name,
                 publisher_iri=publisher.iri,
                 frequency_days=frequency_days,
-                hvd_categories=hvd_categories,
+                hvd_categories=categories,
             )
             datasets.append(dataset)
             addresses += [(address, dataset_tag(dataset)) for address in contacts or publisher.addresses]
@@ -99,11 +100,11 @@ class Datasets:
 
     def _publishers_of(self, dataset: Node) -> list[_Publisher]:
         """At least one, which may be nobody."""
-        agents = values(dataset, vocabulary.PUBLISHER)
         for name in vocabulary.PUBLISHER:
             if name in dataset and (publishers := self._publishers(*dataset[name])):
                 return publishers
         # A dataset may have dozens of creators, who are its authors. One stands in for the publisher, and gets no mail.
+        agents = values(dataset, vocabulary.PUBLISHER)
         creators = next(filter(None, (self._publishers(*dataset.get(name, ())) for name in vocabulary.CREATOR)), None)
         return [(creators[0] if creators else _Publisher())._replace(addresses=self._addresses_of_publishers(agents))]
 

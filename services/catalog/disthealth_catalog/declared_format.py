@@ -84,6 +84,12 @@ class DeclaredFormats:
 
 def types_for(url: str, declared: DeclaredFormat) -> list[HeldTo]:
     """The types to check a URL as. Of several, we hold it only to those that it is sure to be meant for."""
+    # The URL matters only when there is a choice.
+    return _types_for(url if declared.identifying_types[1:] or declared.media_types[1:] else "", declared)
+
+
+@lru_cache(maxsize=1024)
+def _types_for(url: str, declared: DeclaredFormat) -> list[HeldTo]:
     identifying, warnings = _chosen(url, declared.identifying_types, declared)
     if identifying:
         return [_held_to(one, declared) for one in identifying]
@@ -94,7 +100,6 @@ def types_for(url: str, declared: DeclaredFormat) -> list[HeldTo]:
     return [HeldTo(None, known, warnings or declared.warnings)]
 
 
-@lru_cache(maxsize=4096)
 def mistyped(media_type: str | None) -> tuple[Notice, ...]:
     """A warning for such a type as text/cvs. We do not know every registered type, so most others are believed."""
     if media_type is None or media_type in KNOWN_TYPES or format_named(media_type) != Format(media_type):

@@ -27,6 +27,8 @@ _SPARQL_PROTOCOL = re.compile(
 )
 _FILES = ("dcat:downloadURL", "void:dataDump", "schema:contentUrl")
 _DATASET_SIGNS = (vocabulary.TYPE, vocabulary.HAS_DISTRIBUTIONS, "void:dataDump", "void:sparqlEndpoint")
+_ENDPOINT_SIGNS = frozenset({"void:sparqlEndpoint", vocabulary.SERVICE, *vocabulary.PROTOCOL})
+_CONTAINED_IN = frozenset(vocabulary.CONTAINED_IN)
 _REMEMBERED = 20_000
 _Urls = list[tuple[Property, str]]
 _split_login = lru_cache(1024)(split_login)
@@ -123,7 +125,8 @@ class _Finder:
         urls = _urls(node, is_owned=is_owned)
         own_format = self._formats.of(node)
         files = {_split_login(url)[0] for via, url in urls if via in _FILES}
-        endpoints = _endpoints(graph, node, urls, own_format)
+        may_be_queried = own_format.is_sparql or not _ENDPOINT_SIGNS.isdisjoint(node)
+        endpoints = _endpoints(graph, node, urls, own_format) if may_be_queried else ()
         restricted = owners.restricted if (own := is_restricted(graph, node)) is None else own
         for via, written in urls:
             url, login = _split_login(written)
@@ -143,7 +146,7 @@ class _Finder:
                 types = [HeldTo(own_format.identifying_types[0])]
             else:
                 types = [HeldTo(format=map_service(node, own_format) if is_service else None)]
-            title, other_titles = self._titles(subject, {} if landing else node, owners)
+            title, other_titles = (None, owners.other_titles) if landing else self._titles(subject, node, owners)
             for held in types:
                 declaration = Declaration(
                     source=self._source,
@@ -226,12 +229,12 @@ class _Finder:
 
 def _urls(node: Node, *, is_owned: bool) -> _Urls:
     # Logos and videos have a contentUrl too.
-    return [
-        (via, url)
-        for via in vocabulary.URLS
-        if via in node and (is_owned or via != "schema:contentUrl")
-        for url in dict.fromkeys(map(text_of, node[via]))
-    ]
+    found: _Urls = []
+    for via in vocabulary.URLS:
+        if via in node and (is_owned or via != "schema:contentUrl"):
+            for term in node[via] if len(node[via]) == 1 else dict.fromkeys(node[via]):
+                found.append((via, text_of(term)))
+    return found
 
 
 def _is_erased(owners: Owners) -> bool:
@@ -240,7 +243,7 @@ def _is_erased(owners: Owners) -> bool:
 
 def _is_inside_archive(node: Node) -> bool:
     """Croissant gives the path of an archive's member as its contentUrl."""
-    return not node.keys().isdisjoint(vocabulary.CONTAINED_IN)
+    return not _CONTAINED_IN.isdisjoint(node)
 
 
 def _has_service_with_url(graph: Graph, node: Node) -> bool:

@@ -70,6 +70,7 @@ def no_room(error: sqlite3.Error) -> SourceLimitError:
 
 
 _decode = msgspec.msgpack.Decoder(Node).decode
+_decode_names = msgspec.json.Decoder(list[str]).decode
 _CACHED_NODES = 4096
 
 
@@ -114,14 +115,17 @@ class Graph:
 
     def with_urls(self) -> Iterator[tuple[str, Node, list[str]]]:
         """Each node that gives a URL, in the order of the source, with the datasets that it is a distribution of."""
+        query = "SELECT subject FROM nodes GROUP BY subject HAVING COUNT(*) > 1 AND MAX(has_url)"
+        self._query(f"CREATE TEMP TABLE split AS SELECT * FROM ({query})")
+        self._query("CREATE INDEX split_by_subject ON split (subject)")
         for subject, body, is_split, datasets in self._query(
-            """SELECT subject, body, EXISTS (SELECT 1 FROM nodes o WHERE o.subject = n.subject AND o.rowid != n.rowid),
+            """SELECT subject, body, subject IN split AS is_split,
                 (SELECT json_group_array(e.subject) FROM edges e WHERE e.target = n.subject AND e.kind = ?)
-            FROM nodes n WHERE has_url
-            AND NOT EXISTS (SELECT 1 FROM nodes o WHERE o.subject = n.subject AND o.rowid < n.rowid AND o.has_url)""",
+            FROM nodes n WHERE has_url AND NOT (is_split AND EXISTS (
+                SELECT 1 FROM nodes o WHERE o.subject = n.subject AND o.rowid < n.rowid AND o.has_url))""",
             (Edge.DISTRIBUTION.value,),
         ):
-            yield subject, self._node(subject) if is_split else _decode(body), msgspec.json.decode(datasets)
+            yield subject, self._node(subject) if is_split else _decode(body), _decode_names(datasets)
 
     def distributions_without_urls(self) -> Iterator[tuple[str, Node, list[str]]]:
         for (subject,) in self._query(
@@ -152,7 +156,7 @@ class Graph:
         """Of each dataset that has any, with those of its distributions."""
         found: defaultdict[str, set[str]] = defaultdict(set)
         for subject, category in self._query(
-            "SELECT subject, target FROM edges WHERE kind = ?", (Edge.HVD_CATEGORY.value,)
+            "SELECT subject, target FROM edges WHERE kind = ? AND target NOT GLOB '_:*'", (Edge.HVD_CATEGORY.value,)
         ):
             for owner in self.subjects(Edge.DISTRIBUTION, subject) or [subject]:
                 found[owner].add(category)

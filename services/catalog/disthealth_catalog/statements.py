@@ -15,7 +15,7 @@ from disthealth_catalog import vocabulary
 from disthealth_catalog.iris import HAS_SCHEME, joined
 from disthealth_catalog.pages import PageSummary, SourcePage
 from disthealth_catalog.spool import Edge
-from disthealth_catalog.vocabulary import CLASSES, PROPERTIES, TYPE, Node, Term, Text, is_blank, text_of
+from disthealth_catalog.vocabulary import CLASSES, PROPERTIES, TYPE, Node, Term, Text, text_of
 
 _NODES_PER_BATCH = 5000
 _STATEMENTS_PER_BATCH = 50_000
@@ -86,6 +86,8 @@ class Statements:
     def take(self, quads: Iterator[Quad], *, may_run_on: bool = False) -> int:
         """The parser's hot loop. `may_run_on` is for the syntaxes in which an IRI stands between < and >."""
         names, add, blank, parsed = self._names, self.add, self._blank, 0
+        # The subject of the last statement that was kept, and what has been said about it.
+        last, said = None, Node()
         value: Term
         for parsed, quad in enumerate(quads, 1):  # noqa: B007
             name = names[predicate := quad.predicate.value]
@@ -112,10 +114,11 @@ class Statements:
             else:
                 continue
             # The commonest case of `add`, without the cost of a call.
-            if subject == self._subject and name not in self._node and name not in _SPECIAL:
-                self._node[name] = [value]
+            if subject == last and name not in said and name not in _SPECIAL:
+                said[name] = [value]
             else:
                 add(subject, name, value, predicate)
+                last, said = self._subject, self._node
         self.summary.statements += parsed
         return parsed
 
@@ -177,11 +180,12 @@ class Statements:
         return name, ""
 
     def _reference(self, subject: str, name: str, value: Term, predicate: str) -> _Kept:
-        if vocabulary.REDACTED in text_of(value):
+        url = value if isinstance(value, str) else value.value
+        if vocabulary.REDACTED in url:
             return vocabulary.REDACTED_URL, name
         # A relative URL comes as text, or as an IRI from the parser of N-Triples, which resolves none.
-        is_resolved = isinstance(value, str) and (is_blank(value) or HAS_SCHEME.match(value))
-        url = text_of(value) if is_resolved else text_of(value).strip() and joined(self.base, text_of(value))
+        if url is not value or not (url.startswith(("https:", "http:", "_:")) or HAS_SCHEME.match(url)):
+            url = url.strip() and joined(self.base, url)
         if not url or url == vocabulary.EMPTY_IRI or url.startswith("_:"):
             if name in _VOID_URLS:
                 # VoID gives a distribution no node of its own, and the dataset's other URLs would hide this one.

@@ -28,8 +28,8 @@ _LINES_UNTIL_NOTICED = 5
 def mended(chunks: Chunks) -> Chunks:
     """Half a surrogate pair becomes U+FFFD, and an empty IRI is marked as such. Lines keep their numbers."""
     for chunk in _cut_between_terms(chunks):
-        mended = _ESCAPE.sub(lambda escape: rb"\uFFFD" if escape[1] else escape[0], chunk)
-        yield _EMPTY_IRI.sub(rb"\1" + EMPTY_IRI.encode(), mended)
+        whole = _ESCAPE.sub(lambda escape: rb"\uFFFD" if escape[1] else escape[0], chunk)
+        yield _EMPTY_IRI.sub(rb"\1" + EMPTY_IRI.encode(), whole)
 
 
 def mended_xml(xml: Chunks) -> tuple[int, Chunks]:
