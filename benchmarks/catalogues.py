@@ -8,6 +8,7 @@ import asyncio
 import gzip
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -54,10 +55,14 @@ _BODIES = {
 
 def listing(runs: int) -> None:
     path = _national()
-    bare = [sys.executable, str(HERE / "peers/bare.py"), str(path), formats.N_TRIPLES]
+    bare = [sys.executable, str(HERE / "peers/bare.py"), str(path), formats.N_TRIPLES, "lenient"]
     found = alternating({"list": partial(_list, path), "bare": partial(timed, bare)}, runs)
     ratio = found["list"].seconds / found["bare"].seconds
-    show(f"list of {path.name}", found["list"], f"{ratio:.1f}x a bare pyoxigraph parse ({found['bare'].seconds:.2f} s)")
+    show(
+        f"list of {path.name}",
+        found["list"],
+        f"{ratio:.1f}x a bare, lenient pyoxigraph parse ({found['bare'].seconds:.2f} s)",
+    )
 
 
 def scaling(runs: int) -> None:
@@ -72,9 +77,9 @@ def scaling(runs: int) -> None:
 
 def service(_: int) -> None:
     """With a rollup to compare against. No probe runs, so nothing is requested."""
-    source = Source(location=str(_made_up(_MILLION)))
 
-    async def read(url: str) -> float:
+    async def read(url: str, path: Path) -> float:
+        source = Source(location=str(path))
         async with connected(Address(url=url), patience_s=30) as bus:
             await asking.ask(bus, Summarise(), Overview, patience_s=60)
             started = time.perf_counter()
@@ -85,10 +90,13 @@ def service(_: int) -> None:
         return time.perf_counter() - started
 
     with tempfile.TemporaryDirectory() as folder, Broker(Path(folder, "nats")) as broker:
-        options = ("--nats", broker.url, "--data-dir", folder)
+        options, path = ("--nats", broker.url, "--data-dir", folder), Path(shutil.copy(_made_up(_MILLION), folder))
         with _started("run", "rollup", *options), _started("run", "catalog", *options) as pid, Scales(pid) as scales:
-            first_s, again_s = uvloop.run(read(broker.url)), uvloop.run(read(broker.url))
-    times = f"first reading {first_s:.0f} s, an unchanged one {again_s:.0f} s"
+            first_s, same_s = uvloop.run(read(broker.url, path)), uvloop.run(read(broker.url, path))
+            with gzip.open(path, "ab") as file:
+                file.write(b"# Exported again.\n")
+            other_s = uvloop.run(read(broker.url, path))
+    times = f"first reading {first_s:.0f} s, of the same bytes {same_s:.1f} s, of other bytes {other_s:.0f} s"
     show(f"the catalog service at {_MILLION:,} distributions", f"{scales.total_mb:.0f} MB with its parser", times)
 
 
@@ -101,13 +109,15 @@ async def _first_sweep(folder: Path) -> None:
     port, nats_port, path = free_port(), free_port(), folder / "catalogue.nt"
     addresses = _with_loopback_hosts(_national(), path, port)
     total = await _count_loopback_only(path, {f"http://{address}:{port}" for address in addresses})
+    list_s = _list(path).seconds
     options = ("--data-dir", str(folder / "data"), "--nats-port", str(nats_port), "--port", str(free_port()))
     async with await asyncio.start_server(_answer, addresses, port):
-        started, listed_s = time.perf_counter(), 0.0
+        started, first_s, listed_s = time.perf_counter(), 0.0, 0.0
         with _started("up", str(path), "--allow-private", "--no-deep", *options) as pid, Scales(pid) as scales:
             async with connected(Address(url=f"nats://127.0.0.1:{nats_port}"), patience_s=60) as bus:
                 while True:
                     summary = (await asking.ask(bus, Summarise(), Overview, patience_s=60)).summary
+                    first_s = first_s or bool(summary.outcomes) * (time.perf_counter() - started)
                     listed_s = listed_s or (summary.total == total) * (time.perf_counter() - started)
                     if sum(summary.outcomes.values()) == total:
                         break
@@ -115,7 +125,8 @@ async def _first_sweep(folder: Path) -> None:
             swept_s = time.perf_counter() - started
     show(
         f"up on {total:,} distributions at {len(addresses)} hosts",
-        f"all listed after {listed_s:.0f} s, all probed after {swept_s:.0f} s",
+        f"first results after {first_s:.0f} s, all probed after {swept_s:.0f} s",
+        f"all listed after {listed_s:.0f} s, which is {listed_s / list_s:.1f}x the time of list",
         f"{scales.total_mb:.0f} MB with the broker, largest process {scales.largest_mb:.0f} MB",
         summary.outcomes,
     )

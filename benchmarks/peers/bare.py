@@ -7,4 +7,5 @@ from collections import deque
 from pyoxigraph import RdfFormat, parse
 
 with gzip.open(sys.argv[1]) as file:
-    print(deque(enumerate(parse(file, RdfFormat.from_media_type(sys.argv[2])), 1), maxlen=1)[0][0])
+    triples = parse(file, RdfFormat.from_media_type(sys.argv[2]), lenient="lenient" in sys.argv[3:])
+    print(deque(enumerate(triples, 1), maxlen=1)[0][0])

@@ -13,14 +13,13 @@ from disthealth_catalog.details import days_in
 from disthealth_catalog.iris import lacks_scheme, parameters_of, with_parameters
 from disthealth_catalog.loading import wait_before_retry
 from disthealth_catalog.service import rest_s
-from disthealth_catalog.shrinkage import losses_after
 from disthealth_catalog.sources.syntax_errors import mended
-from disthealth_catalog.successors import replacements
+from disthealth_catalog.withdrawals import losses_after, replacements
 from disthealth_core import formats
 from disthealth_core.formats import identity
 from disthealth_core.http.failures import failed_status
 from disthealth_core.messages.sources import Reading, Source
-from disthealth_core.urls import url_key
+from disthealth_core.urls import split_login, url_key
 from tests.support.events import declaration
 
 NOW = datetime(2026, 1, 5, tzinfo=UTC)
@@ -185,3 +184,8 @@ def test_a_failed_page_is_waited_for_within_bounds(status, after_s, tries, role,
 def test_a_url_without_its_scheme_is_told_from_a_file():
     urls = ["ships.example", "ships.example/c.ttl?a=1", "127.0.0.1:8080/c", "localhost:80", "//data.gov.be/c"]
     assert list(filter(lacks_scheme, [*urls, "c.ttl", "c.nt.gz", "data/c.ttl", "./a.b/c", "https://a.example"])) == urls
+
+
+@given(st.text("aZ09:/.@#?%-_ é[", max_size=12))
+def test_a_plain_url_is_left_as_the_full_rules_would_leave_it(rest):
+    assert split_login(f"http://{rest}") == split_login(f"HTTP://{rest}")

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from disthealth.documents import Notice
 from disthealth_catalog.catalogue import Catalogue, DistributionTable
 from disthealth_catalog.distributions import Distribution
-from disthealth_catalog.successors import Replacements, newly_placed, replacements
+from disthealth_catalog.withdrawals import Replacements, newly_placed, replacements
 from disthealth_core.bus import asking, names
 from disthealth_core.bus.connection import Bus
 from disthealth_core.bus.group_commit import MAX_BATCH

@@ -35,7 +35,9 @@ class Disclosure:
     def declaration(self, declared: Declaration) -> Declaration | None:
         """None when its URL was erased. Its datasets are dealt with as they are read."""
         if self.erased:
-            if self.erased.has_url(declared.url):
+            # One without a URL may have meant its IRI for that, which its warning quotes.
+            urls = (declared.url,) if is_web_url(declared.url) else (declared.url, *declared.iris)
+            if any(map(self.erased.has_url, urls)):
                 return None
             declared = self._without_erased_urls(declared)
         return self._without_keys(declared) if self.is_private else declared
@@ -50,6 +52,9 @@ class Disclosure:
 
     def hides_dataset(self, iri: str | None) -> bool:
         return bool(self.erased and iri and (self.erased.has_dataset(iri) or self.erased.has_dataset(self.shown(iri))))
+
+    def hides_link(self, url: str) -> bool:
+        return self.erased is not None and (self.erased.has_url(url) or self.erased.has_dataset(url))
 
     def hides_contact(self, address: str) -> bool:
         return self.erased is not None and self.erased.has_contact(address)

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 from disthealth_catalog.catalogue import survey, unread_datasets
+from disthealth_catalog.disclosure import Disclosure
 from disthealth_catalog.downloads import Download
 from disthealth_catalog.loading import PageLoader
 from disthealth_catalog.pages import QueryRefusedError
@@ -54,8 +55,8 @@ class _Paged(NamedTuple):
 class Harvest:
     """One try at reading a source into the spool."""
 
-    def __init__(self, loader: PageLoader) -> None:
-        self._loader, self._source = loader, loader.source
+    def __init__(self, loader: PageLoader, disclosure: Disclosure) -> None:
+        self._loader, self._source, self._disclosure = loader, loader.source, disclosure
         self._seen, self._silences, self._rows = {loader.source.url}, Counter[str](), Rows()
         self.shortfalls: list[Shortfall] = []
         # The same for two tries that were given the same datasets and URLs.
@@ -103,7 +104,8 @@ class Harvest:
             loader.warn(
                 "partial-source", "This is not the first page of its catalogue, and earlier pages are not read."
             )
-        return [part for part in found.subcatalogues if without_secrets(part) not in self._seen]
+        parts = (part for part in found.subcatalogues if not self._disclosure.hides_link(part))
+        return [part for part in parts if without_secrets(part) not in self._seen]
 
     async def _read_pages(self, first: Download, link: str | None) -> _Paged:
         """Each page once, to the last."""
@@ -181,6 +183,7 @@ class Harvest:
         """Links and next pages in these descriptions are not followed."""
         loader, is_url = self._loader, self._source.is_url
         named = await loader.call(unread_datasets, loader.spool, loader.limits.max_pages)
+        named = Counter({link: count for link, count in named.items() if not self._disclosure.hides_link(link)})
         links = [link for link in named if link and link not in self._seen] if is_url else []
         if unfollowed := named.total() - sum(named[link] for link in links):
             why = "" if is_url else " Such links are only followed when the catalogue is read from a URL."

@@ -91,15 +91,19 @@ async def reading(
         async with Sandbox(1, _PARSER_MEMORY_BYTES) as sandbox:
             for source in sources:
                 new_loader = partial(PageLoader, web, sandbox, folder, limits=limits, on_page=on_page)
-                await _SourceReader(new_loader, source, catalogue).read(with_mentions, erased, earlier)
+                await _SourceReader(new_loader, source, catalogue, erased).read(with_mentions, earlier)
         yield catalogue
 
 
 class _SourceReader:
     def __init__(
-        self, new_loader: Callable[[Source], PageLoader], given: Source | Pushed | bytes, catalogue: Catalogue
+        self,
+        new_loader: Callable[[Source], PageLoader],
+        given: Source | Pushed | bytes,
+        catalogue: Catalogue,
+        erased: "ErasedSet | None",
     ) -> None:
-        self._new_loader, self._given, self._catalogue = new_loader, given, catalogue
+        self._new_loader, self._given, self._catalogue, self._erased = new_loader, given, catalogue, erased
         self._source = (
             given.source
             if isinstance(given, Pushed)
@@ -111,7 +115,7 @@ class _SourceReader:
         self._shown = "standard input" if location == STANDARD_INPUT else tidy(location)
         self._loader = new_loader(self._source)
 
-    async def read(self, with_mentions: bool, erased: "ErasedSet | None", earlier: Snapshot | None) -> None:
+    async def read(self, with_mentions: bool, earlier: Snapshot | None) -> None:
         catalogue, is_pushed = self._catalogue, isinstance(self._given, Pushed)
         try:
             if earlier and await self._loader.finds_unchanged(earlier):
@@ -119,8 +123,9 @@ class _SourceReader:
                 return
             await self._spool_until_steady(notes_pages=earlier is not None and not self._source.is_endpoint)
             loader = self._loader
-            disclosure = Disclosure.of(self._source, loader.is_private, erased)
-            wanted = Wanted(self._source.location, loader.limits, disclosure, with_mentions, with_datasets=is_pushed)
+            wanted = Wanted(
+                self._source.location, loader.limits, self._disclosure(), with_mentions, with_datasets=is_pushed
+            )
             outcome = await loader.call(conclude, loader.spool, catalogue.path, wanted)
             loader.spool.unlink()
         except (RequestFailedError, NotJudgedError, OSError, sqlite3.Error) as error:
@@ -174,7 +179,8 @@ class _SourceReader:
         self._catalogue.read_links = harvest.read_links if harvest.failed_catalogues else None
 
     async def _spool(self) -> Harvest:
-        loader, source, given, harvest = self._loader, self._source, self._given, Harvest(self._loader)
+        loader, source, given = self._loader, self._source, self._given
+        harvest = Harvest(loader, self._disclosure())
         if isinstance(given, Pushed):
             loader.is_private |= given.is_private
             await loader.parse(loader.posted(given.text, given.base, given.media_type, given.charset), is_pushed=True)
@@ -188,10 +194,13 @@ class _SourceReader:
             await harvest.read(first)
         return harvest
 
+    def _disclosure(self) -> Disclosure:
+        return Disclosure.of(self._source, self._loader.is_private, self._erased)
+
     def _safe(self, message: str) -> str:
         if self._loader.is_private:
             # A quoted line that was shortened may start in the middle of a key.
-            message = re.sub(r"…\S+", "…", Disclosure.of(self._source, True).shown(message))
+            message = re.sub(r"…\S+", "…", self._disclosure().shown(message))
         return tidy(message, 3000)
 
     def _cause(self, error: Exception) -> str:

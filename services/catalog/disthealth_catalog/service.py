@@ -22,7 +22,7 @@ from disthealth_catalog.downloads import Snapshot
 from disthealth_catalog.reader import AccessRefusedError, Pushed, reading
 from disthealth_catalog.requests import answer_on_sources, answering
 from disthealth_catalog.settings import SourceLimits
-from disthealth_catalog.shrinkage import Losses, losses_after
+from disthealth_catalog.withdrawals import Losses, losses_after
 from disthealth_core.bus import names
 from disthealth_core.bus.connection import Bus
 from disthealth_core.bus.follow import until_restored
@@ -138,7 +138,8 @@ class _Active:
     async def _watch(self, source: Source) -> None:
         last = await READINGS.get(self._bus, source.key) or Reading(location=source.location)
         due = time.monotonic()
-        if last.read_at and last.added_at == source.added_at:
+        # One that only an earlier release has read may show keys in the log, and is read at once.
+        if last.read_at and last.added_at == source.added_at and await _ORIGINS.get(self._bus, source.key):
             # Across a restart there is only the wall clock. However wrong it is, the rest stays within one interval.
             due += rest_s(self._interval_s, last, (datetime.now(UTC) - last.read_at).total_seconds())
         while True:
@@ -202,8 +203,9 @@ class _Active:
                 return logged.reading, None
             memory.logged = None
             await until_restored(bus)
-            if catalogue.base and await _ORIGINS.get(bus, source.key) != _Origin(catalogue.base, catalogue.is_private):
-                await _ORIGINS.put(bus, source.key, _Origin(catalogue.base, catalogue.is_private))
+            origin = _Origin(catalogue.base or source.base, catalogue.is_private)
+            if await _ORIGINS.get(bus, source.key) != origin:
+                await _ORIGINS.put(bus, source.key, origin)
             difference = Difference(bus, source.location, catalogue, erasures, memory.pushes)
             await difference.compare(logged_for(bus, Declared(source=source.location)))
             after = losses_after(losses, difference.logged, difference.lost, started, counts=counts)

@@ -5,9 +5,10 @@ by the distribution's id, since a dataset may have no IRI. A key for each distri
 than the addresses do, so each source's contacts are spread over a few hundred keys by the start of the id.
 """
 
+import asyncio
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from itertools import groupby, zip_longest
+from itertools import groupby, islice, starmap, zip_longest
 
 from disthealth.rule import Value
 from disthealth_core.bus.connection import Bus
@@ -16,6 +17,7 @@ from disthealth_core.records.store import Records
 
 # 256 keys a source. At two million distributions, one holds 300 kB of ids and tags.
 _PREFIX_CHARS = 2
+_KEYS_AT_ONCE = 8
 
 
 class Contact(Value, frozen=True, array_like=True):
@@ -50,16 +52,20 @@ async def addresses_for(
 
 async def store_contacts(bus: Bus, source: str, rows: Iterable[tuple[str, str, str]]) -> None:
     """Replace a source's contacts by rows of a distribution's id, an address and a dataset's tag, sorted by id."""
-    before, prefixes = await _PREFIXES.get(bus, source_key(source)) or (), []
-    known = set(before)
-    for prefix, contacts in _by_prefix(rows):
-        prefixes.append(prefix)
-        if prefix not in known:
-            # Noted first, so that a crash leaves no address that a later reading could not delete.
-            known.add(prefix)
-            await _PREFIXES.put(bus, source_key(source), tuple(sorted(known)))
+    known, prefixes = set(await _PREFIXES.get(bus, source_key(source)) or ()), list[str]()
+
+    async def store(prefix: str, contacts: tuple[Contact, ...]) -> None:
         if await _CONTACTS.get(bus, _key(source, prefix)) != contacts:
             await _CONTACTS.put(bus, _key(source, prefix), contacts)
+
+    groups = _by_prefix(rows)
+    while some := dict(islice(groups, _KEYS_AT_ONCE)):
+        prefixes += some
+        if not known.issuperset(some):
+            # Noted first, so that a crash leaves no address that a later reading could not delete.
+            known.update(some)
+            await _PREFIXES.put(bus, source_key(source), tuple(sorted(known)))
+        await asyncio.gather(*starmap(store, some.items()))
     if unused := known.difference(prefixes):
         for prefix in unused:
             await _CONTACTS.delete(bus, _key(source, prefix))

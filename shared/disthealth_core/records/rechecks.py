@@ -59,4 +59,4 @@ async def keep_pruning(bus: Bus) -> None:
 
 def _left(since: datetime | None, period: timedelta, now: datetime) -> timedelta | None:
     """A time far ahead was stored under a wrong clock, and must not hold for ever."""
-    return min(since + period - now, period) if since and abs(now - since) < period else None
+    return min(since + period - now, period) if since and -2 * period < now - since < period else None

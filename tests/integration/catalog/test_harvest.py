@@ -120,8 +120,9 @@ async def test_a_csw_is_read_past_its_result_window(site, understood, own):
     assert not own or all("Own" in asked.query for asked in site.asked)
 
 
-async def test_a_csw_that_cannot_be_split_keeps_what_was_read_and_says_so(site):
-    site.pages["/csw"] = windowed(None)
+@pytest.mark.parametrize("firewall", [None, Page(status=403), Page(b"<!doctype html><p>Rejected")])
+async def test_a_csw_that_cannot_be_split_keeps_what_was_read_and_says_so(site, firewall):
+    site.pages["/csw"] = lambda asked: ("constraint" in asked.query and firewall) or windowed(None)(asked)
     found, (warning,) = await read_whole(f"{site.url}/csw?service=CSW")
     assert (len(found), "it has 11 datasets, but gave 4" in warning.message) == (4, True)
 

@@ -12,11 +12,11 @@ from disthealth_core.bus import asking, names
 from disthealth_core.bus.log import append, last_position
 from disthealth_core.messages.events import Registered, Withdrawn, encode
 from disthealth_core.messages.queries import Declared
-from disthealth_core.messages.sources import Source
+from disthealth_core.messages.sources import Reading, Source
 from disthealth_core.records.contacts import store_contacts
 from disthealth_core.records.erased import ERASED, key_of
 from disthealth_core.records.logins import KEYED_URLS, with_secrets
-from disthealth_core.records.sources import SOURCES, add_source, readings
+from disthealth_core.records.sources import READINGS, SOURCES, add_source, readings
 from tests.support.catalogues import AT, contacts, events, fleet, monitored_names, read_again, statuses
 from tests.support.events import declaration, registered
 from tests.support.samples import PREFIXES
@@ -225,3 +225,25 @@ async def test_a_bug_in_one_reading_costs_only_that_reading(bus, site, source, c
             patch.setattr(service, "reading", None)
             assert "TypeError" in (await read_again(bus, source)).error
         assert (await read_again(bus, source)).distributions == 1
+
+
+async def test_an_erased_dataset_that_is_only_linked_is_not_requested(bus, site, source, catalog):
+    site.pages = {"/c": Page(f"{PREFIXES} <> dcat:dataset <a>, <ann> .".encode()), "/a": fleet([1])}
+    await ERASED.put(bus, key_of("dataset", f"{site.url}/ann"), datetime.now(UTC))
+    async with catalog():
+        assert ((await read_again(bus, source)).warnings, site.methods("/ann")) == ((), [])
+
+
+async def test_a_key_that_an_earlier_release_logged_is_masked_at_the_first_start(bus, site, catalog):
+    source = await add_source(bus, Source.at_url(f"{site.url}/c?key=letmein"))
+    old = declaration(f"{AT}1?sig=hunter2", source=source.location, media_type=None, kind="other")
+    await append(bus, registered(old))
+    last = Reading(location=source.location, added_at=source.added_at, read_at=datetime.now(UTC))
+    await READINGS.put(bus, source.key, last)
+    site.pages["/c"] = fleet([1], "?sig=hunter2")
+
+    async def is_masked():
+        return [(one.id, one.url) for one in await statuses(bus)] == [(old.id, f"{AT}1?sig=***")]
+
+    async with catalog():
+        await soon(is_masked)

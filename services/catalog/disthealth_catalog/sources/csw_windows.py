@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 from disthealth_catalog.iris import parameters_of, with_parameters
 from disthealth_catalog.loading import PageLoader
-from disthealth_catalog.pages import QueryRefusedError
+from disthealth_catalog.settings import SourceLimitError
+from disthealth_core.content.findings import NotJudgedError
 from disthealth_core.http.failures import RequestFailedError
 
 # GeoNetwork 4.0 also stops counting there.
@@ -80,13 +81,20 @@ async def read_in_parts(
         try:
             download = await loader.download(with_parameters(_constrained(url, part), {"resultType": "hits"}))
             return (await loader.parse(download, described_at=link)).total
-        except QueryRefusedError as refusal:
-            # GeoNetwork 3 takes a query without matches for an error.
-            return 0 if re.search(r"matching records\s*\(0 ", str(refusal)) else None
-        except RequestFailedError as failure:
-            if failure.status not in (400, 500):
+        except (NotJudgedError, RequestFailedError) as error:
+            if not _is_refusal(error):
                 raise
-            return None
+            # GeoNetwork 3 takes a query without matches for an error.
+            return 0 if re.search(r"matching records\s*\(0 ", str(error)) else None
+
+    async def is_read(part: _Part) -> bool:
+        try:
+            await read(_constrained(url, part))
+        except (NotJudgedError, RequestFailedError) as error:
+            if not _is_refusal(error):
+                raise
+            return False
+        return True
 
     async def read_each(way: _Way, whole: _Part, expected: int) -> bool:
         found, is_whole = 0, True
@@ -97,7 +105,7 @@ async def read_in_parts(
             if matched > window or matched in USUAL_WINDOWS:
                 is_whole &= await read_each(way, part, matched)
             elif matched:
-                await read(_constrained(url, part))
+                is_whole &= await is_read(part)
         return is_whole and found >= expected
 
     expected = await count(()) or window
@@ -105,6 +113,13 @@ async def read_in_parts(
         if await count(way.empty) == 0 and await read_each(way, way.whole, expected):
             return True
     return False
+
+
+def _is_refusal(error: Exception) -> bool:
+    """A firewall may take a constraint for an attack, and answer with a 403 or a web page."""
+    if isinstance(error, RequestFailedError):
+        return error.status is not None and error.status <= 501 and error.status not in (408, 429)
+    return not isinstance(error, SourceLimitError)
 
 
 def _constrained(url: str, part: _Part) -> str:

@@ -1,19 +1,33 @@
-"""Which of the distributions that a source has lost are still there, under another URL."""
+"""What it means that a reading lacks a distribution: it has a new URL, it is gone, or the reading is short.
+
+A portal that is reindexing gives a short catalogue with no error at all. So a reading that has lost more than a fifth
+of the source, and at least 20 distributions, withdraws none of them until three readings in a row agree.
+"""
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from datetime import datetime
+from heapq import nsmallest
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from disthealth.documents import Time
+from disthealth.rule import Value
 from disthealth_catalog.iris import parameters_of
 from disthealth_catalog.missing_url import STAND_IN
 from disthealth_core.messages.declarations import Declaration
 from disthealth_core.messages.filters import dataset_key
+from disthealth_core.messages.sources import Shrinkage
 from disthealth_core.secrets import MASK, is_secret
 from disthealth_core.urls import normal_url
 
+LEAST_MISSING = 20
+READINGS_NEEDED = 3
+# A large catalogue loses a few more entries each day anyway, so its readings would never agree to the last one.
+_LEAST_SHARE_IN_COMMON = 0.98
+_SAMPLE_IDS = 200
 # Beside the signature itself, what S3, CloudFront, Google's and Azure's storage put into a signed link.
 _SIGNING = re.compile(r"x-(?:amz|goog)-.*|expires?|exp|policy|key-pair-id|googleaccessid|s[et]|sk[et]|timestamp")
 
@@ -130,3 +144,41 @@ def _only_pairs(
                 if side is sides[0] or key in sides[0]:
                     side[key] = None if key in side else (one.id, one.url)
     return list({(first, other) for key, other in sides[1].items() if other and (first := sides[0][key])})
+
+
+class Losses(Value, frozen=True, kw_only=True):
+    """All that the next reading needs to know. It is stored, so a restart does not start the count again."""
+
+    since: Time
+    # The size of the source before it shrank. What it has added since must not make the loss look smaller.
+    size_before: int
+    missing: int
+    readings: int
+    # The lowest ids of the missing distributions. Ids are hashes, so this is a random sample.
+    sample: tuple[str, ...]
+
+    @property
+    def shrinkage(self) -> Shrinkage:
+        return Shrinkage(
+            since=self.since, missing=self.missing, readings=self.readings, readings_needed=READINGS_NEEDED
+        )
+
+
+def losses_after(
+    before: Losses | None, logged: int, missing: Sequence[str], now: datetime, *, counts: bool = True
+) -> Losses | None:
+    """None when the missing distributions may be withdrawn. A reading that the public asked for never `counts`."""
+    size = before.size_before if before else logged
+    if len(missing) < LEAST_MISSING or 5 * len(missing) <= size:
+        return None
+    sample = tuple(nsmallest(_SAMPLE_IDS, missing))
+    readings = counts + (before.readings if before and _agree(before.sample, sample) else 0)
+    if readings >= READINGS_NEEDED:
+        return None
+    since = before.since if before else now
+    return Losses(since=since, size_before=size, missing=len(missing), readings=readings, sample=sample)
+
+
+def _agree(one: tuple[str, ...], other: tuple[str, ...]) -> bool:
+    lowest, shared = sorted({*one, *other})[:_SAMPLE_IDS], set(one) & set(other)
+    return sum(key in shared for key in lowest) >= _LEAST_SHARE_IN_COMMON * len(lowest)
