@@ -3,11 +3,9 @@ import os
 import pytest
 from hypothesis import settings
 
-from disthealth_core.bus import streams
-from disthealth_core.bus.connection import connected
 from disthealth_core.http.samples import sampling
-from disthealth_core.settings import Address, WebSettings
-from tests.support.broker import Broker
+from disthealth_core.settings import WebSettings
+from tests.support.broker import Broker, bus_of
 from tests.support.site import Site
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -27,8 +25,7 @@ def broker(tmp_path):
 
 @pytest.fixture
 async def bus(broker):
-    async with connected(Address(url=broker.url), patience_s=10) as connection:
-        await streams.declare(connection)
+    async with bus_of(broker) as connection:
         yield connection
 
 

@@ -16,6 +16,8 @@ declare global {
   type Badge = Schemas["Badge"];
   type Change = Schemas["Change"];
   type CheckLine = Schemas[`Check${"Started" | "Result" | "Waiting" | "Finished" | "Stopped"}`];
+  type Column = Schemas["Column"];
+  type DataUpdate = Schemas["DataUpdate"];
   type Dataset = Schemas["Dataset"];
   type DatasetHealth = Schemas["DatasetHealth"];
   type Evidence = Schemas["Evidence"];

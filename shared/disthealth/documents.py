@@ -44,6 +44,7 @@ Outcome = Literal[
 # A usability in one word for people: "unknown" would alarm the owner of a healthy CSV file.
 Label = Literal["usable", "reachable", "invalid", "unreachable", "changed", "unchecked"]
 ColumnType = Literal["integer", "number", "boolean", "date", "datetime", "string"]
+Origin = Literal["probe", "importer", "outside"]
 Time = Annotated[datetime, Meta(tz=True)]
 
 
@@ -80,8 +81,7 @@ class Verdict(ValidityVerdict, frozen=True, kw_only=True):
     triple_count: int | None = None
     record_count: int | None = None
     origin: Annotated[
-        Literal["probe", "importer", "outside"] | None,
-        Meta(description="Who judged: the monitor's probe or importer, or an outside importer."),
+        Origin | None, Meta(description="Who judged: the monitor's probe or importer, or an outside importer.")
     ] = None
 
 
@@ -115,6 +115,9 @@ class LastProbe(Value, frozen=True, kw_only=True, omit_defaults=False):
     evidence: Evidence | None = None
     not_observed_since: Annotated[
         Time | None, Meta(description="Since when no probe could tell anything, as under a rate limit.")
+    ] = None
+    remedy: Annotated[
+        str | None, Meta(description="For a failure within grace. The Status's may be about an invalid file instead.")
     ] = None
 
 

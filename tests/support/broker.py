@@ -4,7 +4,11 @@ import re
 import shutil
 import socket
 import subprocess
+from contextlib import asynccontextmanager
 
+from disthealth_core.bus import streams
+from disthealth_core.bus.connection import connected
+from disthealth_core.settings import Address
 from tests.support.waiting import eventually, free_port
 
 NATS_SERVER = shutil.which("nats-server") or "/usr/sbin/nats-server"
@@ -36,3 +40,10 @@ class Broker:
 
     def __exit__(self, *_):
         self.stop()
+
+
+@asynccontextmanager
+async def bus_of(broker):
+    async with connected(Address(url=broker.url), patience_s=10) as connection:
+        await streams.declare(connection)
+        yield connection

@@ -32,8 +32,10 @@ Checked = tuple[Distribution, Record]
 
 
 class StrictCheck:
-    def __init__(self, sampler: Sampler, settings: CheckSettings) -> None:
-        self._sampler, self._settings = sampler.describing() if settings.deep else sampler, settings
+    def __init__(self, sampler: Sampler, settings: CheckSettings, *, deep_if_read_whole: bool = False) -> None:
+        """With `deep_if_read_whole`, a file that fits in a shallow parse gets a deep verdict, also without `deep`."""
+        self._deep_if_read_whole = deep_if_read_whole or settings.deep
+        self._sampler, self._settings = sampler.describing() if self._deep_if_read_whole else sampler, settings
         self._memory = Memory()
         # The deep parses that are running, by URL.
         self.importing: dict[str, ImportProgress] = {}
@@ -81,7 +83,7 @@ class StrictCheck:
         record = _with(record, report)
         # The shallow parse read all that there was to read. Only the importer compares a checksum.
         is_read_whole = parses and parses[-1].conclusive and not one.declaration.checksum
-        if self._settings.deep and is_read_whole and _can_be_parsed(record):
+        if self._deep_if_read_whole and is_read_whole and _can_be_parsed(record):
             return _imported(record, outcome_of(one.declaration, parses[-1], record.fingerprint), parses[-1])
         return record
 

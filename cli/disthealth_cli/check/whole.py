@@ -90,12 +90,12 @@ async def check(
 
 async def check_description(
     sampler: Sampler, settings: CheckSettings, description: Source | bytes
-) -> AsyncGenerator[int | Status | Notice, None]:
-    """For the gateway's validator: the number of distributions, each status as it comes, and the source's warnings."""
+) -> AsyncGenerator[list[str] | Status | Notice, None]:
+    """For the gateway's validator: the distributions' URLs, each status as it comes, and the source's warnings."""
     async with reading(sampler.web, [description], settings.reading, with_mentions=True) as catalogue:
         distributions = list(catalogue)
-    yield len(distributions)
-    async with aclosing(StrictCheck(sampler, settings).results(distributions)) as results:
+    yield [one.declaration.url for one in distributions]
+    async with aclosing(StrictCheck(sampler, settings, deep_if_read_whole=True).results(distributions)) as results:
         async for _, record in results:
             yield status_of(record)
     for warning in catalogue.warnings:

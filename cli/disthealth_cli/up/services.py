@@ -107,7 +107,7 @@ async def _gateway(bus: "Bus", settings: SystemSettings) -> None:
 
     def validate(
         description: "Source | bytes", deep: bool, has_token: bool
-    ) -> "AsyncGenerator[int | Status | Notice, None]":
+    ) -> "AsyncGenerator[list[str] | Status | Notice, None]":
         return check_description(sampler if has_token else guarded, replace(strict, deep=deep), description)
 
     gateway = replace(settings.gateway, token=settings.gateway.token or DataFolder(settings.storage.data_dir).token())

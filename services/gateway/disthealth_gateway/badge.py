@@ -88,7 +88,7 @@ def badge_of(url: str, statuses: Sequence[Status]) -> Badge:
         state=worst.usability.state if worst else "unknown",
         label=label,
         shallow=shallow,
-        text=f"{look.text} (shallow)" if shallow else _NOT_OBSERVED if worst and _has_lapsed(worst) else look.text,
+        text=f"{look.text} (shallow)" if shallow else _NOT_OBSERVED if worst and has_lapsed(worst) else look.text,
         colour=look.colour,
         icon=look.icon,
         explanation=" ".join(_explanation(worst, statuses)) if worst else look.meaning,
@@ -124,7 +124,7 @@ def shield_of(badge: Badge) -> Shield:
     return Shield(message=badge.text, color=badge.colour.removeprefix("#"))
 
 
-def _has_lapsed(status: Status) -> bool:
+def has_lapsed(status: Status) -> bool:
     """It had a state, and then for longer than grace no probe could tell anything."""
     probe = status.reachability
     is_off_limits = not OFF_LIMITS_CODES.isdisjoint(warning.code for warning in status.warnings)
@@ -142,7 +142,7 @@ def _explanation(status: Status, at_url: Sequence[Status]) -> Iterator[str]:
     probe, name = status.reachability, _format_of(status)
     is_failing = bool(probe and probe.reachable and probe.failing_since)
     if status.label == "unchecked" and probe:
-        since = f" since {probe.not_observed_since:%Y-%m-%d}" if _has_lapsed(status) else ""
+        since = f" since {probe.not_observed_since:%Y-%m-%d}" if has_lapsed(status) else ""
         yield f"The monitor could not check it{since}. {probe.message or ''}".strip()
         return
     if status.problem == "content-type-mismatch":

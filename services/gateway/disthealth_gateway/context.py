@@ -29,8 +29,8 @@ _LOG_READERS = 8
 
 T = TypeVar("T")
 # The strict path on a URL or a pasted description: deep or not, and for the token's holder or for a visitor. It gives
-# the number of distributions, and then each Status and each Notice about the description as a whole.
-Checker = Callable[[Source | bytes, bool, bool], AsyncGenerator[int | Status | Notice, None]]
+# the distributions' URLs, and then each Status and each Notice about the description as a whole.
+Checker = Callable[[Source | bytes, bool, bool], AsyncGenerator[list[str] | Status | Notice, None]]
 
 
 class Gateway:

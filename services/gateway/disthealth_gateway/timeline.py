@@ -11,7 +11,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 from msgspec.structs import replace
 
-from disthealth.documents import Change, ChangeData, Label, Outcome, Time
+from disthealth.documents import Change, ChangeData, Label, Origin, Outcome, Time
 from disthealth.rule import Value
 from disthealth_core.messages.events import Event, Imported, Probed
 from disthealth_core.messages.labels import checked_usability, label_of
@@ -30,7 +30,11 @@ class Moment(Value, frozen=True, kw_only=True, omit_defaults=False):
     outcome: Outcome | None = None
     status_code: int | None = None
     message: str | None = None
-    outside: Annotated[bool, Meta(description="The verdict came from an outside importer.")] = False
+    url: Annotated[str, Meta(description="The one that it had then.")]
+    not_observed: Annotated[bool, Meta(description="No probe told anything, for so long that its state lapsed.")] = (
+        False
+    )
+    origin: Annotated[Origin | None, Meta(description="Of the verdict that arrived at this moment.")] = None
     update: DataUpdate | None = None
 
 
@@ -51,12 +55,12 @@ def timeline(changes: Iterable[Change], events: Mapping[int, Event], updates: It
             unobserved = unobserved or event
             if change:
                 # Its state has lapsed, so it was not observed for all that time.
-                seen, time = event.data.observation, unobserved.time
+                seen, time = event.data.observation, max([unobserved.time, *(one.time for one in moments[-1:])])
         if current is None:
             continue
-        moment = _moment(time, current, seen, by_probe=isinstance(event, Probed))
+        moment = _moment(time, current, seen, event)
         if not moments or _essence(moment) != _essence(moments[-1]):
-            moments.append(replace(moment, outside=isinstance(event, Imported) and not event.data.job))
+            moments.append(moment)
         if current.current is None:
             current = seen = unobserved = None
     return _with_updates(moments, updates)
@@ -66,8 +70,10 @@ def _with_updates(moments: list[Moment], updates: Iterable[DataUpdate]) -> list[
     """An update changes no state, so it repeats the one that held."""
     for update in updates:
         place = bisect_right(moments, update.time, key=lambda moment: moment.time)
-        held = moments[place - 1] if place else Moment(time=update.time, what="update")
-        moments.insert(place, replace(held, time=update.time, what="update", outside=False, update=update))
+        held = moments[place - 1] if place else Moment(time=update.time, what="update", url=update.url)
+        moments.insert(
+            place, replace(held, time=update.time, what="update", url=update.url, origin=None, update=update)
+        )
     return moments
 
 
@@ -75,22 +81,31 @@ def _is_telling(seen: Observation) -> bool:
     return seen.outcome == "ok" or seen.is_failure or seen.is_off_limits
 
 
-def _moment(time: Time, change: ChangeData, seen: Observation | None, *, by_probe: bool) -> Moment:
+def _moment(time: Time, change: ChangeData, seen: Observation | None, cause: Event | None) -> Moment:
     if change.current is None:
-        return Moment(time=time, what="withdrawn")
+        return Moment(time=time, what="withdrawn", url=change.url)
     label = label_of(checked_usability(change))
     if seen and label == "reachable" and (seen.is_off_limits or (seen.excused and seen.is_failure)):
         label = "unchecked"
     return Moment(
         time=time,
-        what="probe" if by_probe else "verdict",
+        what="probe" if isinstance(cause, Probed) else "verdict",
         label=label,
         shallow=change.current.shallow,
         reachable=label not in ("unreachable", "unchecked"),
         outcome=seen.outcome if seen else None,
         status_code=seen.status_code if seen else None,
         message=seen.message if seen and seen.outcome != "ok" else change.message,
+        url=change.url,
+        not_observed=label == "unchecked" and seen is not None and not _is_telling(seen),
+        origin=_origin(cause),
     )
+
+
+def _origin(event: Event | None) -> Origin | None:
+    if not isinstance(event, Probed | Imported) or event.data.verdict is None:
+        return None
+    return "probe" if isinstance(event, Probed) else "importer" if event.data.job else "outside"
 
 
 def _essence(moment: Moment) -> object:

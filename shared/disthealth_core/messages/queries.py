@@ -40,9 +40,9 @@ Order = Annotated[
 TallyOrder = Annotated[
     Literal[
         "name", "-name", "total", "-total", "usable", "-usable", "unusable", "-unusable", "failing", "-failing",
-        "share", "-share",
+        "troubled", "-troubled", "share", "-share",
     ],
-    Meta(description="A minus reverses the order. `share` is the part of the total that is unusable or failing."),
+    Meta(description="A minus reverses the order. `share` is the part of the total that is `troubled`."),
 ]  # fmt: skip
 Health = Literal["usable", "partly", "unusable", "unknown"]
 Section = Literal["newlyBroken", "stillBroken", "failing", "mended", "lostData", "overdue"]

@@ -32,7 +32,7 @@ class Checker:
         try:
             if subject == b"nonsense":
                 raise SourceError("The description has a syntax error on line 1.")
-            yield self.total
+            yield [GOOD.url] * self.total
             yield GOOD
             await self.go_on.wait()
             yield GONE
@@ -51,7 +51,7 @@ async def test_results_are_sent_as_they_come(bus):
             if len(seen) == 2:
                 checker.go_on.set()
     assert [line["type"] for line in seen] == ["started", "result", "result", "finished"]
-    assert (seen[0]["total"], seen[2]["status"]["problem"]) == (2, "not-found")
+    assert (seen[0]["total"], seen[0]["urls"], seen[2]["status"]["problem"]) == (2, [GOOD.url] * 2, "not-found")
     assert seen[3]["summary"]["states"] == {"usable": 1, "unusable": 1, "unknown": 0}
 
 
@@ -72,7 +72,14 @@ async def test_a_url_is_a_source_and_any_other_json_a_description(bus, site):
 async def test_the_last_line_counts_what_was_skipped_warned_of_or_seen_in_part(bus):
     async def check(subject, deep, has_token):
         warned = replace(GOOD, warnings=(Notice(code="untidy", message="Rows are ragged."),))
-        for result in (4, GOOD, warned, GONE, status_after(DUMP, probed(DUMP, "rate-limited")), *warned.warnings):
+        for result in (
+            [GOOD.url] * 4,
+            GOOD,
+            warned,
+            GONE,
+            status_after(DUMP, probed(DUMP, "rate-limited")),
+            *warned.warnings,
+        ):
             yield result
 
     async with serving(bus, check=check) as client:

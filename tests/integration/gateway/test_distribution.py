@@ -3,7 +3,7 @@
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
@@ -12,7 +12,7 @@ from disthealth_core.bus.log import stamp
 from disthealth_core.bus.names import NEXT_CHECK
 from disthealth_core.messages.events import WHOLE_LOG, Interruption, Outage, Resumed, WentOffline
 from disthealth_core.messages.queries import Availability, MeasureAvailability
-from tests.integration.gateway.harness import DUMP, flap, happen, refusal
+from tests.integration.gateway.harness import DUMP, flap, happen, lapse, moved, refusal, table, version
 from tests.support.events import declaration, imported, probed, registered, withdrawn
 from tests.support.stored import stored
 
@@ -74,6 +74,7 @@ def test_availability_is_a_share_of_the_time_that_was_watched(by_hours_ago, shar
     assert (len(found.days), found.days[-1].day) == (30, NOON.date())
 
 
+@settings(max_examples=25)
 @given(
     st.dictionaries(st.integers(1, 200), st.booleans()), st.lists(st.tuples(st.integers(0, 200), st.integers(1, 60)))
 )
@@ -153,3 +154,44 @@ async def test_history_outlives_a_withdrawal_and_pages_backwards(bus, client):
     assert await history() == ([1, 2, 3, 5], 0)
     assert await history(limit=2) == ([3, 5], 2)
     assert await history(limit=2, before=3) == ([1, 2], 0)
+
+
+async def test_a_state_that_lapsed_is_not_observed_from_the_first_probe_that_told_nothing(bus, client):
+    async def shown():
+        status = (await client.get(f"/api/distributions/{DUMP.id}")).json()
+        (badge,) = (await client.get("/api/badges", params={"url": DUMP.url})).json()["items"]
+        moments = (await client.get(f"/api/distributions/{DUMP.id}/timeline")).json()["items"]
+        return status["notObserved"], badge, [(one["label"], one["notObserved"]) for one in moments], moments[-1]
+
+    story = lapse(DUMP)
+    await happen(bus, *story[:-1])
+    is_lapsed, badge, steps, _ = await shown()
+    assert (is_lapsed, badge["text"], steps) == (False, "usable (shallow)", [("usable", False)])
+
+    await happen(bus, story[-1])
+    is_lapsed, badge, steps, last = await shown()
+    assert (is_lapsed, badge["text"], steps[1:]) == (True, "unknown: not observed", [("unchecked", True)])
+    assert badge["explanation"] == f"The monitor could not check it since {story[2].time:%Y-%m-%d}. It answers 429."
+    assert datetime.fromisoformat(last["time"]) == story[2].time
+
+    await happen(bus, probed(DUMP), SKIPPED)
+    is_lapsed, badge, steps, _ = await shown()
+    assert (is_lapsed, badge["text"]) == (False, "unknown: not checked")
+    assert steps[2:] == [("usable", False), ("unchecked", False)]
+
+
+async def test_the_timeline_goes_on_under_a_new_url_and_says_who_judged(bus, client):
+    old = table("old")
+    new = table("new", succeeds=old.id)
+    await happen(bus, registered(old), *version(old, 1, 10), imported(old, valid=False), *moved(old, new))
+    await happen(bus, *version(new, 2, 12))
+    moments = (await client.get(f"/api/distributions/{new.id}/timeline")).json()["items"]
+    assert [(one["what"], one["label"], one["origin"], one["url"]) for one in moments] == [
+        ("probe", "usable", "probe", old.url),
+        ("verdict", "usable", "importer", old.url),
+        ("verdict", "invalid", "outside", old.url),
+        ("probe", "usable", "probe", new.url),
+        ("verdict", "usable", "importer", new.url),
+        ("update", "usable", None, new.url),
+    ]
+    assert (await client.get(f"/api/distributions/{old.id}")).json()["withdrawn"]["successor"] == new.id

@@ -12,7 +12,7 @@ from disthealth_core.messages.events import encode
 from disthealth_core.messages.incidents import Incident, IncidentEvent
 from disthealth_core.records.mail import LAST, ROUNDS, LastRound, is_unsubscribed, token_for
 from tests.integration.gateway.harness import metric, refusal, serving
-from tests.support.browser import MARKUP, chromium, page_in
+from tests.support.browser import MARKUP
 
 NOW = datetime.now(UTC)
 ADDRESS = "data@city.example"
@@ -59,13 +59,9 @@ async def test_opening_the_link_changes_nothing_and_one_post_unsubscribes(bus, c
         assert [refusal(await client.request(method, wrong)) for method in ("GET", "POST")] == [404, 404]
 
 
-async def test_the_page_on_a_phone_is_styled_names_the_register_and_knows_who_has_unsubscribed(bus):
+async def test_the_page_on_a_phone_is_styled_names_the_register_and_knows_who_has_unsubscribed(bus, page):
     await ROUNDS.put(bus, LAST, LastRound(number=1, ended_at=NOW, sender_name=f"Register {MARKUP}"))
-    async with (
-        serving(bus, public_url="https://health.example") as client,
-        chromium() as browser,
-        page_in(browser) as page,
-    ):
+    async with serving(bus, public_url="https://health.example") as client:
         link = f"{client.base_url}/unsubscribe/{await token_for(bus, ADDRESS)}"
         await page.set_viewport_size({"width": 320, "height": 600})
         await page.goto(link)

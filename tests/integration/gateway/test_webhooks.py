@@ -20,7 +20,7 @@ from disthealth_core.records.webhooks import PROGRESS, DeliveryProgress
 from disthealth_core.settings import Address, WebSettings
 from disthealth_notifier import webhooks
 from disthealth_notifier.channels import Links
-from tests.integration.gateway.harness import BEARER, flap, happen, metric, refusal, serving
+from tests.integration.gateway.harness import BEARER, flap, happen, in_shared_loop, metric, refusal, serving
 from tests.integration.notifier.harness import notifying
 from tests.support.events import declaration, imported, probed, registered, withdrawn
 from tests.support.services import running
@@ -42,7 +42,7 @@ async def posting(bus, allow_private=True):
         yield
 
 
-@pytest.fixture
+@in_shared_loop
 async def notifier(bus):
     async with posting(bus):
         yield

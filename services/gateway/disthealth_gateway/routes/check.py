@@ -61,9 +61,10 @@ class CheckParameters(Value, frozen=True, kw_only=True, forbid_unknown_fields=Tr
 
 
 class CheckStarted(Value, frozen=True, kw_only=True, tag="started"):
-    """The description has been read: how many distributions it declares."""
+    """The description has been read: the distributions that it declares."""
 
     total: int
+    urls: Annotated[list[str], Meta(description="One for each. A URL that is declared in two formats is there twice.")]
     deep: bool = False
 
 
@@ -179,14 +180,14 @@ async def _lines(
 
 
 async def _report(
-    results: AsyncGenerator[int | Status | Notice, None],
+    results: AsyncGenerator[list[str] | Status | Notice, None],
     allowance: Allowance,
     deep: bool,
     tell: Callable[[CheckLine], None],
 ) -> None:
     deadline = asyncio.get_running_loop().time() + allowance.seconds
 
-    async def next_result() -> int | Status | Notice | None:
+    async def next_result() -> list[str] | Status | Notice | None:
         try:
             async with asyncio.timeout_at(deadline):
                 return await anext(results, None)
@@ -197,12 +198,12 @@ async def _report(
             line = re.search(r"\bline (\d{1,9})\b", str(error), re.IGNORECASE)
             raise ProblemError(422, str(error), members=line and {"line": int(line[1])}) from None
 
-    total = await next_result()
-    assert isinstance(total, int)
-    if total > allowance.distributions:
+    urls = await next_result()
+    assert isinstance(urls, list)
+    if (total := len(urls)) > allowance.distributions:
         excess = f"The description declares {total:,} distributions, and the limit is {allowance.distributions:,}."
         raise ProblemError(413, f"{excess} {_way_out(allowance, f'{WITH_TOKEN.distributions:,}')}")
-    tell(CheckStarted(total=total, deep=deep))
+    tell(CheckStarted(total=total, urls=urls, deep=deep))
     found: list[Status | Notice] = []
     while isinstance(result := await next_result(), Status | Notice):
         found.append(result)

@@ -35,6 +35,7 @@ from disthealth_core.messages.queries import (
     MeasureAvailability,
     UpdatePage,
 )
+from disthealth_gateway.badge import has_lapsed
 from disthealth_gateway.context import Gateway
 from disthealth_gateway.inputs import GatewayRequest, Id, QueryString
 from disthealth_gateway.problems import ProblemError
@@ -51,6 +52,7 @@ class MonitoredDistribution(Status, frozen=True, kw_only=True, omit_defaults=Fal
     siblings: Annotated[tuple[Status, ...], Meta(description="The other entries at the same URL.")]
     next_check_at: Annotated[Time | None, Meta(description="Null while no scheduler answers.")]
     dataset_keys: Annotated[list[str | None], Meta(description="For the filter `dataset`: one for each of `datasets`.")]
+    not_observed: Annotated[bool, Meta(description="No probe told anything, for so long that its state lapsed.")]
 
 
 class WithdrawnDistribution(Value, frozen=True, kw_only=True, omit_defaults=False):
@@ -59,6 +61,7 @@ class WithdrawnDistribution(Value, frozen=True, kw_only=True, omit_defaults=Fals
     media_type: str | None
     datasets: tuple[Dataset, ...]
     withdrawn_at: Time
+    successor: Annotated[str | None, Meta(description="The id that it has now, if it got a new URL.")]
 
 
 class Past(Value, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -97,13 +100,18 @@ async def get_distribution(request: GatewayRequest, id: Id) -> MonitoredDistribu
             media_type=status.media_type,
             datasets=status.datasets,
             withdrawn_at=about.withdrawn_at,
+            successor=about.successor.id if about.successor else None,
         )
         successors = {one.id: one for one in (about.successor, *about.others) if one}.values()
         members = {"withdrawn": withdrawn, "successors": list(successors)}
         raise ProblemError(404, "No catalogue declares this distribution any more.", members=members)
     due = await next_check(request.gateway.bus, id)
     return MonitoredDistribution(
-        **asdict(status), siblings=about.others, next_check_at=due, dataset_keys=list(map(dataset_key, status.datasets))
+        **asdict(status),
+        siblings=about.others,
+        next_check_at=due,
+        dataset_keys=list(map(dataset_key, status.datasets)),
+        not_observed=has_lapsed(status),
     )
 
 

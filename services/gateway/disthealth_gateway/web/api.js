@@ -6,10 +6,11 @@ const TIMEOUT_MS = 10_000;
 /** The gateway's "no", with its problem document. The status is 0 when no answer came. */
 export class Refusal extends Error {
   /** @param {number} status @param {Record<string, any>} problem */
-  constructor(status, problem) {
+  constructor(status, problem, retryAfterMs = 0) {
     super(problem.detail ?? `The gateway answered ${status}.`);
     this.status = status;
     this.problem = problem;
+    this.retryAfterMs = retryAfterMs;
   }
 }
 
@@ -27,7 +28,8 @@ export async function request(path, options) {
     throw error.name === "AbortError" ? error : new Refusal(0, { detail: "The gateway does not answer." });
   });
   if (response.ok) return response;
-  throw new Refusal(response.status, await response.json().catch(() => ({})));
+  const retryAfterMs = 1000 * Number(response.headers.get("Retry-After")) || 0;
+  throw new Refusal(response.status, await response.json().catch(() => ({})), retryAfterMs);
 }
 
 /**
@@ -39,8 +41,12 @@ export async function request(path, options) {
  * @returns {Promise<Answer<R>>}
  */
 export async function get(route, parameters, signal, headers) {
-  const signals = [AbortSignal.timeout(TIMEOUT_MS), ...(signal ? [signal] : [])];
-  return (await request(pathTo(route, parameters), { signal: AbortSignal.any(signals), headers })).json();
+  return (await request(pathTo(route, parameters), { signal: inTime(signal), headers })).json();
+}
+
+/** @param {AbortSignal} [signal] */
+export function inTime(signal) {
+  return AbortSignal.any([AbortSignal.timeout(TIMEOUT_MS), ...(signal ? [signal] : [])]);
 }
 
 /** The parameter `id` fills its place in the route, if it has one. @param {Route} route @param {Query} parameters */

@@ -102,7 +102,8 @@ function merge(old, fresh) {
   if (!(old instanceof Element && fresh instanceof Element)) return Object.assign(old, { nodeValue: fresh.nodeValue });
   for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
     const value = fresh.getAttribute(name);
-    if (value === old.getAttribute(name) || name === "tabindex") continue;
+    // What the reader has unfolded stays so.
+    if (value === old.getAttribute(name) || name === "tabindex" || name === "open") continue;
     if (name === "style" && old instanceof HTMLElement) old.style.cssText = value ?? "";
     else if (value === null) old.removeAttribute(name);
     else old.setAttribute(name, value);

@@ -3,10 +3,11 @@
 import { byId, fill, h, setTitle } from "./dom.js";
 import { goLive } from "./live.js";
 import { arrive } from "./place.js";
+import { audit } from "./views/audit.js";
 import { dataset } from "./views/dataset.js";
 import { distribution } from "./views/distribution.js";
 import { distributions } from "./views/distributions.js";
-import { datasets, formats, hosts, incidents, publishers } from "./views/lists.js";
+import { datasets, formats, hosts, incidents, publishers, updates } from "./views/lists.js";
 import { overview } from "./views/overview.js";
 import { publisher } from "./views/publisher.js";
 import { validator } from "./views/validator.js";
@@ -16,7 +17,8 @@ import { decoded } from "./words.js";
 const VIEWS = [
   [/^\/?$/, overview],
   [/^\/distributions\/?$/, distributions],
-  [/^\/distributions\/([0-9a-f]{20})$/, distribution],
+  // A mail program may cut a link short, or take the full stop after it for a part.
+  [/^\/distributions\/(\w+)\W*$/, distribution],
   [/^\/datasets\/?$/, datasets],
   [/^\/datasets\/(.+)$/, dataset],
   [/^\/publishers\/?$/, publishers],
@@ -24,6 +26,8 @@ const VIEWS = [
   [/^\/hosts\/?$/, hosts],
   [/^\/formats\/?$/, formats],
   [/^\/incidents\/?$/, incidents],
+  [/^\/updates\/?$/, updates],
+  [/^\/audit\/?$/, audit],
   [/^\/validator\/?$/, validator],
 ];
 

@@ -9,7 +9,7 @@ import { bytes } from "./words.js";
  * @typedef {{ kind: string, title: string, text: string, line?: number }} Headline
  * @typedef {object} Run One check.
  * @property {Status[]} statuses The results so far.
- * @property {number} [total] Known once the description has been read.
+ * @property {string[]} [urls] Of all its distributions. Known once the description has been read.
  * @property {Notice[]} [notices] About the description as a whole.
  * @property {boolean} [isFinished]
  * @property {Headline} [ending] Why it did not finish.
@@ -109,7 +109,7 @@ export async function runCheck() {
 
 /** @param {Run} run @param {CheckLine} line */
 function record(run, line) {
-  if (line.type === "started") run.total = line.total;
+  if (line.type === "started") run.urls = line.urls;
   else if (line.type === "result") run.statuses.push(line.status);
   else if (line.type === "finished") Object.assign(run, { isFinished: true, notices: line.notices });
   else if (line.type === "stopped") throw new Refusal(line.problem.status, { ...line.problem, line: line.line });
@@ -117,7 +117,7 @@ function record(run, line) {
 
 /** @param {Run} run @param {unknown} error @param {boolean} hasLines Whether the editor shows what was checked. */
 function failure(run, error, hasLines) {
-  const title = run.total === undefined ? "It could not be checked" : "Not finished";
+  const title = !run.urls ? "It could not be checked" : "Not finished";
   if (!(error instanceof Refusal)) return { kind: "bad", title, text: SILENCE };
   return { kind: "bad", title, text: refusalInWords(error), line: hasLines ? error.problem.line : undefined };
 }

@@ -1,10 +1,13 @@
 // The API's codes, numbers and times in words for people.
 
-// The gateway makes this module from its own table of formats.
+// The gateway makes these modules from its own tables of formats and of codes.
 // @ts-expect-error: so it is not on disk.
 import FORMAT_NAMES from "./format-names.js";
+// @ts-expect-error: nor is this one.
+import MEANINGS from "./meanings.js";
 
 const QUERY_MARK = "M3.8 4a2.2 2.2 0 1 1 3.3 1.9C6.4 6.3 6 6.6 6 7.4M6 10v.1";
+const CLOCK = "M6 1a5 5 0 1 0 .01 0M6 3.5V6l1.5 1";
 
 export const LABELS = {
   usable: { name: "Usable", hint: "Fetched, and it parses", icon: "M2 6.5l2.8 2.8L10 3" },
@@ -18,29 +21,20 @@ export const LABELS = {
 export const MARKS = {
   ...LABELS,
   withdrawn: { name: "Withdrawn", icon: "M2.5 6h7" },
-  failing: {
-    name: "Failing",
-    hint: "Within grace, so these keep their state",
-    icon: "M6 1a5 5 0 1 0 .01 0M6 3.5V6l1.5 1",
-  },
+  failing: { name: "Failing", hint: "Within grace, so these keep their state", icon: CLOCK },
+  unobserved: { name: "Not observed", icon: QUERY_MARK },
+  updated: { name: "Data updated", icon: "M6 10V2M2.5 5.5L6 2l3.5 3.5" },
+  overdue: { name: "Overdue", icon: CLOCK },
   partly: { name: "Partly usable", icon: LABELS.invalid.icon },
   unusable: { name: "Unusable", icon: LABELS.unreachable.icon },
   unknown: { name: "Unknown", icon: QUERY_MARK },
 };
 
-/** @type {Record<string, string>} */
-export const PROBLEMS = {
-  "not-found": "Not found",
-  "network-error": "No connection",
-  "server-error": "Server error",
-  "auth-required": "Login required",
-  "http-error": "Other HTTP error",
-  "content-type-mismatch": "Not the declared format",
-  "sparql-failed": "SPARQL query failed",
-  "invalid-url": "Not a valid URL",
-  blocked: "Not a public address",
-  "parse-error": "Does not parse",
-  empty: "No data",
+/** @type {Record<NonNullable<Verdict["origin"]>, string>} */
+export const ORIGINS = {
+  probe: "by this monitor's quick look",
+  importer: "by this monitor's parse of the whole file",
+  outside: "by an outside importer, which posted its verdict",
 };
 
 /** @type {[string, number][]} */
@@ -52,12 +46,22 @@ const UNITS = [
 ];
 const LOCALE = "en-GB";
 const URL_CHARS = 160;
+const NAMED_COLUMNS = 10;
 // What stands in the place of the URL of a distribution that is declared without one.
 const NO_URL = "urn:disthealth:no-url:";
 
-/** @param {string | null} [problem] */
-export function problemName(problem) {
-  return PROBLEMS[problem ?? ""] ?? problem ?? "";
+/**
+ * An outside importer may report a code of its own, which counts as a warning.
+ * @param {string} code
+ * @returns {{ kind: "error" | "warning" | "blameless", title: string, cause: string, remedy?: string | null }}
+ */
+export function meaningOf(code) {
+  return Object.hasOwn(MEANINGS, code) ? MEANINGS[code] : { kind: "warning", title: code, cause: "" };
+}
+
+/** Every reason for which a distribution can be unusable. */
+export function errorCodes() {
+  return Object.keys(MEANINGS).filter((code) => meaningOf(code).kind === "error");
 }
 
 /**
@@ -65,14 +69,34 @@ export function problemName(problem) {
  * @param {Pick<Status, "datasets">} status
  * @param {Filters} filters
  */
-export function titleOf({ datasets = [] }, { publisher } = {}) {
-  const askedFor = datasets.filter((one) => publisher && [one.publisherIri, one.publisher].includes(publisher));
+export function titleOf({ datasets = [] }, { publisher, dataset } = {}) {
+  const askedFor = datasets.filter((one) =>
+    dataset ? one.iri === dataset : publisher && [one.publisherIri, one.publisher].includes(publisher),
+  );
   const all = [...askedFor, ...datasets];
   return all.find(({ title }) => title)?.title ?? urlInWords(all.find(({ iri }) => iri)?.iri ?? "Untitled dataset");
 }
 
-/** The last part of its path, or its format if that part would tell a reader nothing. @param {Status} status */
-export function fileNameOf(status) {
+/** @param {DataUpdate} update */
+export function updateInWords({ recordCount, previousRecordCount, addedColumns, removedColumns }, noun = "record") {
+  const before = previousRecordCount === recordCount ? "as before" : `from ${number(previousRecordCount ?? 0)}`;
+  /** @param {string} verb @param {string[]} names */
+  function columns(verb, names) {
+    const more = names.length > NAMED_COLUMNS ? [`${number(names.length - NAMED_COLUMNS)} more`] : [];
+    const named = names.slice(0, NAMED_COLUMNS).map((name) => `“${name}”`);
+    return names.length > 0 && `${verb} ${counted(names.length, "column")}: ${listed([...named, ...more])}.`;
+  }
+  const facts = [
+    recordCount !== null && `${counted(recordCount, noun)}${previousRecordCount === null ? "" : `, ${before}`}.`,
+    columns("Lost", removedColumns),
+    columns("Gained", addedColumns),
+  ];
+  return facts.filter(Boolean).join(" ") || "Its data changed.";
+}
+
+/** Its own title. Many have none, and go by their file's name or their format. @param {Status} status */
+export function ownTitleOf(status) {
+  if (status.title) return status.title;
   if (!hasUrl(status.url)) return "Distribution without a URL";
   const name = status.url.match(/^[^/]*\/\/[^?#]*\/([^/?#]+\.\w+)(?:[?#]|$)/)?.[1];
   return name ? urlInWords(decoded(name)) : formatOf(status);
@@ -168,7 +192,7 @@ export function moment(time) {
   return new Date(time).toLocaleString(LOCALE, { dateStyle: "medium", timeStyle: "short" });
 }
 
-/** @param {string | number} time @param {string} timeZone */
+/** @param {string | number} time @param {string} [timeZone] */
 export function day(time, timeZone) {
   return new Date(time).toLocaleDateString(LOCALE, { day: "numeric", month: "short", timeZone });
 }

@@ -113,6 +113,7 @@ def _last_probe(record: Record, unwatched_s: float | None) -> LastProbe | None:
         grace_ends_at=in_grace_since and in_grace_since + timedelta(seconds=grace_s),
         evidence=record.last_ok.evidence if record.last_ok and shown.outcome == "ok" else shown.evidence,
         not_observed_since=record.unobserved_since,
+        remedy=remedy_for(shown.outcome, record.declaration, shown) if in_grace_since else None,
     )
 
 

@@ -2,8 +2,6 @@
 
 from datetime import UTC, datetime
 
-import pytest
-
 from disthealth.documents import Dataset
 from disthealth_core.bus import names
 from disthealth_core.bus.log import store
@@ -14,7 +12,6 @@ from disthealth_core.records.sources import READINGS, add_source
 from tests.integration.gateway.harness import happen
 from tests.support.events import declaration, probed, registered
 
-SHARED_LOOP = pytest.mark.asyncio(loop_scope="session")
 NOW = datetime.now(UTC)
 PHONE = {"width": 360, "height": 740}
 

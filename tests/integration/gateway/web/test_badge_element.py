@@ -10,13 +10,11 @@ from playwright.async_api import expect
 from disthealth.documents import Dataset
 from disthealth_gateway.capacity import Capacity
 from tests.integration.gateway.harness import DUMP, flap, happen, metric, serving
-from tests.integration.gateway.web.register import SHARED_LOOP
 from tests.support.browser import MARKUP
 from tests.support.events import declaration, imported, probed, registered
 from tests.support.site import Page
 from tests.support.waiting import free_port
 
-pytestmark = SHARED_LOOP
 EXAMPLE = Path(__file__).parents[4] / "examples/badges.html"
 
 

@@ -10,11 +10,9 @@ from playwright.async_api import expect
 
 from disthealth.documents import Dataset
 from tests.integration.gateway.harness import happen, serving
-from tests.integration.gateway.web.register import NOW, SHARED_LOOP, dump, focused, unreadable_catalogue, usable
+from tests.integration.gateway.web.register import NOW, dump, focused, unreadable_catalogue, usable
 from tests.support.events import probed, registered
 from tests.support.waiting import free_port
-
-pytestmark = SHARED_LOOP
 
 
 async def test_back_and_reload_keep_the_rows_the_scroll_and_the_focus(bus, client, page):
@@ -82,6 +80,8 @@ async def test_a_publisher_is_picked_exactly_and_exported_with_its_accents(bus, 
     saved = (await (await download.value).path()).read_bytes()
     (row,) = csv.DictReader(saved.decode("utf-8-sig").splitlines())
     assert (saved[:3], row["url"], "Musée d'Orléans" in str(row)) == (codecs.BOM_UTF8, dump(1).url, True)
+    await rows.get_by_role("link").click()
+    await expect(page.get_by_role("heading", level=1)).to_have_text("Ours")
 
 
 async def test_the_readers_row_stays_in_its_place_when_others_join_above_it(bus, client, page):
@@ -182,3 +182,19 @@ async def test_every_filter_in_force_is_shown_and_can_be_removed(bus, client, pa
     await expect(page.get_by_role("alert")).to_contain_text("Check the filters")
     await chips.click()
     await expect(count).to_have_text("1 host")
+
+
+async def test_high_value_data_is_picked_in_each_list_and_has_a_report(bus, client, page):
+    valued = dump(1, datasets=(Dataset(iri="urn:roads", title="Roads", hvd_categories=("urn:mobility",)),))
+    await usable(bus, valued, dump(2))
+    for view in ("datasets", "distributions"):
+        await page.goto(f"{client.base_url}/#/{view}")
+        for choice, title in (("No", "Maps 002"), ("Yes", "Roads")):
+            await page.get_by_label("High-value").select_option(choice)
+            await expect(page.locator("tbody a")).to_have_text([title])
+    boxes = [await control.bounding_box() for control in await page.locator(".filters label").all()]
+    assert len({box["y"] for box in boxes}) == 1
+    report = await page.locator("main").get_by_role("link", name="Report").get_attribute("href")
+    assert report == "api/report?highValue=true&format=html"
+    await page.get_by_role("link", name="Roads").click()
+    await expect(page.locator("main")).to_contain_text("One of the EU's high-value datasets")

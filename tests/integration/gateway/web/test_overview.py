@@ -7,11 +7,10 @@ from playwright.async_api import expect
 from disthealth.documents import Dataset
 from disthealth_core.bus.heartbeat import send_heartbeat
 from disthealth_core.messages.jobs import Heartbeat
-from tests.integration.gateway.harness import happen, serving
+from tests.integration.gateway.harness import ago, happen, serving, table, version
 from tests.integration.gateway.web.register import (
     NOW,
     PHONE,
-    SHARED_LOOP,
     announce,
     dump,
     focused,
@@ -22,8 +21,6 @@ from tests.integration.gateway.web.register import (
 from tests.support.browser import MARKUP
 from tests.support.events import declaration, imported, probed, registered
 
-pytestmark = SHARED_LOOP
-
 
 async def test_a_host_that_fails_within_grace_is_named_with_its_count_and_a_link(bus, client, page):
     down, rest = [dump(n, "down.test") for n in range(30)], [dump(n) for n in range(30, 38)]
@@ -31,12 +28,10 @@ async def test_a_host_that_fails_within_grace_is_named_with_its_count_and_a_link
     await happen(bus, *(probed(one, "network-error") for one in down), *map(imported, rest))
     await announce(bus, host="down.test", outcome="network-error", affected=30)
     await page.goto(str(client.base_url))
-    await expect(page.locator("main section").first).to_contain_text("down.test: no connection for 30 distributions.")
+    await expect(page.locator("main section").first).to_contain_text("down.test: no answer for 30 distributions.")
     # Read at once: the first drawing must be right, not only a later one.
     assert await page.locator(".lead").inner_text() == "Of 38 distributions, 30 are failing, still within grace."
-    await expect(section(page, "Hosts that fail most").get_by_role("listitem")).to_have_text(
-        ["down.test30 failing of 30"]
-    )
+    await expect(section(page, "Hosts that fail most").get_by_role("listitem")).to_have_text(["down.test30 of 30"])
     await expect(page.locator("main")).not_to_contain_text("Nothing fails")
     await expect(section(page, "Latest changes")).not_to_contain_text("Usable")
 
@@ -53,7 +48,7 @@ async def test_a_small_host_that_is_wholly_down_is_among_the_worst_and_all_can_b
     await usable(bus, *large, small)
     await happen(bus, *(probed(one, "not-found", grace_s=0) for one in [*large[::2], small]))
     await page.goto(str(client.base_url))
-    await expect(section(page, "Hosts that fail most")).to_contain_text("small.test1 unusable of 1")
+    await expect(section(page, "Hosts that fail most")).to_contain_text("small.test1 of 1")
 
     await page.get_by_role("link", name="Show all hosts").press("Enter")
     links = page.locator("tbody a")
@@ -148,11 +143,13 @@ async def test_every_view_fits_a_phone_and_strangers_text_stays_text(bus, client
     hostile = declaration("javascript:alert('\"><b>')", datasets=(dataset,), source="javascript:alert(3)")
     await usable(bus, dump(1, "w" * 60 + ".test"))
     await happen(bus, registered(hostile), probed(hostile, "invalid-url", message=long, note=long))
+    shrunk = table("shrunk", datasets=(dataset,), title=long)
+    await happen(bus, registered(shrunk), *version(shrunk, 1, 9, long), *version(shrunk, 2, 1))
     await announce(bus, kind="source", message=long, closed_at=NOW + timedelta(hours=2))
     await page.set_viewport_size(PHONE)
     views = ["", "distributions", f"distributions/{hostile.id}", "publishers", "publishers/javascript%3Aalert(2)"]
-    views += ["datasets", "datasets/javascript%3Aalert(1)", "incidents"]
-    others = {"hosts": "www.test", "formats": "N-Triples", "validator": "Access token"}
+    views += ["datasets", "datasets/javascript%3Aalert(1)", "incidents", "updates", f"distributions/{shrunk.id}"]
+    others = {"hosts": "www.test", "formats": "N-Triples", "validator": "Access token", "audit": "Public key"}
     for view, sign in (dict.fromkeys(views, MARKUP) | others).items():
         await page.goto(f"{client.base_url}/#/{view}")
         await expect(page.locator("main")).to_contain_text(sign)
@@ -167,7 +164,7 @@ async def test_small_formats_that_are_wholly_dead_are_among_the_worst_and_all_fo
     await happen(bus, *map(registered, large + dead), *(probed(one, "not-found") for one in large[::2] + dead))
     await page.goto(str(client.base_url))
     figures = section(page, "Formats that fail most").locator(".figure")
-    await expect(figures).to_have_text(["5 unusable of 10"] * 5 + ["2 unusable of 2"])
+    await expect(figures).to_have_text(["5 of 10"] * 5 + ["2 of 2"])
     await page.get_by_role("link", name="Show all formats").press("Enter")
     await expect(page.locator("tbody tr")).to_have_count(9)
     await page.get_by_role("link", name="PDF").click()
@@ -190,16 +187,75 @@ async def test_a_host_is_found_by_a_pasted_url(bus, client, page):
 async def test_every_dataset_is_listed_and_leads_somewhere_and_its_counts_add_up(bus, client, page):
     maps, blank = (Dataset(iri="urn:maps", title="Maps"),), (Dataset(title='The "old" mills', publisher="Museum"),)
     gone, unjudged = (declaration(f"http://127.0.0.1/{name}", datasets=maps) for name in ("caf%C3%A9.nt", "export"))
-    mill = declaration("http://127.0.0.1/mill", datasets=blank)
+    mill = declaration("http://127.0.0.1/mill", datasets=blank, title="All mills")
     await happen(bus, *map(registered, (gone, unjudged, mill)), probed(gone, "not-found"), probed(unjudged))
     await page.goto(str(client.base_url))
     links = page.locator("tbody a")
     await page.get_by_role("link", name="Datasets").click()
     await expect(links).to_have_text(["Maps", 'The "old" mills'])
     await links.last.click()
+    await expect(page.get_by_role("heading", level=1)).to_have_text('The "old" mills')
+    await expect(links).to_have_text(["All mills"])
     await expect(page.locator("tbody .url")).to_have_text([mill.url])
     await page.go_back()
+    await page.get_by_label("Search").fill("museum")
+    await expect(links).to_have_count(0)
+    await page.get_by_label("Search").fill("map")
     await page.get_by_role("link", name="Maps").click()
     sentence = "Of its 2 distributions, 1 cannot be used and 1 has not been validated."
     await expect(section(page, "Health")).to_contain_text(sentence)
     await expect(links).to_have_text(["café.nt", "N-Triples"])
+
+
+async def test_an_invalid_file_that_fails_too_counts_once(bus, client, page):
+    both, failing = [dump(n, "both.test") for n in range(3)], [dump(n, "failing.test") for n in range(3, 7)]
+    story = [*map(registered, both + failing), *(probed(one, valid=one in failing) for one in both + failing)]
+    story += [probed(one, "not-found") for one in both + failing]
+    await happen(bus, *(ago(event, hours=3) for event in story))
+    await page.goto(str(client.base_url))
+    now = section(page, "Failures over time").locator("li").last
+    await expect(now).to_contain_text("at worst: 0 unreachable, 3 invalid, 4 failing")
+    await expect(page.locator(".lead")).to_contain_text("and 7 are failing, still within grace. 3 are both.")
+    for title, figures in (("Hosts", ["4 of 4", "3 of 3"]), ("Publishers", ["7 of 7"]), ("Formats", ["7 of 7"])):
+        await expect(section(page, f"{title} that fail most").locator(".figure")).to_have_text(figures)
+    await page.get_by_role("link", name="Show all hosts").click()
+    await expect(page.locator("tbody a")).to_have_text(["failing.test", "both.test"])
+
+
+async def test_what_shrank_lost_columns_or_is_overdue_leads_to_its_full_list(bus, client, page):
+    def named(title, **more):
+        return table(title, datasets=(Dataset(iri=f"urn:{title}", title=title, publisher="Museum", **more),))
+
+    shrunk, narrow, late = [named(f"Shrunk{n}") for n in range(4)], named("Narrow"), named("Late", frequency_days=1)
+    await happen(bus, *map(registered, (*shrunk, narrow, late)), probed(late, last_modified=NOW - timedelta(days=22)))
+    for one in shrunk:
+        await happen(bus, *version(one, 1, 100), *version(one, 2, 200), *version(one, 3, 3))
+    await happen(bus, *version(narrow, 1, 5, "id name"), *version(narrow, 2, 5))
+    card, rows = section(page, "Data that shrank or is late"), page.locator("tbody tr")
+    await page.goto(str(client.base_url))
+    await expect(card.locator("li a")).to_have_text(["Shrunk3", "Shrunk2", "Shrunk1", "Narrow", "Late"])
+    for link, count, words in (
+        ("Records dropped: 4 distributions", 4, "It went from 200 records to 3."),
+        ("Columns removed: 1 distribution", 1, "It has lost 1 column: name."),
+        ("Show all updates", 9, "5 records, as before. Lost 1 column: “name”."),
+        ("Overdue: 1 dataset", 1, "Overdue"),
+    ):
+        await page.get_by_role("link", name="Overview").click()
+        await card.get_by_role("link", name=link).press("Enter")
+        await expect(rows).to_have_count(count)
+        await expect(rows.first).to_contain_text(words)
+        await expect(page.locator(".chip")).to_have_count(0)
+    await rows.get_by_role("link").click()
+    await expect(section(page, "Health")).to_contain_text("None of its dataset's files has changed")
+
+
+async def test_an_auditor_finds_the_checkpoint_and_its_key(bus, client, page):
+    await usable(bus, dump(1))
+    await page.goto(str(client.base_url))
+    await page.get_by_role("link", name="For auditors").press("Enter")
+    key = (await client.get("/api/about")).json()["checkpointKey"]
+    await expect(page.locator("main code")).to_contain_text([key, f"--checkpoint checkpoint.txt --key '{key}'"])
+    await expect(page.locator("main")).to_contain_text("all 2 events")
+    async with page.expect_download() as download:
+        await page.get_by_role("link", name="Download").click()
+    assert (await (await download.value).path()).read_bytes() == (await client.get("/api/checkpoint")).content

@@ -3,19 +3,17 @@
 import asyncio
 import gzip
 
-import pytest
 from playwright.async_api import expect
 
 from disthealth.errors import SourceError
 from disthealth_gateway.routes import check as route
-from tests.integration.gateway.harness import TOKEN, serving, status_after
-from tests.integration.gateway.web.register import SHARED_LOOP, dump
+from tests.integration.gateway.harness import TOKEN, in_shared_loop, serving, status_after, validating
+from tests.integration.gateway.web.register import dump
 from tests.support.events import NT, probed
 from tests.support.samples import BAD_LINE, LARGE, SMALL
 from tests.support.site import Page
-from tests.support.system import System, catalogue
+from tests.support.system import catalogue
 
-pytestmark = SHARED_LOOP
 ONE_LEFT = "Of 2 distributions, 1 was checked and 1 was not."
 NEXT_LINE = """async () => {
   const { checks } = await import("./web/validation.js");
@@ -59,16 +57,16 @@ class Checker:
         await self.read.wait()
         if subject == b"nonsense":
             raise SourceError("The description has a syntax error on line 1.")
-        yield 2
+        yield [dump(1).url, dump(2).url]
         yield status_after(dump(1), probed(dump(1), valid=True))
         await self.go_on.wait()
         yield status_after(dump(2), probed(dump(2), valid=True))
 
 
-@pytest.fixture
-def system(tmp_path, site):
+@in_shared_loop
+async def system(bus, tmp_path, site):
     site.pages |= {"/good": Page(SMALL, NT), "/late": Page(LARGE + BAD_LINE, NT), "/vague": Page(SMALL, "text/plain")}
-    with System(tmp_path, (f"{site.url}/good", NT), public_check="true", interval="1h") as started:
+    async with validating(bus, tmp_path, allow_private=True) as started:
         yield started
 
 
@@ -78,9 +76,12 @@ async def test_a_publisher_checks_a_description_in_every_way_and_loses_nothing(s
 
     text, token = page.get_by_label("Description, or its URL"), page.get_by_label("Access token")
     site.pages["/catalog.ttl"] = Page(about("good").encode(), "text/turtle")
-    await page.goto(f"{system.url}/#/validator")
+    await page.goto(f"{system.base_url}/#/validator")
+    await check(page, "A check without the token never requests one.", f"{site.url}/catalog.ttl")
+    await token.fill(TOKEN)
     await check(page, "No errors found", f"{site.url}/catalog.ttl")
     await expect(headline(page)).to_have_class("notice good")
+    await expect(page.locator("main")).not_to_contain_text("quick look")
     await text.fill(about("good", "vague"))
     await expect(headline(page)).to_have_class("notice unchecked")
     await check(page, "1 of 2 distributions has warnings")
@@ -100,10 +101,11 @@ async def test_a_publisher_checks_a_description_in_every_way_and_loses_nothing(s
     await check(page, "1 of 1 distribution cannot be used")
     await text.evaluate(DROP, about("good", "late"))
     await expect(text).to_have_value(about("good", "late"))
-    await check(page, "No errors found at the start of each file")
-    await expect(headline(page)).to_contain_text("Only the start of a large file is read")
+    await check(page, "No errors found in what was read")
+    await expect(headline(page)).to_contain_text("1 of 2 distributions got only a quick look.")
 
     await page.get_by_label("Parse whole files").check()
+    await token.fill("")
     await check(page, "Enter this gateway's access token.")
     await token.fill("wrong")
     await check(page, "This access token is wrong.")
@@ -113,7 +115,7 @@ async def test_a_publisher_checks_a_description_in_every_way_and_loses_nothing(s
     shown = await page.locator(".results li").inner_text()
     assert ("urn:disthealth" in shown, shown.count("dcat:downloadURL"), "urn:set" in shown) == (False, 1, True)
     await check(page, "1 of 2 distributions cannot be used", about("good", "late"))
-    await expect(headline(page)).not_to_contain_text("Only the start")
+    await expect(headline(page)).not_to_contain_text("quick look")
 
     await page.get_by_role("link", name="Hosts").click()
     for come_back in (page.go_back, page.reload):
@@ -182,6 +184,7 @@ async def test_a_check_outlasts_the_view_and_one_that_is_stopped_says_what_was_l
             await interrupt()
             await expect(headline(page).locator("strong")).to_have_text("Stopped")
             await expect(headline(page)).to_contain_text(ONE_LEFT)
+            await expect(headline(page).get_by_role("listitem")).to_have_text([dump(2).url])
         await expect(headline(page)).to_contain_text("This page was reloaded")
 
         await start(page, client)
@@ -209,6 +212,7 @@ async def test_an_address_without_its_scheme_is_taken_as_one(bus, page):
     checker = Checker(goes_on=True)
     async with serving(bus, check=checker, public_check=True) as client:
         await page.goto(f"{client.base_url}/#/validator")
+        await page.get_by_label("Access token").fill(TOKEN)
         await check(page, "No errors found", " 127.0.0.1:9/catalog.ttl\n")
         await expect(page.get_by_label("Description, or its URL")).to_have_value("https://127.0.0.1:9/catalog.ttl")
         await check(page, "must start with https:// or http://", "ftp://127.0.0.1/catalog.ttl")

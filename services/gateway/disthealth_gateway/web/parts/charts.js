@@ -9,7 +9,7 @@ const HOUR_MS = 3_600_000;
 const DAY_MS = 24 * HOUR_MS;
 const TREND_COLUMNS = 30;
 const TROUBLES = /** @type {const} */ (["unreachable", "invalid", "failing"]);
-const HEALTHS = /** @type {const} */ (["unusable", "failing", "usable", "unknown"]);
+const TROUBLED = ["unusable", "failing"];
 
 /** One bar, divided among the marks that `counts` has. @param {Counts} counts @param {readonly string[]} marks */
 export function shares(counts, marks = Object.keys(LABELS)) {
@@ -17,11 +17,9 @@ export function shares(counts, marks = Object.keys(LABELS)) {
   return h("div.shares", { "aria-hidden": "true" }, parts);
 }
 
-/** Those that fail within grace are mostly among the usable, and are taken from them. @param {Tally} tally */
-export function shareBar({ total, unusable, usable = 0, failing: inGrace = 0 }) {
-  const failing = Math.min(inGrace, total - unusable);
-  const sound = Math.min(usable, total - unusable - failing);
-  return shares({ unusable, failing, usable: sound, unknown: total - unusable - failing - sound }, HEALTHS);
+/** An invalid file that fails too counts once, as unusable. @param {Tally} tally */
+export function shareBar({ total, unusable, troubled = 0 }) {
+  return shares({ unusable, failing: troubled - unusable, rest: total - troubled }, [...TROUBLED, "rest"]);
 }
 
 /** @param {{ name: string, href: string, value: number, label: string }[]} rows */
@@ -35,25 +33,10 @@ export function bars(rows) {
 
 /** @param {{ name: string, href: string, tally: Tally }[]} rows */
 export function shareBars(rows) {
-  const items = rows.map(({ name, href, tally }) => {
-    const { total, unusable, failing = 0 } = tally;
-    // An invalid file can be failing too, so the two are never added up.
-    const counts = [unusable > 0 && `${number(unusable)} unusable`, failing > 0 && `${number(failing)} failing`];
-    return bar(
-      name,
-      href,
-      [counts.filter(Boolean).join(", "), h("span.quiet", ` of ${number(total)}`)],
-      shareBar(tally),
-    );
-  });
-  return [
-    h("ol.bars", items),
-    axis(
-      "",
-      HEALTHS.map((mark) => key(mark, MARKS[mark].name)),
-      "",
-    ),
-  ];
+  const items = rows.map(({ name, href, tally }) =>
+    bar(name, href, [number(tally.troubled ?? 0), h("span.quiet", ` of ${number(tally.total)}`)], shareBar(tally)),
+  );
+  return [h("ol.bars", items), axis("", [key("unusable", "Unusable"), key("failing", "Failing, within grace")], "")];
 }
 
 /** @param {TrendPoint[]} points @param {number} now */
@@ -72,14 +55,32 @@ export function trendChart(points, now) {
       TROUBLES.map((label) => column(label, (counts[label] ?? 0) / top)),
     );
   });
-  const scale = [top, top / 2, 0].map((value) => h("span", number(value)));
   const legend = TROUBLES.map((label) => key(label, MARKS[label].name));
-  return h(
-    "div.trend",
-    h("div.scale", { "aria-hidden": "true" }, scale),
-    h("ol.columns", columns),
-    axis(name(samples[0].start), legend, "Now"),
-  );
+  return columnChart(columns, top, axis(name(samples[0].start), legend, "Now"));
+}
+
+/**
+ * A column for each version, so that one which lasted only an hour is seen too.
+ * @param {DataUpdate[]} updates Oldest first.
+ * @param {string} noun
+ */
+export function countChart(updates, noun) {
+  const versions = [
+    { name: `Before ${moment(updates[0].time)}`, count: updates[0].previousRecordCount },
+    ...updates.map(({ time, recordCount }) => ({ name: `From ${moment(time)}`, count: recordCount })),
+  ];
+  const top = roundUp(Math.max(...versions.map(({ count }) => count ?? 0)));
+  const columns = versions.map(({ name, count }) => {
+    const text = `${name}: ${count === null ? "not counted" : counted(count, noun)}`;
+    return h("li", { title: text }, h("span.unseen", text), count !== null && column("count", count / top));
+  });
+  return columnChart(columns, top, axis(`Before ${day(updates[0].time)}`, "One bar for each version", "Now"));
+}
+
+/** @param {Child} columns @param {number} top @param {Child} below */
+function columnChart(columns, top, below) {
+  const scale = [top, top / 2, 0].map((value) => h("span", number(value)));
+  return h("div.trend", h("div.scale", { "aria-hidden": "true" }, scale), h("ol.columns", columns), below);
 }
 
 /**
@@ -119,7 +120,7 @@ function sample(points, now, step) {
     const within = points.filter(({ time }) => Date.parse(time) >= start && Date.parse(time) < start + step);
     const before = points.findLast(({ time }) => Date.parse(time) < start);
     const moments = within.map(({ peak = {} }) => peak);
-    if (before) moments.unshift({ ...before.labels, failing: before.failing ?? 0 });
+    if (before) moments.unshift({ ...before.labels, failing: before.onlyFailing ?? 0 });
     return { start, counts: moments.sort((a, b) => troubledIn(b) - troubledIn(a)).at(0) };
   });
 }

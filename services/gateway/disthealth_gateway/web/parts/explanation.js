@@ -1,26 +1,42 @@
 // Why a distribution has its state, and what to do about it. The validator shows the same.
 
 import { h } from "../dom.js";
-import { counted, duration, formatOf, hasUrl, moment, problemName, urlInWords } from "../words.js";
+import { counted, duration, formatOf, hasUrl, meaningOf, moment, ORIGINS, urlInWords } from "../words.js";
 import { notice, withCode } from "./pieces.js";
 
-/** @param {Status} status */
+/** @param {Status & { notObserved?: boolean }} status */
 export function explanation(status) {
   const { label, message, note, remedy, reachability: probe, warnings = [] } = status;
   const fault = faultOf(status);
-  // The remedy is that of the state, which for an invalid file says nothing of a failure within grace.
-  const first = label === "invalid" && probe?.failingSince && "First make the URL give the file again. ";
+  // An invalid file that can no longer be fetched has two.
+  const remedies = [...new Set([probe?.remedy, remedy])].map((one) => one && h("p", withCode(one)));
+  const isOutside = (label === "usable" || label === "invalid") && verdictOf(status)?.origin === "outside";
+  const unseenSince = label !== "unchecked" && probe?.notObservedSince;
   return [
-    h("p", reason(status)),
+    h("p", status.notObserved ? lapse(probe?.notObservedSince) : reason(status)),
+    isOutside && h("p", `It was judged ${ORIGINS.outside}.`),
+    unseenSince && h("p", `That is as it was last seen. No check since ${moment(unseenSince)} could tell anything.`),
     label !== "invalid" && message && hasUrl(status.url) && h("p.message", message),
     grace(probe),
     fault && finding(fault, status),
     note && notice("info", "The operator's note", h("p", note)),
     // Without a URL, the reason is all that there is to say.
-    remedy && hasUrl(status.url) && notice("info", "What to do", h("p", first, withCode(remedy))),
-    warnings.map((warning) => warning.message !== message && notice("warn", "Warning", h("p", warning.message))),
+    remedy && hasUrl(status.url) && notice("info", "What to do", remedies),
+    warnings.map((warning) => warning.message !== message && warningNotice(warning)),
     probe?.evidence && evidence("What the check saw", exchange(probe.evidence)),
   ];
+}
+
+/** @param {string | null} [since] */
+function lapse(since) {
+  const past = `No check has told anything since ${moment(since ?? "")}, so its earlier state no longer counts.`;
+  return `${past} That is not held against it.`;
+}
+
+/** @param {Notice} warning */
+function warningNotice({ code, message }) {
+  const { kind, title } = meaningOf(code);
+  return notice(kind === "blameless" ? "unchecked" : "warn", title, h("p", message));
 }
 
 /** @param {Status} status */
@@ -45,7 +61,7 @@ function reason(status) {
     case "unreachable":
       if (!hasUrl(status.url)) return status.message;
       return [
-        h("strong", `${problemName(problem)}. `),
+        h("strong", `${meaningOf(problem ?? "").title}. `),
         "A program that follows this URL does not get the data.",
         faultOf(status) && ` ${earlier}`,
       ];
@@ -56,15 +72,21 @@ function reason(status) {
   }
 }
 
-/** The verdict against the version that was last fetched, also when it can be fetched no more. @param {Status} status */
-function faultOf({ usability, reachability, verdicts = [] }) {
-  const verdict = verdicts.find(({ validatedFingerprint }) => validatedFingerprint === reachability?.fingerprint);
-  return usability.state === "unusable" && verdict && !verdict.valid ? verdict : null;
+/** The verdict on the version that was last fetched, also when it can be fetched no more. @param {Status} status */
+function verdictOf({ reachability, verdicts = [] }) {
+  return verdicts.find(({ validatedFingerprint }) => validatedFingerprint === reachability?.fingerprint);
+}
+
+/** @param {Status} status */
+function faultOf(status) {
+  const verdict = verdictOf(status);
+  return status.usability.state === "unusable" && verdict && !verdict.valid ? verdict : null;
 }
 
 /** @param {Verdict} fault @param {Status} status */
-function finding({ depth, message }, status) {
-  const title = depth === "deep" ? "What the parse of the whole file found" : "What a quick look at the file found";
+function finding({ depth, origin, message }, status) {
+  const own = depth === "deep" ? "What the parse of the whole file found" : "What a quick look at the file found";
+  const title = origin === "outside" ? "What the outside importer reported" : own;
   return evidence(
     title,
     message ?? (status.label === "invalid" ? status.message : null) ?? "The parser gave no reason.",

@@ -10,7 +10,7 @@ const TYPING_MS = 200;
 // After such a pause the reader has seen the results, and what they type next is another search.
 const NEW_SEARCH_MS = 3000;
 /** A filter that is not here goes by its own name. @type {Record<string, string>} */
-const FILTER_NAMES = { q: "Search", url: "URL", source: "Catalogue", iri: "IRI" };
+const FILTER_NAMES = { q: "Search", url: "URL", source: "Catalogue", iri: "IRI", highValue: "High-value" };
 
 /**
  * The filters of a view. Whatever the address gives is in force, so a new filter of the API needs no code here.
@@ -37,15 +37,15 @@ export function filtering({ signal, parameters }, onChange) {
   }
 
   /** @param {string} placeholder */
-  function search(placeholder) {
-    const input = h("input", { type: "search", name: "q", value: values.q, maxlength: 500, placeholder });
+  function search(placeholder, name = "q") {
+    const input = h("input", { type: "search", name, value: values[name], maxlength: 500, placeholder });
 
     /** One search is one step back, however many letters it has. @param {boolean} isDone */
     function apply(isDone) {
       clearTimeout(typing);
-      const [before, q] = [values.q ?? "", input.value.trim()];
+      const [before, q] = [values[name] ?? "", input.value.trim()];
       const isEdit = q.startsWith(before) || before.startsWith(q);
-      set({ q }, isEdit && Date.now() - typedAt < NEW_SEARCH_MS);
+      set({ [name]: q }, isEdit && Date.now() - typedAt < NEW_SEARCH_MS);
       if (isDone || q !== before) typedAt = isDone ? 0 : Date.now();
     }
 
@@ -55,7 +55,7 @@ export function filtering({ signal, parameters }, onChange) {
     });
     // On Enter, and when the focus leaves.
     input.addEventListener("change", () => apply(true));
-    shownBy.push(() => ["q"]);
+    shownBy.push(() => [name]);
     return h("label", "Search", input);
   }
 

@@ -1,7 +1,7 @@
 // Trouble with one cause, in words: a host that is down, a catalogue that cannot be read, or the monitor's own.
 
 import { h } from "../dom.js";
-import { counted, duration, moment, problemName } from "../words.js";
+import { counted, duration, meaningOf, moment } from "../words.js";
 import { listAddress, notice, when, withCode } from "./pieces.js";
 
 const SOURCES = 5;
@@ -23,7 +23,11 @@ export function incidentStory({ kind, host, source, outcome, affected = 0, messa
     return h("p", h("strong", KINDS[kind]), source && [" ", h("span.url", `(${source})`)], ". ", withCode(message));
   }
   const link = h("a.url", { href: listAddress({ host }) }, host);
-  return h("p", link, `: ${problemName(outcome).toLowerCase()} for ${counted(affected, "distribution")}.`);
+  return h(
+    "p",
+    link,
+    `: ${meaningOf(outcome ?? "failure").title.toLowerCase()} for ${counted(affected, "distribution")}.`,
+  );
 }
 
 /** @param {Incident} incident */

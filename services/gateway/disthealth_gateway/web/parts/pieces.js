@@ -7,7 +7,10 @@ import { ago, MARKS, moment, urlInWords } from "../words.js";
 /** @param {keyof typeof MARKS} label */
 export function pill(label, shallow = false) {
   const { name, icon: path } = MARKS[label];
-  const mark = shallow && [" ", h("small", { title: "Judged from the start of the file alone" }, "shallow")];
+  const mark = shallow && [
+    " ",
+    h("small", { title: "Judged by a quick look, which reads only the start of a large file" }, "shallow"),
+  ];
   return h(`span.pill.${label}`, icon(path), name, mark);
 }
 
@@ -73,14 +76,17 @@ export function publisherLink(publisher) {
   return h("a", { href: publisherAddress(publisher) }, publisher.name);
 }
 
-/** The API names a dataset only by its IRI. One without leads to a search for its distributions. @param {Dataset} dataset */
-export function datasetLink({ iri, title, publisher, publisherIri }) {
-  if (iri) return h("a", { href: `#/datasets/${encodeURIComponent(iri)}` }, title ?? urlInWords(iri));
-  const phrase =
-    title &&
-    `"${title
-      .split('"')
-      .sort((a, b) => b.length - a.length)[0]
-      .slice(0, 200)}"`;
-  return phrase && h("a", { href: listAddress({ q: phrase, publisher: publisherIri ?? publisher }) }, title);
+/** One with neither an IRI nor a title has no key, and no page. @param {Dataset} dataset @param {string | null} key */
+export function datasetLink({ iri, title }, key) {
+  return key && h("a", { href: `#/datasets/${encodeURIComponent(key)}` }, title ?? urlInWords(iri ?? key));
+}
+
+/**
+ * Where datasets share it, the link says whose it is to the reader, so that its page has the same title.
+ * @param {Pick<Status, "id" | "datasets">} about
+ * @param {string} text
+ * @param {Filters} filters
+ */
+export function distributionLink({ id, datasets = [] }, text, { publisher, dataset } = {}) {
+  return h("a", { href: withQuery(`#/distributions/${id}`, datasets.length > 1 ? { publisher, dataset } : {}) }, text);
 }

@@ -5,22 +5,24 @@
 import { get } from "../api.js";
 import { h } from "../dom.js";
 import {
-  fileNameOf,
   formatName,
   formatOf,
   hostIn,
   MARKS,
+  meaningOf,
   number,
-  problemName,
+  ownTitleOf,
   publishersOf,
   titleOf,
+  updateInWords,
   urlInWords,
 } from "../words.js";
 import { shareBar } from "./charts.js";
 import { incidentState, incidentStory, incidentTime } from "./incidents.js";
-import { datasetLink, listAddress, pill, publisherAddress, when } from "./pieces.js";
+import { datasetLink, distributionLink, listAddress, pill, publisherAddress, when } from "./pieces.js";
 
 const NAMED_PUBLISHERS = 5;
+const WORST_FIRST = "-troubled";
 
 /** @type {Listing<Status>} */
 export const DISTRIBUTIONS = {
@@ -33,20 +35,25 @@ export const DISTRIBUTIONS = {
     const more = names.length > NAMED_PUBLISHERS ? [`${names.length - NAMED_PUBLISHERS} more`] : [];
     const publishers = [...names.slice(0, NAMED_PUBLISHERS), ...more].join(", ");
     // The rows of one dataset would all have its title.
-    const title = filters.dataset ? fileNameOf(status) : titleOf(status, filters);
+    const title = filters.dataset ? ownTitleOf(status) : titleOf(status, filters);
+    const about = [status.title !== title && status.title, publishers, formatOf(status)];
     const probe = status.reachability;
     return [
       h("td", pill(status.label, status.usability.shallow)),
       h(
         "td.subject",
-        h("a", { href: `#/distributions/${status.id}` }, title),
+        distributionLink(status, title, filters),
         h("p.url.quiet", urlInWords(status.url)),
-        h("p.quiet", [publishers, formatOf(status)].filter(Boolean).join(" · ")),
+        h("p.quiet", [...new Set(about)].filter(Boolean).join(" · ")),
       ),
       h(
         "td",
-        problemName(status.problem),
-        probe?.graceEndsAt && h("p.quiet", `Failing, within grace: ${problemName(probe.outcome)}`),
+        status.problem && meaningOf(status.problem).title,
+        probe?.graceEndsAt && h("p.quiet", `Failing, within grace: ${meaningOf(probe.outcome).title}`),
+        // Whoever asks for one warning wants its particulars.
+        status.warnings?.map(({ code, message }) =>
+          h("p.quiet", code === filters.warning ? message : meaningOf(code).title),
+        ),
       ),
       h("td.last", status.since && when(status.since)),
     ];
@@ -58,22 +65,55 @@ export const DATASETS = {
   noun: "dataset",
   headings: ["Health", "Dataset", "Distributions", "Failing", "Unusable"],
   getPage: (query, signal) => get("/api/datasets", query, signal),
-  keyOf: ({ iri, title, publisher, publisherIri }) => iri ?? `${title} ${publisherIri ?? publisher}`,
+  keyOf: ({ key }) => key,
   cells: (dataset, filters) => [
-    h("td", h("p.verdict", pill(dataset.health), dataset.failing > 0 && pill("failing"))),
-    h("td.subject", datasetLink(dataset), !filters.publisher && dataset.publisher && h("p.quiet", dataset.publisher)),
+    h("td", healthPills(dataset)),
+    h(
+      "td.subject",
+      datasetLink(dataset, dataset.key),
+      !filters.publisher && dataset.publisher && h("p.quiet", dataset.publisher),
+    ),
     figures({ Distributions: dataset.total, Failing: dataset.failing, Unusable: dataset.unusable }),
   ],
 };
 
-/** @type {import("./filters.js").Choice[]} */
+/** @param {DatasetHealth} dataset */
+export function healthPills({ health, failing, overdue }) {
+  return h("p.verdict", pill(health), failing > 0 && pill("failing"), overdue && pill("overdue"));
+}
+
 export const HEALTHS = [
-  ["", "Any"],
-  ["unusable", MARKS.unusable.name],
-  ["partly", MARKS.partly.name],
-  ["usable", MARKS.usable.name],
-  ["unknown", MARKS.unknown.name],
+  .../** @type {const} */ (["unusable", "partly", "usable", "unknown"]).map((health) => ({
+    value: health,
+    text: MARKS[health].name,
+    filter: { health },
+  })),
+  { value: "overdue", text: MARKS.overdue.name, filter: { warning: "overdue" } },
 ];
+
+/** @type {import("./filters.js").Choice[]} */
+export const HIGH_VALUE = [
+  ["", "Any"],
+  ["true", "Yes"],
+  ["false", "No"],
+];
+
+/** @type {Listing<DataUpdate>} */
+export const UPDATES = {
+  noun: "update",
+  headings: ["Distribution", "What changed", "When"],
+  getPage: (query, signal) => get("/api/updates", query, signal),
+  keyOf: ({ sequence }) => String(sequence),
+  cells: (update, filters) => [
+    h(
+      "td.subject",
+      distributionLink(update, titleOf(update, filters), filters),
+      h("p.url.quiet", urlInWords(update.url)),
+    ),
+    h("td.story", updateInWords(update)),
+    h("td.last", when(update.time)),
+  ],
+};
 
 /** @type {Listing<Incident>} */
 export const INCIDENTS = {
@@ -85,20 +125,22 @@ export const INCIDENTS = {
 };
 
 export const PUBLISHERS = tallies("Publisher", {
-  getPage: (query, signal) => get("/api/publishers", query, signal),
+  getPage: (query, signal) => get("/api/publishers", { ...query, sort: query.sort || WORST_FIRST }, signal),
   linkTo: (tally) => ({ name: tally.name, href: publisherAddress(tally) }),
 });
 
 export const HOSTS = tallies("Host", {
-  getPage: (query, signal) => get("/api/hosts", { ...query, q: query.q && hostIn(String(query.q)) }, signal),
+  getPage: (query, signal) =>
+    get("/api/hosts", { ...query, sort: query.sort || WORST_FIRST, q: query.q && hostIn(String(query.q)) }, signal),
   linkTo: ({ name }) => ({ name, href: listAddress({ host: name }) }),
 });
 
 export const FORMATS = tallies("Format", {
   // They are few, and the summary has them all.
-  getPage: async (query, signal) => ({
-    items: (await get("/api/summary", { ...query, limit: null }, signal)).formats ?? [],
-  }),
+  async getPage(query, signal) {
+    const { formats = [] } = await get("/api/summary", { ...query, limit: null }, signal);
+    return { items: formats.toSorted((a, b) => (b.troubled ?? 0) - (a.troubled ?? 0)) };
+  },
   linkTo: ({ name }, filters) => ({ name: formatName(name), href: listAddress({ ...filters, format: name }) }),
 });
 

@@ -1,4 +1,4 @@
-// A badge, in forms to copy.
+// Text to copy, such as a badge in its three forms.
 
 import { fill, h } from "../dom.js";
 import { card } from "./pieces.js";
@@ -13,7 +13,7 @@ export function badgeCard(about, version, remark) {
   const [[name, value]] = Object.entries(about);
   const picture = at(`badge.svg?${new URLSearchParams(about)}`);
   const element = `<disthealth-badge ${name}="${escaped(value)}"></disthealth-badge>`;
-  const page = location.href.replaceAll("(", "%28").replaceAll(")", "%29");
+  const page = at(location.hash.split("?")[0]).replaceAll("(", "%28").replaceAll(")", "%29");
   const current = `${picture}&change=${encodeURIComponent(version)}`;
   return card("Badge", [
     h("p", h("img", { src: current, alt: "The badge as it is now", height: 20 })),
@@ -25,7 +25,7 @@ export function badgeCard(about, version, remark) {
 }
 
 /** @param {string} name @param {string} text */
-function snippet(name, text) {
+export function snippet(name, text) {
   const [code, result] = [h("code", text), h("span.quiet", { role: "status" })];
 
   async function copy() {

@@ -2,7 +2,7 @@
 
 import { withQuery } from "../api.js";
 import { h, icon } from "../dom.js";
-import { counted, LABELS, MARKS, number, percent, problemName, urlInWords } from "../words.js";
+import { counted, LABELS, MARKS, meaningOf, number, percent, urlInWords } from "../words.js";
 import { bars, shareBars, shares, trendChart } from "./charts.js";
 import { card, listAddress, nothing, pill, when } from "./pieces.js";
 
@@ -16,8 +16,10 @@ const NEWS = {
   withdrawn: "No catalogue declares it any more.",
 };
 
-/** @param {Summary} summary @param {Filters} [filters] */
-export function headline({ total, failing = 0, states: { unusable } }, filters) {
+/** @param {Summary} summary @param {TrendPoint[]} trend @param {Filters} [filters] */
+export function headline({ total, failing = 0, states: { unusable } }, trend, filters) {
+  // The two figures read as if they added up, but an invalid file can be failing too.
+  const both = (trend.at(-1)?.failing ?? 0) - (trend.at(-1)?.onlyFailing ?? 0);
   /** @param {Filters} more @param {string} text */
   const link = (more, text) => h("a", { href: listAddress({ ...filters, ...more }) }, text);
   const [first, second] = [
@@ -31,7 +33,13 @@ export function headline({ total, failing = 0, states: { unusable } }, filters) 
     ],
   ].filter(Boolean);
   if (!first) return `${counted(total, "distribution")} monitored, and none is known to be unusable.`;
-  return [`Of ${counted(total, "distribution")}, `, first, second && [", and ", second], "."];
+  return [
+    `Of ${counted(total, "distribution")}, `,
+    first,
+    second && [", and ", second],
+    ".",
+    both > 0 && ` ${number(both)} ${both === 1 ? "is" : "are"} both.`,
+  ];
 }
 
 /** @param {Summary} summary @param {Filters} [filters] */
@@ -58,7 +66,7 @@ export function trendCard(points) {
 /** @param {Summary} summary @param {Filters} [filters] */
 export function causesCard({ problems, failing }, filters) {
   const rows = Object.entries(problems).map(([problem, value]) => ({
-    name: problemName(problem),
+    name: meaningOf(problem).title,
     href: listAddress({ ...filters, problem }),
     value,
     label: ["parse-error", "empty"].includes(problem) ? "invalid" : "unreachable",
@@ -77,8 +85,7 @@ export function causesCard({ problems, failing }, filters) {
  * @param {Filters} filters
  */
 export function worstCard(kind, tallies, filters = {}) {
-  // An invalid file can be failing too, so the sum may count it twice. It will do for the order, but not as a figure.
-  const troubled = (/** @type {Tally} */ { total, unusable, failing = 0 }) => Math.min(unusable + failing, total);
+  const troubled = (/** @type {Tally} */ tally) => tally.troubled ?? 0;
   const distinct = [...new Map(tallies.map((tally) => [kind.keyOf(tally), tally])).values()];
   const byNumber = distinct.filter(troubled).sort((a, b) => troubled(b) - troubled(a));
   const byShare = byNumber.toSorted((a, b) => troubled(b) / b.total - troubled(a) / a.total);

@@ -27,11 +27,12 @@ const PAGE = 50;
  * @param {object} [options]
  * @param {Filters} [options.within] Filters that the reader cannot change.
  * @param {(signal: AbortSignal) => Promise<unknown>} [options.beside] Draws the rest of the view along with it.
- * @param {Child} [options.aside] Stands next to the count.
+ * @param {(filters: Filters) => Child} [options.aside] Links that stand next to the count.
  * @param {string} [options.empty] What to say when there are no rows, whatever the cause.
  */
 export function liveTable(signal, kind, filters, { within, beside, aside, empty } = {}) {
   const [count, trouble, rows] = [h("p", { role: "status" }), h("div"), h("tbody")];
+  const links = h("span.actions");
   const headings = h(
     "thead",
     h(
@@ -50,6 +51,8 @@ export function liveTable(signal, kind, filters, { within, beside, aside, empty 
   async function drawRows(signal) {
     const asked = withQuery("", filters);
     const isStale = shownFor !== null && asked !== shownFor;
+    // Only the list has an order and pages.
+    refill(links, aside?.({ ...filters, ...within, sort: null, limit: null, cursor: null }));
     // The rows of other filters must not pass for the answer.
     table.ariaBusy = String(isStale);
     if (isStale || shownBefore || !count.textContent) refill(count, "Loading…");
@@ -115,7 +118,7 @@ export function liveTable(signal, kind, filters, { within, beside, aside, empty 
   }
 
   const redraw = keepFresh(signal, (signal) => Promise.all([drawRows(signal), beside?.(signal)]));
-  return { redraw, element: h("div.stack", h("div.spread", count, aside), trouble, table, more) };
+  return { redraw, element: h("div.stack", h("div.spread", count, links), trouble, table, more) };
 }
 
 /** An empty list must not blame its filters when the catalogues gave nothing. @param {AbortSignal} signal */

@@ -3,11 +3,11 @@
 /** @import { Choice } from "../parts/filters.js" */
 
 import { get, getItems, pathTo } from "../api.js";
-import { h, refill } from "../dom.js";
+import { h } from "../dom.js";
 import { filtering } from "../parts/filters.js";
-import { DISTRIBUTIONS } from "../parts/rows.js";
+import { DISTRIBUTIONS, HIGH_VALUE } from "../parts/rows.js";
 import { liveTable } from "../parts/table.js";
-import { formatName, LABELS, PROBLEMS } from "../words.js";
+import { errorCodes, formatName, LABELS, meaningOf } from "../words.js";
 
 /** @type {Choice} */
 const ANY = ["", "Any"];
@@ -24,25 +24,25 @@ const MENUS_MS = 9000;
 
 /** @param {Visit} visit */
 export function distributions(visit) {
-  const { values, search, choice, eitherOf, form } = filtering(visit, () => {
-    drawExports();
-    table.redraw();
-  });
+  const { values, search, choice, eitherOf, form } = filtering(visit, () => table.redraw());
   const [publisher, format] = [choice("Publisher", "publisher", [ANY]), choice("Format", "format", [ANY])];
+  const titleOfCode = (/** @type {string} */ code) => meaningOf(code).title;
+  const warning = choice("Warning", "warning", options(values.warning ? [values.warning] : [], titleOfCode));
   const controls = form(
     search('Words, or "a phrase"'),
     eitherOf("State", STATES),
-    choice("Problem", "problem", [ANY, ...Object.entries(PROBLEMS)]),
+    choice("Problem", "problem", options(errorCodes(), titleOfCode)),
+    warning,
     publisher,
     format,
+    choice("High-value", "highValue", HIGH_VALUE),
   );
-  const exports = h("span.actions");
   let offeredAt = 0;
 
   /** @param {AbortSignal} signal */
   async function offerOptions(signal) {
     if (Date.now() - offeredAt < MENUS_MS) return;
-    const [{ items }, { total, formats = [] }] = await Promise.all([
+    const [{ items }, { total, formats = [], warnings = {} }] = await Promise.all([
       getItems((paging) => get("/api/publishers", { sort: "name", ...paging }, signal), OFFERED_PUBLISHERS),
       get("/api/summary", {}, signal),
     ]);
@@ -52,26 +52,35 @@ export function distributions(visit) {
       iri ?? name,
       iri && namesakes[name]?.[1] ? `${name} (${iri})` : name,
     ]);
-    /** @type {Choice[]} */
-    const named = formats.map(({ name }) => [name, formatName(name)]);
     publisher.offer([ANY, ...publishers]);
-    format.offer([ANY, ...named.sort((a, b) => a[1].localeCompare(b[1]))]);
+    format.offer(
+      options(
+        formats.map(({ name }) => name),
+        formatName,
+      ),
+    );
+    warning.offer(options([...new Set([...Object.keys(warnings), values.warning ?? ""])].filter(Boolean), titleOfCode));
     // While nothing is monitored, they fill along with the first rows.
     if (total) offeredAt = Date.now();
   }
 
-  function drawExports() {
-    // Only the list has an order and pages.
-    const filters = { ...values, sort: null, limit: null, cursor: null };
-    refill(
-      exports,
-      h("a", { href: pathTo("/feed.atom", filters) }, "Feed"),
-      // As a download, a failure leaves the page where it is.
-      h("a", { href: pathTo("/api/distributions.csv", filters), download: "distributions.csv" }, "Download as CSV"),
-    );
-  }
-
   const table = liveTable(visit.signal, DISTRIBUTIONS, values, { beside: offerOptions, aside: exports });
-  drawExports();
   return [h("header", h("h1", "Distributions")), controls, table.element];
+}
+
+/** @param {Filters} filters */
+function exports(filters) {
+  return [
+    h("a", { href: pathTo("/feed.atom", filters) }, "Feed"),
+    // A report's parameter `format` is its own form, so it cannot have that filter.
+    !filters.format && h("a", { href: pathTo("/api/report", { ...filters, format: "html" }) }, "Report"),
+    // As a download, a failure leaves the page where it is.
+    h("a", { href: pathTo("/api/distributions.csv", filters), download: "distributions.csv" }, "Download as CSV"),
+  ];
+}
+
+/** A menu's options, in the order of their names. @param {string[]} values @param {(value: string) => string} nameOf */
+function options(values, nameOf) {
+  const named = values.map((value) => /** @type {Choice} */ ([value, nameOf(value)]));
+  return [ANY, ...named.sort((a, b) => a[1].localeCompare(b[1]))];
 }

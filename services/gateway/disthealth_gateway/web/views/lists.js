@@ -2,15 +2,17 @@
 
 /** @import { Choice } from "../parts/filters.js" */
 
+import { pathTo } from "../api.js";
 import { h } from "../dom.js";
 import { filtering } from "../parts/filters.js";
-import { DATASETS, FORMATS, HEALTHS, HOSTS, INCIDENTS, PUBLISHERS } from "../parts/rows.js";
+import { DATASETS, FORMATS, HEALTHS, HIGH_VALUE, HOSTS, INCIDENTS, PUBLISHERS, UPDATES } from "../parts/rows.js";
 import { liveTable } from "../parts/table.js";
 
 /** @type {Choice[]} */
 const ORDERS = [
-  ["", "Most unusable"],
+  ["", "Most that fail"],
   ["-share", "Largest share that fails"],
+  ["-unusable", "Most unusable"],
   ["-failing", "Most failing within grace"],
   ["-total", "Most distributions"],
   ["name", "Name"],
@@ -24,10 +26,20 @@ const PERIODS = [
 
 /** @param {Visit} visit */
 export function datasets(visit) {
-  return list(visit, "Datasets", DATASETS, ({ search, choice }) => [
-    search("Title, publisher or URL"),
-    choice("Health", "health", HEALTHS),
+  return list(visit, "Datasets", DATASETS, ({ search, choice, eitherOf }) => [
+    search("Part of a title", "title"),
+    eitherOf("Health", HEALTHS),
+    choice("High-value", "highValue", HIGH_VALUE),
   ]);
+}
+
+/** @param {Visit} visit */
+export function updates(visit) {
+  const lead = "Changes of the data itself, newest first. A new date on the same data is none.";
+  return list(visit, "Updates", UPDATES, ({ search }) => search("Title, publisher or URL"), {
+    lead,
+    aside: (filters) => h("a", { href: pathTo("/feed.atom", { ...filters, events: "update" }) }, "Feed"),
+  });
 }
 
 /** @param {Visit} visit */
@@ -48,7 +60,7 @@ export function hosts(visit) {
 
 /** @param {Visit} visit */
 export function formats(visit) {
-  return list(visit, "Formats", FORMATS, () => [], { lead: "Those with the most unusable distributions come first." });
+  return list(visit, "Formats", FORMATS, () => [], { lead: "Those with the most distributions that fail come first." });
 }
 
 /** @param {Visit} visit */
@@ -67,10 +79,10 @@ export function incidents(visit) {
  * @param {string} title
  * @param {import("../parts/table.js").Listing<Item>} kind
  * @param {(filters: ReturnType<typeof filtering>) => Child} controls
- * @param {{ lead?: string, empty?: string }} words
+ * @param {{ lead?: string, empty?: string, aside?: (filters: Filters) => Child }} options
  */
-function list(visit, title, kind, controls, { lead, empty } = {}) {
+function list(visit, title, kind, controls, { lead, empty, aside } = {}) {
   const filters = filtering(visit, () => table.redraw());
-  const table = liveTable(visit.signal, kind, filters.values, { empty });
+  const table = liveTable(visit.signal, kind, filters.values, { empty, aside });
   return [h("header", h("h1", title), lead && h("p.lead", lead)), filters.form(controls(filters)), table.element];
 }

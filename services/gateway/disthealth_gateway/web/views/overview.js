@@ -7,6 +7,7 @@ import { incidentState, incidentStory, incidentTime, sourceNotice, whyNothingIsM
 import { card } from "../parts/pieces.js";
 import { FORMATS, HOSTS, PUBLISHERS } from "../parts/rows.js";
 import { causesCard, countsCard, headline, newsCard, trendCard, WORST, worstCard } from "../parts/summary.js";
+import { dataCard } from "../parts/updates.js";
 
 /** @param {Visit} visit */
 export function overview({ signal }) {
@@ -34,9 +35,10 @@ export function overview({ signal }) {
         worstCard(HOSTS, [...summary.hosts, ...hosts.items]),
       ),
       worstCard(FORMATS, summary.formats ?? []),
+      await dataCard(summary, {}, signal),
       newsCard(news.items),
     ];
-    refill(lead, summary.total ? headline(summary) : whyNothingIsMonitored(sources.items));
+    refill(lead, summary.total ? headline(summary, trend.items) : whyNothingIsMonitored(sources.items));
     refill(cards, incidentsCard(open, past), sourceNotice(sources.items), figures);
   }
 

@@ -7,6 +7,7 @@ import { card, facts, listAddress, notice, outsideLink } from "../parts/pieces.j
 import { DATASETS, FORMATS, HEALTHS } from "../parts/rows.js";
 import { causesCard, countsCard, headline, trendCard, worstCard } from "../parts/summary.js";
 import { liveTable } from "../parts/table.js";
+import { dataCard } from "../parts/updates.js";
 import { urlInWords } from "../words.js";
 
 /** @param {Visit} visit */
@@ -24,7 +25,7 @@ export function publisher(visit) {
     const [found, namesake] = summary.publishers.filter(({ iri, name }) => iri === id || name === id);
     refill(heading, found?.name ?? urlInWords(id));
     setTitle(heading.textContent);
-    refill(lead, summary.total > 0 && headline(summary, filters));
+    refill(lead, summary.total > 0 && headline(summary, trend.items, filters));
     datasets.hidden = !summary.total;
     if (!summary.total) {
       const all = h("a", { href: "#/publishers" }, "Search all publishers");
@@ -34,6 +35,7 @@ export function publisher(visit) {
       cards,
       countsCard(summary, filters),
       h("div.pair.wide-first", trendCard(trend.items), causesCard(summary, filters)),
+      await dataCard(summary, filters, signal),
       h(
         "div.pair",
         worstCard(FORMATS, summary.formats ?? [], filters),
@@ -42,9 +44,9 @@ export function publisher(visit) {
     );
   }
 
-  const all = h("a", { href: listAddress(filters) }, "Show all its distributions");
-  const { values, search, choice, form } = filtering(visit, () => table.redraw());
-  const controls = form(search("Part of a title"), choice("Health", "health", HEALTHS));
+  const all = () => h("a", { href: listAddress(filters) }, "Show all its distributions");
+  const { values, search, eitherOf, form } = filtering(visit, () => table.redraw());
+  const controls = form(search("Part of a title", "title"), eitherOf("Health", HEALTHS));
   const table = liveTable(signal, DATASETS, values, { beside: draw, aside: all, within: filters });
   const datasets = h("div.stack", { hidden: true }, h("h2", "Datasets"), controls, table.element);
   return [h("header", heading, lead), cards, datasets];

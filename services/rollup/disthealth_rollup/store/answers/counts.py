@@ -33,6 +33,7 @@ _FIGURES: dict[str, Callable[[Tally], tuple[float, ...]]] = {
     "usable": lambda one: (one.usable, one.total),
     "unusable": lambda one: (one.unusable, one.troubled, one.total),
     "failing": lambda one: (one.failing, one.unusable, one.total),
+    "troubled": lambda one: (one.troubled, one.unusable, one.total),
     "share": lambda one: (one.troubled / one.total, one.total),
 }
 
