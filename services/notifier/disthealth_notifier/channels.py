@@ -1,10 +1,12 @@
 """The notifier's settings, checked and ready for use."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
+from disthealth.documents import Dataset
 from disthealth.errors import DisthealthError
 from disthealth_core.messages.incidents import Timing
 from disthealth_core.records.mail import UNSUBSCRIBE_PATH
@@ -21,8 +23,12 @@ class Links:
     # Without a slash at its end.
     public_url: str
 
-    def distribution(self, distribution: str) -> str:
-        return f"{self.public_url}/#/distributions/{distribution}"
+    def distribution(self, distribution: str, own: Sequence[Dataset] = ()) -> str:
+        """With the reader's `own` datasets, the page of a shared URL is titled with theirs."""
+        publisher = own and (own[0].publisher_iri or own[0].publisher)
+        return f"{self.public_url}/#/distributions/{distribution}" + (
+            f"?{urlencode({'publisher': publisher})}" if publisher else ""
+        )
 
     def publisher(self, iri_or_name: str) -> str:
         return f"{self.public_url}/#/publishers/{quote(iri_or_name, safe='')}"
