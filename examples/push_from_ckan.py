@@ -26,6 +26,7 @@ def push(portal: str, monitor: str, dataset_id: str) -> list[str]:
         with urlopen(f"{portal}/api/3/action/package_show?{urlencode({'id': dataset_id})}", timeout=30) as answer:
             description = answer.read()
     except HTTPError as refusal:
+        refusal.close()
         if refusal.code not in (403, 404):
             raise
         return tell("DELETE", None, iri=f"{portal}/dataset/{dataset_id}")

@@ -64,7 +64,7 @@ def test_a_first_record_that_is_longer_than_the_slice_is_data_so_far():
 
 
 def test_json_that_is_nested_past_the_limit_is_not_judged():
-    assert "nested deeper" in judged("json", "[" * 5000 + "]" * 5000).message
+    assert "nested deeper" in judged("json", "[" * 120_000 + "]" * 120_000).message
 
 
 @pytest.mark.parametrize("size", [1, 13, 9999])

@@ -221,7 +221,7 @@ def _abridged(value: Any) -> Any:
 
 
 def _too_deep() -> NotJudgedError:
-    return NotJudgedError("Its JSON is nested deeper than the limit of about 900 levels.")
+    return NotJudgedError("Its JSON is nested deeper than we can read, which is at least 900 levels.")
 
 
 def closed(start: bytes) -> bytes:
