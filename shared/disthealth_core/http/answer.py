@@ -5,6 +5,9 @@ from collections.abc import AsyncIterator, Mapping
 from urllib.parse import urljoin
 
 import aiohttp
+from aiohttp.connector import Connection
+from aiohttp.http import RawResponseMessage
+from yarl import URL
 
 from disthealth_core.formats import Format, format_named
 from disthealth_core.http.deadlines import Deadlines
@@ -19,11 +22,21 @@ _NO_FORMAT = Format()
 class Answer:
     """Header names are lower case. The body comes raw, and can be read until `close`."""
 
-    def __init__(self, response: aiohttp.ClientResponse, clock: Deadlines, deadline: float, over_old_tls: bool) -> None:
-        self._response, self._clock, self._deadline = response, clock, deadline
-        self.method, self.url, self.status = response.method, str(response.url), response.status
-        self.over_old_tls = over_old_tls
-        raw = response.raw_headers
+    def __init__(
+        self,
+        method: str,
+        url: URL,
+        head: RawResponseMessage,
+        body: aiohttp.StreamReader,
+        connection: Connection,
+        clock: Deadlines,
+        deadline: float,
+        *,
+        over_old_tls: bool,
+    ) -> None:
+        self._body, self._connection, self._clock, self._deadline = body, connection, clock, deadline
+        self.method, self.url, self.status, self.over_old_tls = method, str(url), head.code, over_old_tls
+        raw = self._raw_headers = head.raw_headers
         self.headers = {name.lower().decode("latin-1"): value.decode("latin-1") for name, value in raw}
         if len(self.headers) < len(raw):
             self.headers |= {
@@ -46,7 +59,7 @@ class Answer:
 
     def values_of(self, header: str) -> list[str]:
         wanted = header.encode()
-        return [value.decode("latin-1") for name, value in self._response.raw_headers if name.lower() == wanted]
+        return [value.decode("latin-1") for name, value in self._raw_headers if name.lower() == wanted]
 
     def require_success(self) -> None:
         if not 200 <= self.status < 300:
@@ -67,7 +80,7 @@ class Answer:
                 return
             self.start += chunk
             self._is_start_unread, self._silent_s = bool(self.start), 0.0
-            self.is_whole = not chunk or (self._response.content.at_eof() and not self._response.content.exception())
+            self.is_whole = not chunk or (self._body.at_eof() and not self._body.exception())
 
     async def read(self, silence_s: float | None = None) -> bytes | None:
         """The next bytes; empty at the end; None after the silence, or else at the request's deadline."""
@@ -98,17 +111,17 @@ class Answer:
 
     def close(self) -> None:
         # This keeps the connection if the body was read to its end, and closes it otherwise.
-        self._response.release()
+        self._connection.release()
 
     async def _read_until(self, deadline: float) -> bytes | None:
-        body = self._response.content
+        body = self._body
         try:
             # What has arrived needs no timer.
             return body.read_nowait() or (b"" if body.is_eof() else await self._clock.until(deadline, body.readany()))
         except TimeoutError:
             return None
         except LIBRARY_ERRORS as error:
-            raise translated(error, self._response.url.host or "") from error
+            raise translated(error, URL(self.url, encoded=True).host or "") from error
 
 
 def charset_of(headers: Mapping[str, str]) -> str | None:

@@ -1,14 +1,17 @@
 """The start of a download, and its shallow parse. The probe and the importer share both, and so their fingerprints."""
 
+import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from copy import copy
+from itertools import zip_longest
 from typing import TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from disthealth_core.content.findings import KilledError, NotJudgedError, Parsed
+from disthealth_core.content.batch import Arguments, parse_starts
+from disthealth_core.content.findings import KilledError, MissingContextError, NotJudgedError, Parsed
 from disthealth_core.content.rdf.reader import RDF
 from disthealth_core.content.rdf.reading import Contexts
 from disthealth_core.content.reader import Expected
@@ -28,8 +31,11 @@ SHALLOW_CPU_S = 2.0
 # Two keep up with the probes, and one that is stuck on a hostile file leaves the other free.
 _SHALLOW_PARSERS = 2
 _SIGNATURE_BYTES = 8
+# With this many small files waiting for the sandbox, it is the slower of the two processes.
+_MOST_UNDER_WAY = 12
 
 T = TypeVar("T")
+_Answer = asyncio.Future[Parsed | None]
 
 
 class Sample(Struct, frozen=True):
@@ -69,7 +75,7 @@ class Sampler:
     def __init__(self, web: Web, sandbox: Sandbox, scope: Scope) -> None:
         self.scope = scope
         self.web, self.sandbox, self.contexts = web, sandbox, ContextLoader(web)
-        self._describes = False
+        self._describes, self._small = False, _SmallFiles(sandbox)
 
     def describing(self) -> "Sampler":
         """For a caller that takes the parse of a small file as its deep parse, and so wants its columns and digest."""
@@ -81,11 +87,8 @@ class Sampler:
         """Raises MissingContextError, and RequestFailedError when the trouble is with our own machine."""
         arguments = (sample.raw, sample.is_whole, expected, contexts, self._describes)
         try:
-            # A process that is running anyway has another core, and leaves this one to the requests.
-            if not self.sandbox.has_time and is_harmless(sample.raw, expected):
-                parsed = parse_start(*arguments)
-            else:
-                parsed = await self.in_sandbox(parse_start, *arguments, cpu_s=SHALLOW_CPU_S)
+            parsed = await self._small.parse(arguments) if is_harmless(sample.raw, expected) else None
+            parsed = parsed or await self.in_sandbox(parse_start, *arguments, cpu_s=SHALLOW_CPU_S)
         except NotJudgedError as error:
             return not_judged(sample, expected, str(error))
         # A sample that came in time always has the same length.
@@ -106,6 +109,46 @@ class Sampler:
             return await self.contexts.supplying(lambda contexts: self.parse(sample, expected, contexts), {})
         except NotJudgedError as error:
             return not_judged(sample, expected, str(error))
+
+
+class _SmallFiles:
+    """Harmless files need no sandbox, but a process that runs anyway has another core, and leaves this one to the
+    requests. The trip there costs about as much as the parse, so those that arrive together travel together.
+    """
+
+    def __init__(self, sandbox: Sandbox) -> None:
+        self._sandbox, self._under_way = sandbox, 0
+        self._boarding: list[tuple[Arguments, _Answer]] = []
+
+    async def parse(self, arguments: Arguments) -> Parsed | None:
+        """None when the trip failed. Any of the files may be the cause, so each must then go alone."""
+        if self._under_way >= _MOST_UNDER_WAY or not self._sandbox.has_time:
+            return parse_start(*arguments)
+        self._under_way += 1
+        try:
+            if self._boarding:
+                answer = _Answer()
+                self._boarding.append((arguments, answer))
+                return await answer
+            return await self._lead(arguments)
+        finally:
+            self._under_way -= 1
+
+    async def _lead(self, own: Arguments) -> Parsed | None:
+        batch = self._boarding = [(own, _Answer())]
+        found: list[Parsed] = []
+        try:
+            try:
+                await asyncio.sleep(0)
+            finally:
+                self._boarding = []
+            with suppress(NotJudgedError, MissingContextError):
+                found = await self._sandbox.call(parse_starts, [one for one, _ in batch], cpu_s=SHALLOW_CPU_S)
+        finally:
+            for (_, answer), parsed in zip_longest(batch, found):
+                if not answer.done():
+                    answer.set_result(parsed)
+        return batch[0][1].result()
 
 
 @asynccontextmanager
