@@ -1,19 +1,23 @@
 """The bytes decide over a wrong header, a passing error is tried again, and a host gets no request in vain."""
 
+import asyncio
 from itertools import chain, repeat
 
 import pytest
 from msgspec.structs import replace
 
 from disthealth_cli.check.targets import declared_url
+from disthealth_core.content.findings import KilledError
+from disthealth_core.content.reader import Expected
 from disthealth_core.formats import CSV, EXCEL, GEOJSON, HTML, JSON, KML, PDF, PNG, TSV, WORKBOOK, XML
+from disthealth_core.http.samples import Sample
 from disthealth_core.messages.jobs import Known
 from disthealth_importer.importing import Import
 from disthealth_importer.settings import ImportLimits
 from disthealth_probe.probing import Memory
 from disthealth_scheduler.known import known_of
 from disthealth_scheduler.plan import probed as plan_after
-from disthealth_scheduler.plan import registered
+from disthealth_scheduler.plan import registered, succeeded
 from tests.support.events import START
 from tests.support.files import picture, table, xlsx
 from tests.support.probing import IN_ONE_LOOP, prober, sampler_for_module, summary
@@ -163,3 +167,31 @@ async def test_a_recheck_asks_for_a_range_that_was_ignored(site, probed):
     for _ in range(2):
         await probed("/a", Page(PICTURE, PNG), PNG, Known(), memory)
     assert sum(bool(asked.headers["Range"]) for asked in site.asked) == 2
+
+
+async def test_small_files_that_travel_together_each_get_their_own_parse(shared_sampler, monkeypatch):
+    async def parsed(body, media_type=CSV):
+        found = await shared_sampler.judge(Sample(body, is_whole=True), Expected(media_type=media_type, url=""), {})
+        return found.records
+
+    async def counted(function, *arguments, cpu_s):
+        calls.append(function.__name__)
+        if calls == ["parse_starts"] * 2:
+            raise KilledError
+        return await call(function, *arguments, cpu_s=cpu_s)
+
+    # A workbook starts the parser's process.
+    await parsed(BOOK, WORKBOOK)
+    call, calls = shared_sampler.sandbox.call, []
+    monkeypatch.setattr(shared_sampler.sandbox, "call", counted)
+    for _ in range(2):
+        assert await asyncio.gather(*(parsed(table(rows)) for rows in (1, 2, 3))) == [1, 2, 3]
+    assert calls == ["parse_starts"] * 2 + ["parse_start"] * 3
+
+
+async def test_only_the_url_itself_has_answered_and_a_recheck_does_not_forget_that(site, probed):
+    old = declared_url(f"{site.url}/a", CSV)[0]
+    new = replace(old, url=f"{site.url}/b", succeeds=old.id)
+    plan = plan_after(registered(None, old.id, old, 0), await probed("/a", Page(TABLE, CSV), CSV), START, 0, 0)
+    assert known_of(plan, from_nothing=True) == Known(has_answered=True)
+    assert not known_of(succeeded(plan, new.id, new)).has_answered

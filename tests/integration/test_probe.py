@@ -17,6 +17,7 @@ from disthealth_cli.check.targets import declared_url
 from disthealth_core.http.samples import sampling
 from disthealth_core.messages.jobs import Known
 from disthealth_core.settings import WebSettings
+from disthealth_core.urls import normal_url
 from disthealth_probe.probe import NOTHING_KNOWN, probe
 from tests.support.samples import (
     BAD_LINE,
@@ -52,7 +53,7 @@ READ = Known(judged=True, fingerprint=f"{DATE}|{len(LARGE)}")
 NEVER = Page(delay_s=60)
 
 
-async def probed(url, media_type=None, known=NOTHING_KNOWN, timeout_s=20, silence_s=30, **declared):
+async def probed(url, /, media_type=None, known=NOTHING_KNOWN, timeout_s=20, silence_s=30, **declared):
     declaration, login = declared_url(url, media_type)
     async with sampling(WebSettings(allow_private=True, timeout_s=timeout_s, silence_s=silence_s)) as sampler:
         return await probe(sampler, replace(declaration, **declared), login, known)
@@ -102,7 +103,8 @@ async def test_a_status_gives_its_outcome_and_is_not_retried(site, status, outco
 )
 async def test_only_a_proper_http_url_is_requested(site, url, outcome):
     site.pages["*"] = Page(SMALL, NT)
-    seen = (await probed(url.replace("HERE", f"127.0.0.1:{site.server_port}"), NT)).observation
+    declared = normal_url(url.replace("HERE", f"127.0.0.1:{site.server_port}"))
+    seen = (await probed(site.url, NT, url=declared)).observation
     assert (seen.outcome, len(site.asked)) == (outcome, outcome == "ok")
 
 

@@ -227,6 +227,11 @@ async def test_the_capabilities_of_a_wmts_are_found_at_their_path(site, probed, 
     assert summary(await probed(path, Page(status=404), WMTS)) == "valid"
 
 
+@pytest.mark.parametrize(("page", "wanted"), [(ogc_api(features(0)), "empty"), (serving(TYPES), "valid")])
+async def test_what_is_declared_as_a_wfs_may_be_its_successor(probed, page, wanted):
+    assert summary(await probed("/collections/trees", page, WFS)) == wanted
+
+
 async def test_a_page_whose_name_only_suggests_a_service_is_a_page(probed):
     assert summary(await probed("/dataset/quays-wms", PAGE)) == "ok landing-page"
 

@@ -8,11 +8,13 @@ import ssl
 import subprocess
 import sys
 import time
+from contextlib import closing, suppress
 
 import pytest
 import trustme
 import uvloop
 
+from disthealth_core.content.signatures import START_BYTES
 from disthealth_core.http import transport
 from disthealth_core.http.failures import RequestFailedError
 from disthealth_core.http.web import Web
@@ -175,3 +177,29 @@ def test_with_few_descriptors_everything_is_still_checked(site, tmp_path):
 async def test_a_url_that_we_cut_is_not_requested(site):
     (status,) = await checked(url=f"{site.url}/{'x' * 9000}", media_type=NT)
     assert (gist(status), site.asked) == ("unchecked url-too-long", [])
+
+
+@pytest.mark.parametrize("value", ["a\r\nX-Injected: 1", "a\nb", "a\0"])
+async def test_a_header_with_a_control_character_is_not_sent(site, value):
+    async with Web(WebSettings(allow_private=True, timeout_s=20)) as web:
+        with pytest.raises(RequestFailedError, match="control character"):
+            await web.visit(site.url).request("GET", lambda answer: answer.read(), {"If-Range": value})
+    assert site.asked == []
+
+
+async def test_a_connection_is_used_again_only_after_a_whole_answer():
+    async def serve(reader, writer):
+        connections.append(asked := [])
+        with closing(writer), suppress(asyncio.IncompleteReadError, ConnectionError):
+            while True:
+                asked.append((await reader.readuntil(b"\r\n\r\n")).split()[1].decode())
+                length = 10**6 if asked[-1] == "/long" else START_BYTES
+                writer.write(OK + b"Content-Length: %d\r\n\r\n" % length + bytes(START_BYTES))
+
+    connections = []
+    async with await asyncio.start_server(serve, "127.0.0.1", 0) as server:
+        url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        async with Web(WebSettings(allow_private=True, timeout_s=20)) as web:
+            for path in ("/a?b=%20", "/long", "/c"):
+                await web.visit(url + path).request("GET", lambda answer: answer.read(), {})
+    assert connections == [["/a?b=%20", "/long"], ["/c"]]

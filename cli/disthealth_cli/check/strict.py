@@ -29,6 +29,8 @@ from disthealth_rollup.fold.format3 import after_import, after_probe
 from disthealth_rollup.fold.record import Record
 
 Checked = tuple[Distribution, Record]
+# For one distribution, however long `--timeout` is.
+_MOST_PAUSES = 20
 
 
 class StrictCheck:
@@ -76,7 +78,9 @@ class StrictCheck:
         probed = partial(probe, self._sampler, one.requested, one.login, memory=self._memory, on_parse=parses.append)
         report = await probed()
         # The limiter makes the next try wait, until the host's pauses add up to more than a check waits for.
-        while report.observation.outcome == "rate-limited" and report.observation.status_code not in (None, 200):
+        for _ in range(_MOST_PAUSES):
+            if report.observation.outcome != "rate-limited" or report.observation.status_code in (None, 200):
+                break
             if (again := await probed()).observation.outcome == "rate-limited" and not again.observation.status_code:
                 break
             report = again

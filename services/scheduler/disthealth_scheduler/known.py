@@ -14,8 +14,9 @@ def known_of(plan: Plan, *, from_nothing: bool = False) -> Known:
     record, seen = plan.record, plan.record.last_ok
     if seen is None:
         return Known()
-    # An answer from a service's description, in place of its root, leaves no fingerprint.
-    has_answered = seen.fingerprint is not None
+    # An answer from a service's description, in place of its root, leaves no fingerprint. Without a latest probe, the
+    # answer is too old to go by, or came from a former URL.
+    has_answered = seen.fingerprint is not None and record.latest is not None
     if from_nothing:
         return Known(has_answered=has_answered)
     is_in_doubt = (

@@ -28,8 +28,8 @@ KINDS = (
     Kind("SPARQL 1.1 Protocol", sparql.recognises, sparql.probe, is_for_a_verdict=False),
     Kind("RFC 6570, and the tiles of web maps", template.recognises, template.probe, is_for_a_verdict=False),
     Kind("ArcGIS REST API", arcgis.recognises, arcgis.probe),
-    Kind("OGC WMS 1.3, WFS 2.0, WCS 2.0 and WMTS 1.0", map_service.recognises, map_service.probe),
     Kind("OGC API Features, part 1", ogc_api.recognises, ogc_api.probe),
+    Kind("OGC WMS 1.3, WFS 2.0, WCS 2.0 and WMTS 1.0", map_service.recognises, map_service.probe),
     Kind("DCAT 3, data services; SOAP 1.1 and 1.2", api.recognises, api.probe, is_for_a_verdict=False),
 )
 

@@ -107,8 +107,7 @@ class _Capabilities:
 
 def recognises(declared: Declaration) -> bool:
     if declared.declared_type in formats.MAP_SERVICES:
-        # Catalogues give this format to the successor of WFS too.
-        return "/collections" not in declared.url and "/ogc/features" not in declared.url
+        return True
     if declared.declared_type not in (None, formats.XML) or not _MAY_BE_ONE(declared.url):
         return False
     return _service_of(declared) is not None and not _asks_for_data(parameters_of(declared.url))
@@ -123,7 +122,7 @@ async def probe(probing: Probing) -> ProbeReport:
     found = await _shared_capabilities(probing, name, wanted)
     is_declared = declared.declared_type in formats.MAP_SERVICES
     if not found.is_sound and (found.failure is None or (found.failure.status and not found.failure.reason)):
-        if not is_declared and "service" not in asked:
+        if not is_declared:
             return await api.probe(probing)
         # A server may fill in what a request for data lacks, and have no capabilities at this address.
         if asked.get("request", "").lower() in _OPERATIONS:
@@ -139,7 +138,7 @@ def _report(probing: Probing, found: _Capabilities, wanted: list[str]) -> ProbeR
     assert answer
     if parsed is None:
         warnings, _ = agreed(declared, answer, None)
-        if declared.declared_type and not is_landing_page(declared, answer):
+        if not is_landing_page(declared, answer):
             message = "Declared as a map service, but the server sends a web page (text/html)."
             raise RequestFailedError("content-type-mismatch", message, status=answer.status, served=formats.HTML)
         return report_on(Observation(outcome="ok", status_code=answer.status, warnings=warnings))

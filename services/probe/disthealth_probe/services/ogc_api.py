@@ -14,7 +14,7 @@ from disthealth_core.http.failures import RequestFailedError
 from disthealth_core.messages.declarations import Declaration
 from disthealth_core.messages.events import ProbeReport
 from disthealth_probe.probing import Probing, report_on_service
-from disthealth_probe.services import api
+from disthealth_probe.services import api, map_service
 from disthealth_probe.services.asking import address, fetch, fetch_object, parameters_of
 
 # A collection with or without its items, the list of collections, or where servers usually have their landing page.
@@ -23,6 +23,7 @@ _PATH = re.compile(
     r"|([^?]*?/(?:collections|ogc/features(?:/v\d+)?|ogc[_-]?api(?:/[\w-]+)??|ogcfeatureserver|wfs3))/?(?:\?|$)",
     re.I,
 )
+# Catalogues also call it WFS, whose successor it is.
 _TYPES = (None, formats.JSON, formats.GEOJSON, formats.WFS)
 _OF_ITEMS = ("f", "limit", "offset", "startindex", "bbox", "bbox-crs", "crs", "datetime", "filter", "filter-lang")
 _ACCEPT = {"Accept": f"{formats.GEOJSON}, {formats.JSON};q=0.9, */*;q=0.1"}
@@ -46,7 +47,9 @@ async def probe(probing: Probing) -> ProbeReport:
         parsed = await (_collection if found[1] else _service)(probing, path, about)
     except NotJudgedError as error:
         parsed = Parsed("not-judged", str(error), syntax=formats.GEOJSON)
-    return report_on_service(probing, parsed) if parsed else await api.probe(probing)
+    if parsed:
+        return report_on_service(probing, parsed)
+    return await (map_service.probe if map_service.recognises(probing.declared) else api.probe)(probing)
 
 
 async def _description(probing: Probing, path: str) -> dict[str, Any]:
