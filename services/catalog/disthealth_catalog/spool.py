@@ -45,7 +45,7 @@ CREATE TABLE IF NOT EXISTS edges (kind INTEGER, subject TEXT, target TEXT);
 CREATE TABLE IF NOT EXISTS records (catalogue TEXT, identifier TEXT, UNIQUE (catalogue, identifier));
 CREATE TABLE IF NOT EXISTS spellings (name TEXT PRIMARY KEY, iri TEXT);
 """
-_SETTINGS = "PRAGMA page_size = 16384; PRAGMA cache_size = -24000; PRAGMA synchronous = OFF;"
+_SETTINGS = "PRAGMA page_size = 16384; PRAGMA cache_size = -12000; PRAGMA synchronous = OFF;"
 _OBJECTS_PER_COLLECTION = 200_000
 _STEPS_PER_SIGN_OF_LIFE = 100_000
 
