@@ -10,14 +10,15 @@ import pytest
 
 from disthealth_core.bus import names, projection
 from disthealth_core.bus.asking import next_check, report_probe, request
+from disthealth_core.bus.dispatch import JobBatch
 from disthealth_core.bus.follow import read
-from disthealth_core.bus.heartbeat import heartbeat_in, listening
+from disthealth_core.bus.heartbeat import heartbeat_in, instance_name, listening
 from disthealth_core.bus.log import append, store
 from disthealth_core.bus.streams import PROBE_QUEUE, RECORDS
 from disthealth_core.bus.worker import Worker
 from disthealth_core.caches import open_writer
 from disthealth_core.messages.events import Probed, Resumed, decode_event, encode
-from disthealth_core.messages.jobs import ProbeJob, Recheck
+from disthealth_core.messages.jobs import Known, ProbeJob, Recheck
 from disthealth_core.records.monitor import LAST, LAST_WATCHED
 from disthealth_scheduler import cache, leader
 from disthealth_scheduler import service as scheduler
@@ -162,3 +163,25 @@ async def test_a_full_disk_stops_no_probe_and_the_cache_returns_to_it(bus, tmp_p
             await append(bus, registered(DUMPS[0]))
             await soon(probed_ones, 31)
     assert sum(isinstance(event, Probed) for event in await events_of(bus)) == 31
+
+
+async def test_a_worker_runs_a_series_in_turn_and_gives_back_what_follows_trouble(bus):
+    async def perform(job):
+        told.append(f"{job.id} starts")
+        await asyncio.sleep(0.01)
+        told.append(f"{job.id} ends")
+        return job.id
+
+    async def report(_, result):
+        reported.append(result)
+
+    told, reported, heartbeats, about = [], [], [], {"distribution": "-", "declaration": DUMPS[0], "grace_s": 0}
+    jobs = [ProbeJob(id=name, follows=name != "a", known=Known(), **about) for name in "abcd"]
+    probe = Worker(bus, "probe", PROBE_QUEUE, ProbeJob, slots=4, perform=perform, report=report, ends_series="b".__eq__)
+    async with listening(bus, names.HEARTBEAT, lambda one: heartbeats.append(heartbeat_in(one))), running(probe.run()):
+        await soon(lambda: bool(heartbeats))
+        await store(
+            bus, names.PROBE_JOB, encode(JobBatch(start_by={instance_name(): time.monotonic() + 60}, jobs=jobs))
+        )
+        await soon(lambda: [job for one in heartbeats for job in one.dropped], ["c", "d"])
+    assert (told, reported) == (["a starts", "a ends", "b starts", "b ends"], ["a", "b"])

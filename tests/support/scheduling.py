@@ -4,6 +4,8 @@ import random
 from datetime import timedelta
 from itertools import count
 
+from msgspec.structs import replace
+
 from disthealth_core.bus.log import stamp
 from disthealth_core.messages.events import Probed
 from disthealth_core.messages.jobs import Claim, Heartbeat, ImportJob, ProbeJob
@@ -44,7 +46,7 @@ class Desk:
         if answer := self.agenda.apply(event, self.now):
             self.hosts.logged(event, answer)
 
-    def answer(self, job, outcome="ok", **seen):
+    def answer(self, job, outcome="ok", took_ms=0, **seen):
         """For an import job, `seen` holds the fields of its report."""
         if isinstance(job, ImportJob):
             event = imported(job.declaration, at_s=self.now - ZERO, job=job.id, **seen)
@@ -52,6 +54,7 @@ class Desk:
             self.log(event)
             return
         event = probed(job.declaration, outcome, at_s=self.now - ZERO, job=job.id, grace_s=job.grace_s, **seen)
+        event = replace(event, data=replace(event.data, took_ms=took_ms))
         if event.data.observation.is_failure:
             self.connectivity.failed(event)
         else:
@@ -71,7 +74,7 @@ class Desk:
             self.passed_over.append(Probed(**stamp("scheduler") | {"time": time}, subject=distribution, data=report))
             self.log(self.passed_over[-1])
         probes, imports = self.agenda.jobs(self.now)
-        return probes + imports
+        return [job for series in probes for job in series] + imports
 
     def run(self, for_s, reply=lambda _: {}, step_s=0.25):
         """Answer each job at once with the fields that `reply` gives. Gives the jobs."""

@@ -131,7 +131,6 @@ def test_downloads_do_not_stand_in_for_probes_for_ever():
         {"declared": {"via": "dcat:endpointURL"}},
         {"declared": {"landing": True}},
         {"declared": {"datasets": ()}},
-        {"seen": {"syntax": "application/json", "shallow_only": True}},
         {"seen": {"undated": False}},
         {"seen": {"etag": "a"}},
     ],

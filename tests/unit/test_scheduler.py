@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from disthealth.documents import Notice
 from disthealth_core.caches import CacheFile
 from disthealth_core.http.policy import Terms
-from disthealth_core.messages.jobs import LOST_S, ImportJob, Known, ProbeJob
+from disthealth_core.messages.jobs import LOST_S, Heartbeat, ImportJob, Known, ProbeJob
 from disthealth_scheduler.agenda import was_probed_on_other_terms
 from disthealth_scheduler.cache import Cache, Checkpoint
 from disthealth_scheduler.clock import Clock
@@ -193,6 +193,35 @@ def test_a_short_pause_leaves_no_trace_on_those_that_waited():
 
 def test_a_large_host_gets_four_at_once_and_keeps_no_other_waiting():
     assert Counter(map(host, Desk({"large": 500, "small": 2}).jobs())) == {"large": 4, "small": 2}
+
+
+@pytest.mark.parametrize(
+    ("size", "seen", "lengths"),
+    [
+        (100, {"took_ms": 10}, [8, 8]),
+        (100, {"took_ms": 200}, [2, 2]),
+        (100, {"took_ms": 600}, [1, 1]),
+        (100, {"took_ms": 10, "pace_s": 0.01}, [1]),
+        (4, {"took_ms": 10}, [1, 1]),
+    ],
+)
+def test_a_quick_host_with_a_long_queue_gets_a_series_of_jobs_for_each_slot(size, seen, lengths):
+    desk = Desk({"host": size}, per_host=2, deep=False)
+    for job in desk.jobs():
+        desk.answer(job, **seen)
+    marks = "".join("+" if job.follows else " +" for job in desk.jobs())
+    assert list(map(len, marks.split())) == lengths
+
+
+def test_a_series_holds_its_slot_to_its_end_and_what_is_dropped_of_it_goes_next():
+    desk = Desk({"host": 100}, per_host=1, deep=False)
+    desk.answer(*desk.jobs(), took_ms=10)
+    first, second, *rest = desk.jobs()
+    desk.answer(first, took_ms=10)
+    desk.agenda.hear(Heartbeat(service="probe", instance="probe", dropped=tuple(job.id for job in rest)), desk.now)
+    assert desk.jobs([second]) == []
+    desk.answer(second, took_ms=10)
+    assert [job.distribution for job in desk.jobs()][:6] == [job.distribution for job in rest]
 
 
 def test_no_more_goes_out_than_the_workers_can_take():
@@ -440,7 +469,7 @@ def test_a_job_keeps_the_warnings_that_the_probe_answers_from():
     assert plan_after(declared=declared).record.declaration.warnings == (bad,)
 
 
-_STEPS = st.sampled_from(["answer", "redirect", "fail", "silence", "lose", "recheck", "wait"])
+_STEPS = st.sampled_from(["answer", "quick", "redirect", "fail", "silence", "lose", "recheck", "wait"])
 
 
 @settings(max_examples=40)
@@ -448,10 +477,13 @@ _STEPS = st.sampled_from(["answer", "redirect", "fail", "silence", "lose", "rech
 def test_whatever_happens_no_host_gets_more_than_its_share_and_nothing_is_forgotten(steps):
     desk, running = Desk({"a": 7, "b": 3, "c": 1}, per_host=2, interval_s=5, deep_cooldown_s=3), []
     replies = {"redirect": {"final_url": "http://a/"}, "fail": {"outcome": "server-error", "status_code": 500}}
-    replies |= {"silence": {"outcome": "network-error"}, "answer": {}}
+    replies |= {"silence": {"outcome": "network-error"}, "answer": {}, "quick": {"took_ms": 5}}
     for step, which in steps:
         running += desk.jobs(running)
-        assert max(Counter(map(host, running)).values(), default=0) <= 2
+        series = {id(one.series): one.series for one in desk.agenda.probes.running.jobs.values()}
+        slots = [one.hosts[0] for one in series.values()] + [host(job) for job in running if type(job) is ImportJob]
+        assert all(job.id in desk.agenda.probes.running.jobs for job in running if type(job) is ProbeJob)
+        assert max(Counter(slots).values(), default=0) <= 2
         assert max(Counter((type(job), job.distribution) for job in running).values(), default=0) <= 1
         if step == "wait":
             desk.now += which / 20

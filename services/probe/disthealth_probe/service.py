@@ -29,4 +29,9 @@ async def run(bus: Bus, sampler: Sampler, concurrency: int, interval_s: float) -
     async def report(job: ProbeJob, found: ProbeReport) -> None:
         await report_probe(bus, Probed(**stamp("probe"), subject=job.distribution, data=found))
 
-    await Worker(bus, "probe", PROBE_QUEUE, ProbeJob, slots=concurrency, perform=perform, report=report).run()
+    def is_trouble(found: ProbeReport) -> bool:
+        return found.observation.outcome in ("rate-limited", "server-error", "network-error")
+
+    await Worker(
+        bus, "probe", PROBE_QUEUE, ProbeJob, slots=concurrency, perform=perform, report=report, ends_series=is_trouble
+    ).run()

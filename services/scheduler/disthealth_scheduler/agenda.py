@@ -12,6 +12,7 @@ from disthealth_scheduler.host_queue import HostQueue
 from disthealth_scheduler.plan import Plan, Reparse, is_without_request
 from disthealth_scheduler.probes import Demand, Probes
 from disthealth_scheduler.projection import Projection, Replanned
+from disthealth_scheduler.running import Series
 
 # A heartbeat that was sent just before its job ended can arrive just after.
 _REMEMBERED_JOBS = 4096
@@ -19,7 +20,7 @@ _PLANS_PER_PAGE = 500
 
 
 class Jobs(NamedTuple):
-    probes: list[ProbeJob]
+    probes: list[list[ProbeJob]]
     imports: list[ImportJob]
 
 
@@ -87,6 +88,8 @@ class Agenda:
         if running is None:
             return
         running.hear(heartbeat.instance, heartbeat.capacity, now)
+        for job in reversed(heartbeat.dropped):
+            self.probes.dropped(job)
         for claim in heartbeat.claims:
             if claim.job in running.jobs:
                 running.jobs[claim.job].heard_at = now
@@ -97,7 +100,7 @@ class Agenda:
                 if running is self._downloads.running:
                     self._downloads.start(claim.job, claim.distribution, hosts, now)
                 else:
-                    running.start(claim.job, claim.distribution, hosts, now)
+                    running.start(claim.job, claim.distribution, Series(hosts), now)
                     for host in hosts:
                         self._queue.occupy(host)
 

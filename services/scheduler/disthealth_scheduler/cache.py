@@ -28,6 +28,8 @@ class HostState(Struct, kw_only=True, gc=False):
     control_probe: str | None = None
     paused_until: float = 0.0
     pace_s: float = 0.0
+    # How long its latest probes took.
+    probe_s: float = 0.0
     # Deep downloads in the day that began at `budget_since`.
     downloaded_bytes: int = 0
     budget_since: float = 0.0
@@ -98,20 +100,32 @@ class Cache:
     def __init__(self, path: Path | None = None, copy_of: sqlite3.Connection | None = None) -> None:
         self.path, self.writer = path, open_writer(path, _LAYOUT, copy_of)
         self._unwritten: dict[str, Plan] = {}
+        # A plan that is read for a job is soon needed again for its event.
+        self._lately_read: dict[str, Plan] = {}
+        self.sweeps: dict[Work, Sweep] = {}
 
     def get(self, distribution: str) -> Plan | None:
-        if plan := self._unwritten.get(distribution):
+        if plan := self._unwritten.get(distribution) or self._lately_read.get(distribution):
             return plan
         row = self.writer.execute("SELECT plan FROM plans WHERE id = ?", (distribution,)).fetchone()
-        return _decoded(row[0], _PLAN) if row else None
+        if row is None:
+            return None
+        if len(self._lately_read) >= _UNWRITTEN_PLANS:
+            self._lately_read.clear()
+        plan = self._lately_read[distribution] = _decoded(row[0], _PLAN)
+        return plan
 
     def put(self, plan: Plan) -> None:
         self._unwritten[plan.record.id] = plan
+        self._lately_read.pop(plan.record.id, None)
+        for work, sweep in self.sweeps.items():
+            sweep.expect(plan.probe_due if work == "probe" else plan.import_due)
         if len(self._unwritten) >= _UNWRITTEN_PLANS:
             self._write()
 
     def delete(self, distribution: str) -> None:
         self._unwritten.pop(distribution, None)
+        self._lately_read.pop(distribution, None)
         self.writer.execute("DELETE FROM plans WHERE id = ?", (distribution,))
 
     def due(self, work: Work, after: tuple[float, float], until: float, most: int) -> list[Due]:
@@ -127,6 +141,11 @@ class Cache:
             (time, until, most - len(found)),
         )
         return list(map(Due._make, found))
+
+    def first_due(self, work: Work, after: float) -> float:
+        self._write()
+        (found,) = self.writer.execute(f"SELECT min({work}_due) FROM plans WHERE {work}_due > ?", (after,)).fetchone()
+        return math.inf if found is None else float(found)
 
     def last_turns(self, dataset: int, most: int) -> list[int]:
         """The highest numbers that the exports of a dataset have, from the top."""
@@ -208,12 +227,24 @@ class Sweep:
     def __init__(self, cache: Cache, work: Work) -> None:
         self._cache, self._work = cache, work
         self._after: tuple[float, float] = (-math.inf, 0)
+        # Nothing that it has yet to come to is due before this, so most rounds need no query and no write.
+        self._next_due = -math.inf
+        cache.sweeps[work] = self
+
+    def expect(self, due: float | None) -> None:
+        if due is not None and self._after[0] < due < self._next_due:
+            self._next_due = due
 
     def newly_due(self, now: float) -> list[Due]:
         if now - self._after[0] < _SWEEP_EVERY_S:
             return []
-        found = self._cache.due(self._work, self._after, now, _SWEPT_AT_ONCE)
-        self._after = (found[-1].time, found[-1].row) if len(found) == _SWEPT_AT_ONCE else (now, 2**62)
+        found = self._cache.due(self._work, self._after, now, _SWEPT_AT_ONCE) if now >= self._next_due else []
+        if len(found) == _SWEPT_AT_ONCE:
+            self._after = found[-1].time, found[-1].row
+            return found
+        self._after = now, 2**62
+        if now >= self._next_due:
+            self._next_due = self._cache.first_due(self._work, now)
         return found
 
     def has_passed(self, due: float | None) -> bool:

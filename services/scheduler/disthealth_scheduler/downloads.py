@@ -13,7 +13,7 @@ from disthealth_scheduler.host_queue import HostQueue
 from disthealth_scheduler.known import known_of
 from disthealth_scheduler.plan import Plan
 from disthealth_scheduler.projection import Projection
-from disthealth_scheduler.running import RunningJob, RunningJobs
+from disthealth_scheduler.running import RunningJob, RunningJobs, Series
 from disthealth_scheduler.timing import REPORTED_IN_S, can_be_parsed, download_serves_as_probe
 
 # An entry is its rank in hexadecimal and then the id, which takes half the memory of a pair.
@@ -66,20 +66,20 @@ class Downloads:
         return is_due and not is_late and self.running.capacity(now) > 0 and not self._lacks_budget_until(plan, now)
 
     def start(self, job: str, distribution: str, hosts: tuple[str, ...], now: float) -> None:
-        self.running.start(job, distribution, hosts, now)
+        self.running.start(job, distribution, Series(hosts), now)
         self._downloading[hosts[-1]] += 1
         for host in hosts:
             self._slots.occupy(host)
             self._slots.start_pace(host, now)
 
     def ended(self, running: RunningJob, now: float) -> None:
-        self._downloading -= Counter(running.hosts[-1:])
-        for host in running.hosts:
+        self._downloading -= Counter(running.series.hosts[-1:])
+        for host in running.series.hosts:
             self._slots.release(host)
         plan = self._projection.plans.get(running.distribution)
         if plan and (running.distribution in self._demanded or self._sweep.has_passed(plan.import_due)):
             self._enqueue(plan, now)
-        if (host := running.hosts[-1]) in self._waiting:
+        if (host := running.series.hosts[-1]) in self._waiting:
             self._give_turn(host, now)
 
     def give_up_on_lost(self, now: float) -> None:

@@ -46,15 +46,16 @@ class HostQueue(Generic[T]):
             host = self._turns.popleft()
             self._has_turn.remove(host)
             if host in self._waiting and self.has_room(host):
-                items = self._waiting[host]
-                item = items.popleft()
-                if not items:
-                    del self._waiting[host]
-                self._size -= 1
+                item = self._pop(host)
                 self.occupy(host)
                 self._give_turn(host)
                 return host, item
         return None
+
+    def take_more(self, host: str, most: int) -> list[T]:
+        """Further items for the slot that was just taken. Enough are left to keep the host's other slots busy."""
+        spare = 0 if host in self._pace_s else len(self._waiting.get(host, ())) // self._per_host
+        return [self._pop(host) for _ in range(min(most, spare))]
 
     def has_room(self, host: str) -> bool:
         limit = 1 if host in self._pace_s else self._per_host
@@ -89,11 +90,15 @@ class HostQueue(Generic[T]):
         if pace_s := self._pace_s.get(host):
             self.pause(host, now + pace_s)
 
-    def drop(self, host: str) -> list[T]:
-        """Give up on all that waits for this host."""
-        items = list(self._waiting.pop(host, ()))
-        self._size -= len(items)
-        return items
+    def waiting(self, host: str) -> list[T]:
+        return list(self._waiting.get(host, ()))
+
+    def _pop(self, host: str) -> T:
+        items = self._waiting[host]
+        if len(items) == 1:
+            del self._waiting[host]
+        self._size -= 1
+        return items.popleft()
 
     def _end_pauses(self, now: float) -> None:
         for host in [host for host, until in self._paused_until.items() if until <= now]:

@@ -34,7 +34,7 @@ from disthealth_core.messages.events import (
     WentOffline,
     encode,
 )
-from disthealth_core.messages.jobs import Findings, OpenIncident, Recheck
+from disthealth_core.messages.jobs import Findings, OpenIncident, ProbeJob, Recheck
 from disthealth_core.records.monitor import LAST, LAST_WATCHED
 from disthealth_core.records.store import prune_deleted
 from disthealth_core.settings import DAY_S
@@ -180,8 +180,12 @@ class Leader:
 
     async def _send(self, jobs: Jobs) -> None:
         with suppress(*BUS_ERRORS):
-            for start in range(0, len(jobs.probes), _PROBES_PER_MESSAGE):
-                await self._dispatcher.send(names.PROBE_JOB, jobs.probes[start : start + _PROBES_PER_MESSAGE])
+            message: list[ProbeJob] = []
+            for series in jobs.probes:
+                message += series
+                if len(message) >= _PROBES_PER_MESSAGE or series is jobs.probes[-1]:
+                    await self._dispatcher.send(names.PROBE_JOB, message)
+                    message = []
             for job in jobs.imports:
                 await self._dispatcher.send(names.IMPORT_JOB, [job])
         if jobs.probes:

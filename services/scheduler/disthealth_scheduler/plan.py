@@ -91,15 +91,11 @@ class Plan(Struct, frozen=True, kw_only=True, gc=False, array_like=True):
     @property
     def takes_turns(self) -> bool:
         """A service and a web page have no date either, but they break on their own, and cost their host little."""
-        seen = self.record.last_ok
-        if seen is None or self.dataset is None or not self.record.is_export:
+        if self.dataset is None or not self.record.is_export:
             return False
         declared = self.record.declaration
-        is_declared_as_service = declared.kind == "sparql" or declared.via == "dcat:endpointURL"
-        # XML and JSON can be parsed whole, so what is only sampled in them is a service's description.
-        is_service = seen.shallow_only and (seen.syntax or "").endswith(("xml", "json"))
-        is_page = declared.landing or declared.declared_type == HTML
-        return not (is_declared_as_service or declared.declared_type in MAP_SERVICES or is_service or is_page)
+        is_service = declared.kind == "sparql" or declared.via == "dcat:endpointURL"
+        return not (is_service or declared.landing or declared.declared_type in (HTML, *MAP_SERVICES))
 
 
 def registered(plan: Plan | None, distribution: str, declared: Declaration, at: float) -> Plan:

@@ -19,7 +19,7 @@ from disthealth_scheduler.host_queue import HostQueue
 from disthealth_scheduler.known import known_of
 from disthealth_scheduler.plan import Plan
 from disthealth_scheduler.projection import Projection
-from disthealth_scheduler.running import RunningJob, RunningJobs
+from disthealth_scheduler.running import RunningJob, RunningJobs, Series
 from disthealth_scheduler.timing import is_long_overdue
 
 # Passing over a long run of entries must not hold up the lease.
@@ -28,6 +28,8 @@ _LOOKUPS_PER_ROUND, _PASSED_OVER_PER_ROUND = 5000, 500
 _PAUSE_LEFT_S = 0.25
 # An export's turn waits half an interval for its download, and at least this long.
 _LEAST_PATIENCE_S = 3.0
+# A series is meant to take this long, which is well within the time that its last job has to start.
+_SERIES_S, _LONGEST_SERIES = 0.5, 8
 
 
 class Demand(IntEnum):
@@ -88,7 +90,7 @@ class Probes:
             self._withheld.add(running.distribution)
             self._release(running)
 
-    def resume(self, distribution: str) -> None:
+    def resume(self, distribution: str, *, first: bool = False) -> None:
         """Its probe is over. If that left no event, it is as due as it was."""
         self._withheld.discard(distribution)
         if (unmet := self._being_met.pop(distribution, None)) and unmet > self._demands.get(distribution, 0):
@@ -96,7 +98,7 @@ class Probes:
         if plan := self._plans.get(distribution):
             is_demanded = distribution in self._demands
             if is_demanded or self._sweep.has_passed(plan.probe_due):
-                self._queue.put(plan.host, distribution, first=is_demanded)
+                self._queue.put(plan.host, distribution, first=first or is_demanded)
 
     def resume_all(self) -> None:
         for distribution in list(self._withheld):
@@ -114,12 +116,19 @@ class Probes:
         """A probe of it is asked for or running, or its failure is not in the log yet."""
         return distribution in self._demands or distribution in self.running or distribution in self._withheld
 
+    def dropped(self, job: str) -> None:
+        """Its series was cut short, so it gets its place back."""
+        if running := self.running.answered(job):
+            self._release(running)
+            self.resume(running.distribution, first=True)
+
     def give_up_on_lost(self, now: float) -> None:
         for running in self.running.take_lost(now):
             self._release(running)
             self.resume(running.distribution)
 
-    def jobs(self, now: float) -> Iterator[ProbeJob]:
+    def jobs(self, now: float) -> Iterator[list[ProbeJob]]:
+        """Each list is a series: its jobs run one after the other, in one slot of their host and of a worker."""
         for due in self._sweep.newly_due(now):
             self._queue.put(due.host, due.distribution)
         if now >= self._requeue_at:
@@ -129,16 +138,13 @@ class Probes:
             if room <= 0 or (taken := self._queue.take(now)) is None:
                 return
             taken_from, distribution = taken
-            plan = self._wanted(distribution, now)
-            if plan and self._is_left_to_download(plan, now):
-                self._left_to_downloads.add(distribution)
-                plan = None
+            plan = self._to_probe(distribution, now)
             others = [host for host in plan.hosts if host != taken_from] if plan else []
             full = next((host for host in others if not self._queue.has_room(host)), None)
             if plan and full is None:
                 for host in others:
                     self._queue.occupy(host)
-                yield self._job(plan, (taken_from, *others), now)
+                yield self._series(plan, (taken_from, *others), now)
                 room -= 1
                 continue
             self._queue.release(taken_from)
@@ -151,7 +157,7 @@ class Probes:
         if not (some := list(islice(self._behind_pauses, _PASSED_OVER_PER_ROUND))) and now >= self._next_look_at:
             self._next_look_at = now + max(self._schedule.interval_s / 24, _PAUSE_LEFT_S)
             paused = [name for name, host in self._projection.hosts.items() if host.paused_until > now]
-            self._behind_pauses = ((host, one) for host in paused for one in self._waiting_for(host))
+            self._behind_pauses = ((host, one) for host in paused for one in self._queue.waiting(host))
             some = list(islice(self._behind_pauses, _PASSED_OVER_PER_ROUND))
         for host, distribution in some:
             plan = self._wanted(distribution, now) if self._queue.paused_until(host) > now + _PAUSE_LEFT_S else None
@@ -163,18 +169,18 @@ class Probes:
                 )
                 yield distribution, ProbeReport(observation=seen, grace_s=self._schedule.grace_s)
 
-    def _waiting_for(self, host: str) -> list[str]:
-        """In their order. Those that stand in its queue twice keep the earlier place."""
-        waiting = list(dict.fromkeys(self._queue.drop(host)))
-        for distribution in waiting:
-            self._queue.put(host, distribution)
-        return waiting
-
     def _wanted(self, distribution: str, now: float) -> Plan | None:
         if distribution in self.running or distribution in self._withheld:
             return None
         plan = self._plans.get(distribution)
         return plan if plan and (plan.probe_due <= now or distribution in self._demands) else None
+
+    def _to_probe(self, distribution: str, now: float) -> Plan | None:
+        plan = self._wanted(distribution, now)
+        if plan and self._is_left_to_download(plan, now):
+            self._left_to_downloads.add(distribution)
+            return None
+        return plan
 
     def _is_left_to_download(self, plan: Plan, now: float) -> bool:
         if plan.import_due is None or plan.record.id in self._demands:
@@ -188,7 +194,22 @@ class Probes:
             if plan := self._wanted(self._left_to_downloads.pop(), now):
                 self._queue.put(plan.host, plan.record.id)
 
-    def _job(self, plan: Plan, hosts: tuple[str, ...], now: float) -> ProbeJob:
+    def _series(self, first: Plan, hosts: tuple[str, ...], now: float) -> list[ProbeJob]:
+        """A quick host would otherwise wait most of the time for a result to be logged and the next job sent."""
+        host, is_demanded = self._projection.hosts.get(first.host), first.record.id in self._demands
+        jobs = [self._job(first, series := Series(hosts), now)]
+        if host and host.probe_s and len(hosts) == 1 and not is_demanded:
+            length = min(int(_SERIES_S / host.probe_s), _LONGEST_SERIES)
+            for distribution in self._queue.take_more(first.host, length - 1):
+                if (plan := self._to_probe(distribution, now)) and plan.hosts == hosts:
+                    jobs.append(self._job(plan, series, now))
+                elif plan:
+                    self._queue.put(plan.host, distribution, first=True)
+        for name in hosts:
+            self._queue.start_pace(name, now)
+        return jobs
+
+    def _job(self, plan: Plan, series: Series, now: float) -> ProbeJob:
         distribution, known = plan.record.id, known_of(plan)
         if demand := self._demands.pop(distribution, None):
             self._being_met[distribution] = demand
@@ -200,14 +221,13 @@ class Probes:
             id=self._new_id(),
             distribution=distribution,
             declaration=plan.record.declaration,
+            follows=series.jobs > 0,
             known=known,
             grace_s=self._schedule.grace_s,
         )
-        self.running.start(job.id, distribution, hosts, now)
-        for host in hosts:
-            self._queue.start_pace(host, now)
+        self.running.start(job.id, distribution, series, now)
         return job
 
     def _release(self, running: RunningJob | None) -> None:
-        for host in running.hosts if running else ():
+        for host in running.series.hosts if running and not running.series.jobs else ():
             self._queue.release(host)

@@ -13,12 +13,12 @@ from disthealth_core.messages.events import (
     Imported,
     ImportReport,
     Probed,
+    ProbeReport,
     Registered,
     Resumed,
     WentOffline,
     Withdrawn,
 )
-from disthealth_core.messages.observations import Observation
 from disthealth_core.settings import DAY_S
 from disthealth_rollup.fold.record import after_withdrawal
 from disthealth_scheduler import plan as plans
@@ -57,7 +57,7 @@ class Projection:
                 plan = plans.passed_over(before, event.data, event.time, checkpoint.unwatched_s, at)
                 return [self._store(before, plan)]
             plan = plans.probed(before, event.data, event.time, checkpoint.unwatched_s, at)
-            self._note_answer(before, plan, event.data.observation, at)
+            self._note_answer(before, plan, event.data, at)
             return self._store_with_siblings(before, plan, at)
         if isinstance(event, Registered):
             return [self._register(before, event, at)]
@@ -189,10 +189,12 @@ class Projection:
             host.control_probe = None
         return Replanned(plan, None)
 
-    def _note_answer(self, before: Plan, plan: Plan, seen: Observation, at: float) -> None:
-        host, distribution = self._host(plan.host), plan.record.id
+    def _note_answer(self, before: Plan, plan: Plan, report: ProbeReport, at: float) -> None:
+        host, distribution, seen = self._host(plan.host), plan.record.id, report.observation
         host.never_probed -= before.probed_at is None
         host.pace_s = seen.pace_s or 0.0
+        took_s = report.took_ms / 1000
+        host.probe_s = 0.75 * host.probe_s + 0.25 * took_s if host.probe_s else took_s
         if plan.down_since and seen.outcome in HOST_FAILURES:
             host.failure, host.failure_message, host.failed_at = seen.outcome, seen.message, at
         if seen.was_answered:

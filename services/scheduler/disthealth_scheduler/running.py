@@ -11,10 +11,19 @@ _WORKER_SILENT_S = 3.0
 _NO_WORKER_S = 10.0
 
 
-@dataclass
+@dataclass(slots=True)
+class Series:
+    """Jobs that run one after the other. They hold one slot at each of the hosts until the last has ended."""
+
+    hosts: tuple[str, ...]
+    # How many have not ended.
+    jobs: int = 0
+
+
+@dataclass(slots=True)
 class RunningJob:
     distribution: str
-    hosts: tuple[str, ...]
+    series: Series
     handed_at: float
     heard_at: float
 
@@ -26,6 +35,7 @@ class RunningJobs:
         self._service = service
         self.jobs: dict[str, RunningJob] = {}
         self._job_of: dict[str, str] = {}
+        self._series, self._look_for_lost_at = 0, -math.inf
         # Each worker's capacity, and when it was last heard.
         self._workers: dict[str, tuple[int, float]] = {}
         self.had_worker = False
@@ -44,10 +54,12 @@ class RunningJobs:
         return sum(capacity for capacity, _ in self._workers.values())
 
     def room(self, now: float) -> int:
-        return self.capacity(now) - len(self.jobs)
+        return self.capacity(now) - self._series
 
-    def start(self, job: str, distribution: str, hosts: tuple[str, ...], now: float) -> None:
-        self.jobs[job], self._job_of[distribution] = RunningJob(distribution, hosts, now, now), job
+    def start(self, job: str, distribution: str, series: Series, now: float) -> None:
+        self.jobs[job], self._job_of[distribution] = RunningJob(distribution, series, now, now), job
+        self._series += not series.jobs
+        series.jobs += 1
 
     def answered(self, job: str) -> RunningJob | None:
         if job not in self.jobs:
@@ -56,6 +68,9 @@ class RunningJobs:
         return self._end(job)
 
     def take_lost(self, now: float) -> Iterator[RunningJob]:
+        if now < self._look_for_lost_at:
+            return
+        self._look_for_lost_at = min((running.heard_at for running in self.jobs.values()), default=now) + LOST_S
         for job in [job for job, running in self.jobs.items() if now - running.heard_at >= LOST_S]:
             self._first_loss, self._last_loss = min(self._first_loss, now), now
             yield self._end(job)
@@ -76,6 +91,8 @@ class RunningJobs:
 
     def _end(self, job: str) -> RunningJob:
         running = self.jobs.pop(job)
+        running.series.jobs -= 1
+        self._series -= not running.series.jobs
         if self._job_of.get(running.distribution) == job:
             del self._job_of[running.distribution]
         return running

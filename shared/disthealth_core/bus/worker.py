@@ -6,9 +6,9 @@ its jobs, which is before the scheduler gives their hosts' slots to others.
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from contextlib import suppress
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from nats.aio.msg import Msg
 from nats.js.api import ConsumerConfig
@@ -26,7 +26,10 @@ R = TypeVar("R")
 
 
 class Worker(Generic[J, R]):
-    """`perform` makes a job's requests, and `report` stores the result."""
+    """`perform` makes a job's requests, and `report` stores the result.
+
+    After a result for which `ends_series` holds, the jobs that follow it go back to the scheduler.
+    """
 
     def __init__(
         self,
@@ -37,14 +40,16 @@ class Worker(Generic[J, R]):
         *,
         slots: int,
         perform: Callable[[J], Awaitable[R]],
-        report: Callable[[J, R], Awaitable[None]],
+        report: Callable[[J, R], Coroutine[Any, Any, None]],
+        ends_series: Callable[[R], bool] = lambda _: False,
     ) -> None:
         self._bus, self._service, self._slots, self._perform, self._report = bus, service, slots, perform, report
         batch_type = JobBatch[job_type]  # type: ignore[valid-type]
         self._consumer = Consumer(bus, names.JOBS, queue, batch_type, self._take_all, slots)
         self._free = asyncio.Semaphore(slots)
         self._running: dict[str, tuple[J, asyncio.Timeout]] = {}
-        self._fence_at = asyncio.get_running_loop().time() + FENCE_S
+        self._fence_at, self._ends_series = asyncio.get_running_loop().time() + FENCE_S, ends_series
+        self._dropped: list[str] = []
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as group:
@@ -59,33 +64,41 @@ class Worker(Generic[J, R]):
         if not (start_by := batch.start_by.get(instance_name())) or not batch.jobs:
             return
         # Not a task group, in which one job that meets a bug would end the others.
-        tasks = [asyncio.create_task(self._take(job, start_by)) for job in batch.jobs]
+        reports: list[asyncio.Task[None]] = []
+        requests = [asyncio.create_task(self._take(series, start_by, reports)) for series in _in_series(batch.jobs)]
         try:
-            await asyncio.wait(tasks)
+            await asyncio.wait(requests)
+            if reports:
+                await asyncio.wait(reports)
         finally:
-            for task in tasks:
+            for task in (*requests, *reports):
                 task.cancel()
-        for task in tasks:
+        for task in (*requests, *reports):
             task.result()
 
-    async def _take(self, job: J, start_by: float) -> None:
+    async def _take(self, series: list[J], start_by: float, reports: list[asyncio.Task[None]]) -> None:
         async with self._free:
-            result = await self._attempt(job, start_by)
-        if result is not None:
-            await self._report(job, result)
+            if not self._may_start(start_by):
+                return
+            with suppress(TimeoutError):
+                async with asyncio.timeout_at(self._fence_at) as fence:
+                    for done, job in enumerate(series, 1):
+                        if (result := await self._attempt(job, fence)) is not None:
+                            reports.append(asyncio.create_task(self._report(job, result)))
+                        if done < len(series) and (self._ends_series(result) or not self._may_start(start_by)):
+                            self._dropped += [later.id for later in series[done:]]
+                            return
 
-    async def _attempt(self, job: J, start_by: float) -> R | None:
+    def _may_start(self, start_by: float) -> bool:
         # A broker that was killed forgets its last deliveries, so this job may have been run already.
         if start_by - START_S < self._bus.unbroken_since:
-            return None
-        if time.monotonic() > start_by or asyncio.get_running_loop().time() > self._fence_at:
-            return None
+            return False
+        return time.monotonic() <= start_by and asyncio.get_running_loop().time() <= self._fence_at
+
+    async def _attempt(self, job: J, fence: asyncio.Timeout) -> R:
+        self._running[job.id] = job, fence
         try:
-            async with asyncio.timeout_at(self._fence_at) as fence:
-                self._running[job.id] = job, fence
-                return await self._perform(job)
-        except TimeoutError:
-            return None
+            return await self._perform(job)
         finally:
             self._running.pop(job.id, None)
 
@@ -94,7 +107,7 @@ class Worker(Generic[J, R]):
             Claim(job=job.id, distribution=job.distribution, host=host_of(job.declaration.url))
             for job, _ in self._running.values()
         )
-        sent_at = asyncio.get_running_loop().time()
+        sent_at, dropped, self._dropped = asyncio.get_running_loop().time(), tuple(self._dropped), []
         await send_heartbeat(
             self._bus,
             Heartbeat(
@@ -103,6 +116,7 @@ class Worker(Generic[J, R]):
                 trouble=self._consumer.trouble,
                 capacity=self._slots,
                 claims=claims,
+                dropped=dropped,
             ),
         )
         with suppress(*BUS_ERRORS):
@@ -112,3 +126,12 @@ class Worker(Generic[J, R]):
             for _, fence in self._running.values():
                 if not fence.expired():
                     fence.reschedule(self._fence_at)
+
+
+def _in_series(jobs: Sequence[J]) -> list[list[J]]:
+    found: list[list[J]] = []
+    for job in jobs:
+        if not (job.follows and found):
+            found.append([])
+        found[-1].append(job)
+    return found

@@ -37,6 +37,8 @@ class Job(Value, frozen=True, kw_only=True):
     id: str
     distribution: str
     declaration: Declaration
+    # It starts when the job before it in its batch has made its requests, and shares that one's slots.
+    follows: bool = False
 
 
 class ProbeJob(Job, frozen=True, kw_only=True):
@@ -68,6 +70,8 @@ class Heartbeat(Value, frozen=True, kw_only=True):
     # How many jobs a worker runs at once, and those it is running.
     capacity: int = 0
     claims: tuple[Claim, ...] = ()
+    # Jobs that it will not start, since the one that they follow was slow or met trouble.
+    dropped: tuple[str, ...] = ()
     # From the active scheduler: work that is due and not handed out yet, by the service that will do it.
     backlog: dict[str, int] | None = None
     # The sender's monotonic clock, which `send_heartbeat` fills in. Deadlines for a worker are given on its own clock.
