@@ -198,7 +198,7 @@ def test_a_large_host_gets_four_at_once_and_keeps_no_other_waiting():
 @pytest.mark.parametrize(
     ("size", "seen", "lengths"),
     [
-        (100, {"took_ms": 10}, [8, 8]),
+        (100, {"took_ms": 10}, [16, 16]),
         (100, {"took_ms": 200}, [2, 2]),
         (100, {"took_ms": 600}, [1, 1]),
         (100, {"took_ms": 10, "pace_s": 0.01}, [1]),
@@ -221,7 +221,7 @@ def test_a_series_holds_its_slot_to_its_end_and_what_is_dropped_of_it_goes_next(
     desk.agenda.hear(Heartbeat(service="probe", instance="probe", dropped=tuple(job.id for job in rest)), desk.now)
     assert desk.jobs([second]) == []
     desk.answer(second, took_ms=10)
-    assert [job.distribution for job in desk.jobs()][:6] == [job.distribution for job in rest]
+    assert [job.distribution for job in desk.jobs()][: len(rest)] == [job.distribution for job in rest]
 
 
 def test_no_more_goes_out_than_the_workers_can_take():

@@ -29,7 +29,7 @@ _PAUSE_LEFT_S = 0.25
 # An export's turn waits half an interval for its download, and at least this long.
 _LEAST_PATIENCE_S = 3.0
 # A series is meant to take this long, which is well within the time that its last job has to start.
-_SERIES_S, _LONGEST_SERIES = 0.5, 8
+_SERIES_S, _LONGEST_SERIES = 0.5, 16
 
 
 class Demand(IntEnum):

@@ -23,6 +23,7 @@ from disthealth_core.urls import host_of
 
 J = TypeVar("J", bound=Job)
 R = TypeVar("R")
+_GATHER_S = 0.5
 
 
 class Worker(Generic[J, R]):
@@ -77,17 +78,33 @@ class Worker(Generic[J, R]):
             task.result()
 
     async def _take(self, series: list[J], start_by: float, reports: list[asyncio.Task[None]]) -> None:
+        results: list[tuple[J, R]] = []
+
+        def report() -> None:
+            reports.extend(asyncio.create_task(self._report(*one)) for one in results)
+            results.clear()
+
         async with self._free:
             if not self._may_start(start_by):
                 return
-            with suppress(TimeoutError):
+            # Results that are stored together share a sync of the broker's disk. None waits long for a slow job.
+            timer: asyncio.TimerHandle | None = None
+            try:
                 async with asyncio.timeout_at(self._fence_at) as fence:
                     for done, job in enumerate(series, 1):
+                        if len(results) == 1:
+                            timer = asyncio.get_running_loop().call_later(_GATHER_S, report)
                         if (result := await self._attempt(job, fence)) is not None:
-                            reports.append(asyncio.create_task(self._report(job, result)))
+                            results.append((job, result))
                         if done < len(series) and (self._ends_series(result) or not self._may_start(start_by)):
                             self._dropped += [later.id for later in series[done:]]
-                            return
+                            break
+            except TimeoutError:
+                pass
+            finally:
+                if timer:
+                    timer.cancel()
+            report()
 
     def _may_start(self, start_by: float) -> bool:
         # A broker that was killed forgets its last deliveries, so this job may have been run already.
