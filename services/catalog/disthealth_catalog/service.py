@@ -35,7 +35,7 @@ from disthealth_core.messages.queries import Declared
 from disthealth_core.messages.sources import PUSH_QUEUE_S, Push, PushResult, Reading, Source, SourceRequest
 from disthealth_core.records import rechecks
 from disthealth_core.records.erased import ErasedSet, erased
-from disthealth_core.records.sources import PUSH_SUBJECT, READINGS, SOURCES, add_source, remove_source, with_other_keys
+from disthealth_core.records.sources import READINGS, SOURCES, add_source, remove_source, with_other_keys
 from disthealth_core.records.store import Records
 from disthealth_core.secrets import masked, without_secrets
 from disthealth_core.text import counted, tidy
@@ -109,7 +109,7 @@ class _Active:
     async def run(self) -> None:
         watching: dict[str, asyncio.Task[None]] = {}
         async with asyncio.TaskGroup() as group, aclosing(SOURCES.watch(self._bus)) as updates:
-            group.create_task(answering(self._bus, PUSH_SUBJECT, Push, self._take))
+            group.create_task(answering(self._bus, names.PUSH, Push, self._take))
             group.create_task(self._hear_rechecks())
             group.create_task(rechecks.keep_pruning(self._bus))
             async for key, source in updates:

@@ -41,6 +41,8 @@ async def probe(
         for warning in declared.warnings:
             if warning.code in _UNREADABLE_URL:
                 raise RequestFailedError("invalid-url", warning.message)
+            if warning.code == "redacted":
+                raise RequestFailedError("redacted", warning.message)
         visit = sampler.web.visit(declared.url, login)
         probing = Probing(sampler, memory or Memory(), declared, known, visit, on_parse)
         report = await kind_of(declared, sampler.scope).probe(probing)

@@ -39,6 +39,8 @@ HEALTH = "disthealth.health"
 QUERY = "disthealth.query"
 RECHECK = "disthealth.recheck"
 SOURCES = "disthealth.sources"
+# Unlike the subject that it extends, it is closed to clients without credentials.
+PUSH = f"{SOURCES}.push"
 FAILURE = "disthealth.failure"
 NEXT_CHECK = "disthealth.next-check"
 FINDINGS = "disthealth.findings"

@@ -17,6 +17,7 @@ Reason = Literal[
     "not-ready",
     "own-trouble",
     "not-checked",
+    "redacted",
     # We may not look, or cannot, and that will not pass by itself.
     "bot-wall",
     "restricted",

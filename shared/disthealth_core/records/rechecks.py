@@ -4,17 +4,17 @@ import asyncio
 from datetime import UTC, datetime, timedelta
 
 from disthealth_core.bus.connection import Bus
-from disthealth_core.records.sources import SharedRecords
+from disthealth_core.records.store import Records
 
 EACH_DISTRIBUTION, EACH_SOURCE = timedelta(minutes=5), timedelta(hours=1)
 IN_ALL, IN_ALL_WITHIN = 300, timedelta(minutes=1)
 
 # By a distribution's id, when it was last asked for.
-_ASKED = SharedRecords("recheck", datetime)
+_ASKED = Records("recheck", datetime)
 # When the present count began, and how far it is.
-_COUNTED = SharedRecords("recheck-count", tuple[datetime, int])
+_COUNTED = Records("recheck-count", tuple[datetime, int])
 # By a source's key, when the catalog service is to read it again.
-READINGS_ASKED = SharedRecords("reading-asked", datetime)
+READINGS_ASKED = Records("reading-asked", datetime)
 
 
 async def claim(bus: Bus, distribution: str, now: datetime) -> timedelta | None:

@@ -11,7 +11,8 @@ _SEEDS = Records("signing-key", bytes)
 
 
 async def signer_of(bus: Bus) -> Signer:
-    return Signer(await _SEEDS.get_or_put(bus, "checkpoints", secrets.token_bytes(32)))
+    new = secrets.token_bytes(32)
+    return Signer(await _SEEDS.update(bus, "checkpoints", lambda old: old or new) or new)
 
 
 def signed(signer: Signer, tree: Tree) -> SignedCheckpoint:

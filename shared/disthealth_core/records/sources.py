@@ -7,49 +7,14 @@ key: the first has the bare URL, and the next has that with `#key-2`.
 from collections.abc import Callable
 from datetime import UTC, datetime
 from itertools import count
-from typing import TypeVar
 
 from msgspec.structs import replace
-from nats.js.errors import APIError
 
-from disthealth_core.bus import names
-from disthealth_core.bus.connection import WRONG_LAST_SEQUENCE, Bus
-from disthealth_core.bus.log import call, last_entry, store
-from disthealth_core.bus.streams import RECORDS
-from disthealth_core.messages.events import encode
+from disthealth_core.bus.connection import Bus
 from disthealth_core.messages.sources import Reading, Source, source_key
 from disthealth_core.records.store import Records
 
-T = TypeVar("T")
-# Unlike the subject that it extends, it is closed to clients without credentials.
-PUSH_SUBJECT = f"{names.SOURCES}.push"
-
-
-class SharedRecords(Records[T]):
-    """Records that several processes may change at once."""
-
-    async def update(self, bus: Bus, key: str, change: Callable[[T | None], T | None]) -> T | None:
-        """Store what `change` makes of the value, and give the old one. If another came between, it starts again."""
-        while True:
-            entry = await last_entry(bus, RECORDS, self._prefix + key)
-            old = self._value(entry) if entry else None
-            if (new := change(old)) == old:
-                return old
-            headers = {"Nats-Expected-Last-Subject-Sequence": str(entry.position if entry else 0)}
-            headers |= {"KV-Operation": "DEL"} if new is None else {}
-            try:
-                await store(bus, self._prefix + key, b"" if new is None else encode(new), headers)
-                return old
-            except APIError as error:
-                if error.err_code not in WRONG_LAST_SEQUENCE:
-                    raise
-
-    async def keys(self, bus: Bus) -> list[str]:
-        about = await call(bus, f"STREAM.INFO.{RECORDS}", {"subjects_filter": self._prefix + "*"})
-        return [subject.removeprefix(self._prefix) for subject in about["state"].get("subjects", ())]
-
-
-SOURCES = SharedRecords("source", Source)
+SOURCES = Records("source", Source)
 READINGS = Records("reading", Reading)
 
 

@@ -1,7 +1,7 @@
 """The one store of records: a key-value bucket that only the services can read. A backup takes all of it."""
 
 import asyncio
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from typing import Generic, TypeVar
 
@@ -32,15 +32,25 @@ class Records(Generic[T]):
     async def put(self, bus: Bus, key: str, value: T) -> None:
         await store(bus, self._prefix + key, encode(value))
 
-    async def get_or_put(self, bus: Bus, key: str, value: T) -> T:
-        """Of several that come at once, all get the first one's value."""
-        while (found := await self.get(bus, key)) is None:
+    async def update(self, bus: Bus, key: str, change: Callable[[T | None], T | None]) -> T | None:
+        """Store what `change` makes of the value, and give the old one. If another came between, it starts again."""
+        while True:
+            entry = await last_entry(bus, RECORDS, self._prefix + key)
+            old = self._value(entry) if entry else None
+            if (new := change(old)) == old:
+                return old
+            headers = {"Nats-Expected-Last-Subject-Sequence": str(entry.position if entry else 0)}
+            headers |= {"KV-Operation": "DEL"} if new is None else {}
             try:
-                await store(bus, self._prefix + key, encode(value), {"Nats-Expected-Last-Subject-Sequence": "0"})
+                await store(bus, self._prefix + key, b"" if new is None else encode(new), headers)
+                return old
             except APIError as error:
-                if error.err_code not in WRONG_LAST_SEQUENCE or await self.get(bus, key) is None:
+                if error.err_code not in WRONG_LAST_SEQUENCE:
                     raise
-        return found
+
+    async def keys(self, bus: Bus) -> list[str]:
+        about = await call(bus, f"STREAM.INFO.{RECORDS}", {"subjects_filter": self._prefix + "*"})
+        return [subject.removeprefix(self._prefix) for subject in about["state"].get("subjects", ())]
 
     async def delete(self, bus: Bus, key: str) -> None:
         await store(bus, self._prefix + key, b"", {"KV-Operation": "DEL"})

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 import pytest
 
 from disthealth_catalog.settings import SourceLimits
+from disthealth_cli.api import check_async
 from disthealth_core import formats
 from disthealth_core.messages.filters import dataset_tag
 from disthealth_core.urls import distribution_id
@@ -101,13 +102,14 @@ async def test_the_fields_of_ckanext_dcat_and_of_translations_are_read(saved):
     assert (await read(path, language="en"))[0].datasets[0].title == "Trees"
 
 
-async def test_a_redacted_url_is_listed_as_redacted(saved):
+async def test_a_redacted_url_is_no_dead_link(saved):
     mark = "[[REDACTED-EX B3]]"
     each = ([{"downloadURL": mark, "mediaType": mark}], [{"accessURL": f"{AT}{mark}a[[/REDACTED]]"}], mark)
-    found = await read(
-        saved(json.dumps({"dataset": [{"title": str(n), "distribution": one} for n, one in enumerate(each)]}))
-    )
-    assert [[warning.code for warning in one.warnings] for one in found] == [["redacted"]] * 3
+    path = saved(json.dumps({"dataset": [{"title": str(n), "distribution": one} for n, one in enumerate(each)]}))
+    found = (await check_async(path)).distributions
+    assert [(one.label, [warning.code for warning in one.warnings]) for one in found] == [
+        ("unchecked", ["redacted"])
+    ] * 3
 
 
 async def test_a_mistyped_media_type_keeps_its_id_and_holds_the_file_to_nothing(saved):

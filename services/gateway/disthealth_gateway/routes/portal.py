@@ -22,7 +22,6 @@ from disthealth_core.messages.jobs import Recheck
 from disthealth_core.messages.queries import MAX_PAGE, Search, StatusPage
 from disthealth_core.messages.sources import PUSH_BYTES, PUSH_QUEUE_S, Push, PushResult, Source
 from disthealth_core.records import rechecks
-from disthealth_core.records.sources import PUSH_SUBJECT
 from disthealth_core.text import in_bytes
 from disthealth_gateway.context import PATIENCE_S
 from disthealth_gateway.inputs import GatewayRequest, Id, QueryString, token_guard
@@ -164,7 +163,7 @@ async def _pushed(bus: Bus, push: Push) -> PushResult:
             until = patience.when()
             with suppress(NoRespondersError):
                 patience.reschedule(None)
-                reply = await bus.nats.request(PUSH_SUBJECT, encode(push), _ANSWER_S)
+                reply = await bus.nats.request(names.PUSH, encode(push), _ANSWER_S)
                 break
             patience.reschedule(until)
             await asyncio.sleep(_POLL_S)
