@@ -48,6 +48,13 @@ async def test_an_outcome_applies_to_its_type_or_else_to_all_rdf_at_the_url(bus,
         await soon(lambda: labels(client), {NT: "invalid", "text/turtle": turtle, "text/csv": "reachable"})
 
 
+async def test_an_outside_importers_message_shows_no_key_and_no_mail_address(bus, client):
+    async with running(listener.run(bus)):
+        await client.report_import(failure(error=f"Line 9 of {URL}?api_key=hunter2 has jane@city.example"))
+        await soon(lambda: labels(client), {NT: "invalid", "text/turtle": "invalid", "text/csv": "reachable"})
+    assert {one.message for one in await client.status(URL)} == {None, f"Line 9 of {URL}?api_key=*** has ***@***"}
+
+
 async def test_a_fingerprint_without_a_date_counts_until_the_etag_changes(bus, client):
     async def label():
         return (await labels(client))[NT]

@@ -1,5 +1,6 @@
 """JSON and XML as they flow by: the same as read whole, wherever the pieces end."""
 
+import gc
 import json
 import random
 
@@ -8,6 +9,7 @@ import pytest
 from disthealth_core.content import json_stream
 from disthealth_core.content.findings import InvalidError, NotJudgedError
 from disthealth_core.content.json_stream import JsonStream
+from disthealth_core.content.judging import Judgement
 from disthealth_core.content.xml_stream import elements
 from tests.support.parsing import gist, judged, streamed
 
@@ -79,3 +81,13 @@ def test_elements_come_whole_and_in_order_with_what_they_stand_in(size):
 def test_elements_that_are_nested_past_the_limit_are_not_judged():
     with pytest.raises(NotJudgedError, match="nested deeper"):
         list(elements(iter([b"<a>" * 5000]), {"row"}))
+
+
+def test_a_parse_that_stops_at_the_end_of_the_slice_leaves_nothing_in_memory():
+    def alive():
+        gc.collect()
+        return sum(isinstance(one, Judgement) for one in gc.get_objects())
+
+    before = alive()
+    assert gist(judged("nt", "<urn:s> <urn:p> <urn:o> .\n" * 100 + "<urn:s", whole=False)) == "valid"
+    assert alive() == before

@@ -12,10 +12,12 @@ from disthealth_core.bus.heartbeat import beat, instance_name
 from disthealth_core.bus.log import append, last_position, stamp
 from disthealth_core.bus.queues import Consumer, UnusableMessageError, delivery_id
 from disthealth_core.bus.streams import OUTCOME_QUEUE, OWN_OUTCOME_QUEUE
+from disthealth_core.http.credentials import without_mail_addresses
 from disthealth_core.messages.events import Imported, ImportReport
 from disthealth_core.messages.imports import report_of
 from disthealth_core.messages.jobs import Heartbeat, JobResult
 from disthealth_core.messages.queries import Search
+from disthealth_core.secrets import masked
 from disthealth_importer_listener.matching import concerned, in_our_terms
 
 # Each file has one job at a time, so these need no order.
@@ -33,7 +35,7 @@ async def run(bus: Bus) -> None:
 
     async def on_outside(outcome: ImportOutcome, message: Msg) -> None:
         # A job marks a verdict as the monitor's own, and anybody may send these.
-        outcome = replace(outcome, job=None)
+        outcome = replace(outcome, job=None, error=outcome.error and without_mail_addresses(masked(outcome.error)))
         for status in await _distributions(bus.patient, outcome):
             await keep(status.id, report_of(in_our_terms(outcome, status)), message)
 

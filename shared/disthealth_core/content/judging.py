@@ -109,6 +109,10 @@ class Judgement:
             if self._reading.has_data or self.is_container:
                 return self._sound(conclusive=False)
             raise
+        finally:
+            # Its traceback holds the parser, which holds these chunks. The collector cannot see through pyoxigraph.
+            if self._packing.ending:
+                self._packing.ending.__traceback__ = None
         return self._whole()
 
     @property

@@ -88,8 +88,8 @@ MEANINGS: dict[str, Meaning] = {
     "empty": _error(
         "Holds no data",
         "It has no triples, rows, items or features.",
-        "Publish the file again with its {contents} in it, or remove the distribution. An export that failed often "
-        "leaves an empty file.",
+        "Publish the file or layer again with its {contents} in it, or remove the distribution. An export that failed "
+        "often leaves an empty file.",
     ),
     # About the answer.
     "generic-type": _warning(

@@ -137,4 +137,4 @@ def warnings_of(record: Record) -> tuple[Notice, ...]:
         )
     if record.awaits_deep and record.latest and _fault(record) is None:
         warnings.append(Notice(code=AWAITING_PARSE, message=meaning_of(AWAITING_PARSE).cause))
-    return (*warnings, *standing_losses(record))
+    return tuple(dict.fromkeys((*warnings, *standing_losses(record)))) if warnings or record.contents else ()
