@@ -89,5 +89,5 @@ def test_a_parse_that_stops_at_the_end_of_the_slice_leaves_nothing_in_memory():
         return sum(isinstance(one, Judgement) for one in gc.get_objects())
 
     before = alive()
-    assert gist(judged("nt", "<urn:s> <urn:p> <urn:o> .\n" * 100 + "<urn:s", whole=False)) == "valid"
+    assert gist(judged("nt", "<urn:s> <urn:p> <urn:o> .\n" * 10_000 + "<urn:s", whole=False)) == "valid"
     assert alive() == before
