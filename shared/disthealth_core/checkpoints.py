@@ -61,8 +61,8 @@ class Checkpoint(NamedTuple):
 
     @classmethod
     def parse(cls, note: str, name: str = "The export's last line") -> "Checkpoint":
-        """Editors and shells add or drop the last line feed, and Windows adds carriage returns."""
-        found = _NOTE.fullmatch(note.replace("\r\n", "\n").strip() + "\n")
+        """Editors, shells and mail add or drop the last line feed, carriage returns and blanks."""
+        found = _NOTE.fullmatch("".join(f"{line.strip()}\n" for line in note.strip().splitlines()))
         try:
             if found:
                 lines = (line.split() for line in found["signatures"].splitlines())

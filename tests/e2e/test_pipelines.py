@@ -50,6 +50,18 @@ def test_the_baseline_moves_on_until_a_column_and_most_rows_are_gone(tmp_path, s
     assert json.loads((tmp_path / "last.json").read_text())["distributions"][0]["recordCount"] == 50
 
 
+def test_the_gate_names_an_unusable_file_on_standard_error_and_a_loss_fails_in_junit(tmp_path, site):
+    site.pages["/trees.csv"] = table(100)
+    shell(FIRST, tmp_path, site)
+    site.pages["/trees.csv"] = table(3)
+    assert (
+        '<failure type="records-dropped"'
+        in shell(GATE.replace("json --", "junit --") + "\ncat new.json", tmp_path, site).stdout
+    )
+    site.pages["/trees.csv"] = Page(status=404)
+    assert "404 Not Found" in shell(GATE, tmp_path, site).stderr
+
+
 def status(name, columns="id", depth="deep", **more):
     verdict = Verdict(valid=True, validated_fingerprint="v1", depth=depth, judged_at=START)
     listed = tuple(Column(name=one, type="string") for one in columns.split())
@@ -67,7 +79,9 @@ def test_files_are_matched_by_iri_or_as_the_only_ones_and_an_unread_one_does_not
     assert codes(before, now) == [["columns-removed"], ["records-dropped"], ["not-compared"], []]
     assert codes([status("monday", "id name")], [status("tuesday")]) == [["columns-removed"]]
     assert Baseline(before).dropped_from(now[1:]) == before[:1]
-    assert Baseline(before).dropped_from([replace(now[1], sources=("another",))]) == []
+    assert Baseline(before).dropped_from([replace(one, sources=("elsewhere",)) for one in now[1:]]) == before[:1]
+    assert Baseline([replace(before[0], sources=("another",)), *before[1:]]).dropped_from(now[1:]) == []
+    assert (codes(before, []), Baseline(before).dropped_from([])) == ([], before)
     with pytest.raises(DisthealthError, match="none of these"):
         codes(before, [status("new")])
 
@@ -102,6 +116,7 @@ def test_a_gateway_is_asked_and_watch_tells_of_the_update(tmp_path, site):
 
         eventually(lambda: system.statuses().get("trees.csv", {}).get("recordCount") == 100)
         assert (shell(ASKING, tmp_path, site, system.url).returncode, gate("warning", url + "x")) == (0, 2)
+        assert (gate("unusable", "--dataset", "urn:mistyped"), gate("unusable", "--state", "unusable")) == (2, 0)
         site.pages["/trees.csv"] = table(3, modified=FEBRUARY)
         eventually(lambda: bool(system.statuses()["trees.csv"]["updatedAt"]))
         failed = shell(ASKING, tmp_path, site, system.url)

@@ -76,6 +76,7 @@ def test_it_audits_clean_with_the_same_digest():
             "changes": 18,
             "updates": 0,
             "erasures": [],
+            "rewritten": {},
             "firstErased": None,
             "pending": 0,
             "malformedEvents": 1,

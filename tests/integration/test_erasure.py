@@ -1,35 +1,43 @@
 """Backups and erasures on a real broker, with a log that is made up."""
 
 import json
+from random import Random
+from urllib.parse import quote
 
 import pytest
 from msgspec.structs import replace
 from nats.js.api import ConsumerConfig
 
 from disthealth.client import Client
-from disthealth.documents import Dataset
+from disthealth.documents import Dataset, Evidence, Hop
 from disthealth.errors import DisthealthError
 from disthealth_core.bus import names, streams
 from disthealth_core.bus.connection import connected
 from disthealth_core.bus.follow import read
-from disthealth_core.bus.log import append, one_by_one, store
-from disthealth_core.messages.events import Withdrawal
+from disthealth_core.bus.log import append, call, one_by_one, store
+from disthealth_core.messages.events import Withdrawal, encode
+from disthealth_core.messages.filters import dataset_tag
+from disthealth_core.messages.sources import Source
 from disthealth_core.records import mail
 from disthealth_core.records.contacts import addresses_for, store_contacts
 from disthealth_core.records.erased import erased
 from disthealth_core.records.logins import LOGINS
+from disthealth_core.records.signing import signer_of
+from disthealth_core.records.sources import SOURCES, add_source
 from disthealth_core.records.store import Records
 from disthealth_core.settings import Address
 from disthealth_rollup import service as rollup
-from disthealth_rollup.history import archive, erasure, restore
+from disthealth_rollup.fold.ledger import Ledger
+from disthealth_rollup.history import archive, erasure, repair, restore
 from disthealth_rollup.history.audit import Auditor
 from disthealth_rollup.history.backup import others_of
 from disthealth_rollup.history.log import LiveLog
-from disthealth_rollup.history.redaction import Request
+from disthealth_rollup.history.redaction import BLANK, Mentions
 from disthealth_rollup.history.replay import Replay
+from disthealth_rollup.history.survey import Request
 from tests.integration.test_rollup import until_changes
 from tests.support.broker import Broker
-from tests.support.events import declaration, parsed, probed, registered, withdrawn
+from tests.support.events import declaration, imported, parsed, probed, registered, withdrawn
 from tests.support.services import running
 
 NAME = "jane-roe"
@@ -58,9 +66,9 @@ def two_histories():
     return [*events, probed(PUBLIC, "not-found", grace_s=0, message=f"It redirects to {PRIVATE.url}.")]
 
 
-async def erase(bus, folder, *, delete_copies=lambda: None, advance=quietly, **request):
+async def erase(bus, folder, *, delete_copies=lambda: None, advance=quietly, reason="personal data", **request):
     plan = await erasure.plan(await LiveLog.open(bus), Request(**request), quietly)
-    await erasure.commit(plan, "personal data", folder / "new.gz", advance)
+    await erasure.commit(plan, reason, folder / "new.gz", advance)
     await erasure.finish(bus, folder / "new.gz", delete_copies, advance)
     return plan
 
@@ -110,7 +118,8 @@ async def test_an_erased_url_leaves_no_trace_and_all_else_keeps_its_numbers_and_
         kept, now = {at: one for at, one in was.items() if NAME.encode() not in one}, await stored(bus, stream)
         assert kept
         assert (now.keys(), kept.items() <= now.items()) == (was.keys(), True)
-    assert {one.data.url async for one in Client(bus).changes(start=1, follow=False)} == {PUBLIC.url}
+    changes = [one.data async for one in Client(bus).changes(start=1, follow=False)]
+    assert ({one.url for one in changes}, changes[-1].message) == ({PUBLIC.url}, f"It redirects to {BLANK}.")
     assert [(one.url, one.label) for one in await statuses(bus)] == [(PUBLIC.url, "unreachable")]
     assert (await erased(bus)).has_url(PRIVATE.url)
     assert await erasure.plan(await LiveLog.open(bus), Request(url=PRIVATE.url), quietly) is None
@@ -122,12 +131,151 @@ async def test_an_erased_url_leaves_no_trace_and_all_else_keeps_its_numbers_and_
 
 
 async def test_a_dataset_takes_its_own_distributions_along_and_leaves_a_shared_one(bus, tmp_path):
-    shared = declaration("http://127.0.0.1/shared.nt", datasets=(HERS, OTHER), other_titles=(f"Verzuim {NAME}",))
-    await logged(bus, tmp_path, [*two_histories(), registered(shared), probed(shared, valid=True)], 10)
+    texts = {"title": f"By {NAME}", "other_titles": (f"Verzuim {NAME}",), "iris": (f"urn:file:{NAME}",)}
+    shared = declaration("http://127.0.0.1/shared.nt", datasets=(HERS, OTHER), **texts)
+    retyped = replace(PUBLIC, media_type="text/turtle", datasets=(HERS,))
+    at_home = declaration(f"http://{NAME}.example/a", datasets=(replace(HERS, publisher=f"Ms {NAME}"),))
+    events = [*two_histories(), *map(registered, (shared, retyped, at_home)), probed(shared, valid=True)]
+    await logged(bus, tmp_path, events, 10)
+    rows = [(PRIVATE.id, f"{NAME}@home.example", ""), (shared.id, f"{NAME}@home.example", dataset_tag(HERS))]
+    await store_contacts(bus, PUBLIC.source, sorted([*rows, (shared.id, "trees@city.example", dataset_tag(OTHER))]))
+    await Records("filter", list).put(bus, "a", [f"Ms {NAME}", f"{NAME}.example", HERS.title, OTHER.title])
     await erase(bus, tmp_path, dataset=HERS.iri)
     assert NAME not in await backed_up(bus, tmp_path / "backup")
-    assert [(one.url, one.datasets) for one in await statuses(bus)] == [(shared.url, (OTHER,)), (PUBLIC.url, (OTHER,))]
-    assert (await audited(bus))[0].changes == 10
+    left = [(one.url, one.datasets) for one in await statuses(bus) if one.datasets]
+    assert left == [(shared.url, (OTHER,)), (PUBLIC.url, (OTHER,))]
+    assert not (await erased(bus)).has_url(PUBLIC.url)
+    assert await Records("filter", list).get(bus, "a") == [BLANK, BLANK, BLANK, OTHER.title]
+    assert list(await addresses_for(bus, [(shared.id, [PUBLIC.source])])) == [shared.id]
+    findings, _ = await audited(bus)
+    assert (findings.changes, findings.rewritten) == (10, {shared.url: 1, PUBLIC.url: 2})
+
+
+@pytest.mark.parametrize(
+    ("text", "is_found"),
+    [
+        ("See HTTP://Example.org:80/zo%c3%ab%20r.", True),
+        ('{"url": "http:\\/\\/example.org\\/zo\\u00eb r"}', True),
+        (f"http://viewer/?u={quote('http://example.org/zo%C3%AB%20r', safe='')}&page=1", True),
+        ("http://example.org/zoë ré", False),
+        ("http://example.org/zoë r.csv", False),
+        ("http://example.org/zoë r[1]", False),
+        ("http://example.org/Zoë r", False),
+        ("http://example.org/q?id=1&part=2", False),
+        ("mailto:Zoe%40example.org?subject=x", True),
+        ("mary-zoe@example.org or zoe@example.org.uk", False),
+    ],
+)
+def test_a_name_is_found_however_it_is_escaped_and_not_inside_a_longer_one(text, is_found):
+    mentions = Mentions(urls=["http://example.org/zoë r", "http://example.org/q?id=1"], contact="zoe@example.org")
+    assert mentions.are_in(encode(text)) == is_found
+    json.loads(mentions.blanked(encode(text)))
+
+
+async def test_what_redirects_to_an_erased_url_goes_too_and_what_once_did_is_blanked(bus, tmp_path):
+    alias, hop = declaration("http://127.0.0.1/alias"), Hop(method="GET", url=PRIVATE.url)
+    evidence = Evidence(hops=(hop,), headers=(("location", f"/{NAME}.nt"),))
+    events = [*map(registered, (alias, PUBLIC)), probed(alias, final_url=PRIVATE.url)]
+    await logged(bus, tmp_path, [*events, probed(PUBLIC, "not-found", evidence=evidence), probed(PUBLIC)], 3)
+    await erase(bus, tmp_path, url=PRIVATE.url)
+    assert NAME not in await backed_up(bus, tmp_path / "backup")
+    assert ([one.url for one in await statuses(bus)], (await erased(bus)).has_url(alias.url)) == ([PUBLIC.url], True)
+
+
+async def test_a_signed_link_goes_under_every_signature_but_files_told_apart_by_a_token_do_not(bus, tmp_path):
+    old, new, first, second = (
+        declaration(f"http://127.0.0.1/{path}")
+        for path in (f"{NAME}?Expires=1&sig=a", f"{NAME}?Expires=2&sig=b", "get?token=a", "get?token=b")
+    )
+    await logged(bus, tmp_path, [*map(registered, (old, new, first, second)), withdrawn(old), probed(new)], 1)
+    for url in (f"http://127.0.0.1/{NAME}?Expires=3&sig=c", first.url):
+        await erase(bus, tmp_path, url=url)
+    assert NAME not in await backed_up(bus, tmp_path / "backup")
+    blocked = await erased(bus)
+    assert [blocked.has_url(url) for url in (f"http://127.0.0.1/{NAME}?Expires=4&sig=d", second.url)] == [True, False]
+
+
+async def test_an_erased_source_is_left_to_be_withdrawn_and_a_datasets_iri_is_not_erased_as_a_url(bus, tmp_path):
+    source = await add_source(bus, Source.at_url(f"http://127.0.0.1/{NAME}.ttl"))
+    page = Dataset(iri="http://127.0.0.1/page")
+    await logged(
+        bus, tmp_path, [registered(replace(PUBLIC, source=source.location, datasets=(page,))), probed(PUBLIC)], 1
+    )
+    await store_contacts(bus, source.location, [(PUBLIC.id, f"{NAME}@home.example", "")])
+    with pytest.raises(DisthealthError, match="Erase --dataset"):
+        await erase(bus, tmp_path, url=page.iri)
+    await erase(bus, tmp_path, url=source.location)
+    assert NAME not in await backed_up(bus, tmp_path / "backup")
+    assert list((await SOURCES.all(bus)).values()) == [Source(location=BLANK, removed=True)]
+    assert [one.sources for one in await statuses(bus)] == [(BLANK,)]
+
+
+async def test_an_earlier_reason_that_names_the_url_goes_and_is_answered_for(bus, tmp_path):
+    await logged(bus, tmp_path, two_histories(), 9)
+    await erase(bus, tmp_path, url=PUBLIC.url, reason=f"With {PRIVATE.url}")
+    await erase(bus, tmp_path, url=PRIVATE.url)
+    assert NAME not in await backed_up(bus, tmp_path / "backup")
+    (recorded,) = (await audited(bus))[0].erasures
+    assert (recorded.events, recorded.reason.endswith(f": With {BLANK})")) == (12, True)
+
+
+@pytest.mark.parametrize("seed", range(6))
+async def test_erasures_after_a_repair_leave_the_others_their_changes_and_states(bus, tmp_path, seed):
+    random, ledger = Random(seed), Ledger()
+    declared = [declaration(f"http://127.0.0.1/file-{number}") for number in range(5)]
+    declared[4] = replace(declared[4], succeeds=declared[0].id)
+    events = [*map(registered, declared[:4])]
+    for number in range(40):
+        one, version = random.choice(declared), random.choice("ab")
+        events += [registered(declared[4]), withdrawn(declared[0])] * (number == 15)
+        events += random.choice(
+            [
+                [probed(one, "not-found", grace_s=0)],
+                [probed(one, fingerprint=version, valid=True), parsed(one, 5, digest=version, fingerprint=version)],
+                [imported(one, valid=False, fingerprint=version)],
+            ]
+        )
+    for position, event in enumerate(events, 1):
+        if position < len(events) - 15:
+            await append(bus, event)
+        for one in ledger.apply(position, event):
+            await store(bus, names.published_subject(one), encode(one))
+    _, corrections = await repair.repair(bus, await LiveLog.open(bus), quietly)
+    await logged(bus, tmp_path, [], ledger.sequence + corrections)
+
+    for gone in random.sample(declared, 3):
+        states = {one.url: one.label for one in await statuses(bus) if one.url != gone.url}
+        before = {at: one for at, one in (await stored(bus, names.CHANGES)).items() if gone.id.encode() not in one}
+        await erase(bus, tmp_path, url=gone.url)
+        assert gone.url not in await backed_up(bus, tmp_path / "backup")
+        assert {one.url: one.label for one in await statuses(bus)} == states
+        now = await stored(bus, names.CHANGES)
+        assert all(now[at] == one or BLANK.encode() in one + now[at] for at, one in before.items())
+        findings, _ = await audited(bus)
+    await logged(bus, tmp_path, [registered(PUBLIC), probed(PUBLIC)], findings.changes + 1)
+    await audited(bus)
+
+
+async def test_a_log_without_the_stream_of_updates_is_backed_up_with_its_key_and_erased(bus, tmp_path):
+    for event in (registered(PRIVATE), probed(PRIVATE)):
+        await append(bus, event)
+    await call(bus, f"STREAM.DELETE.{names.UPDATES}")
+    assert "signing-key" in await backed_up(bus, tmp_path / "backup")
+    signer = (await signer_of(bus)).verifier
+    await erase(bus, tmp_path, url=PRIVATE.url)
+    assert (await statuses(bus), (await signer_of(bus)).verifier) == ([], signer)
+
+
+def test_of_two_backups_at_once_neither_puts_a_half_in_place(tmp_path):
+    (path := tmp_path / "backup").write_text("yesterday")
+    first, second = archive.saving(path), archive.saving(path)
+    first.__enter__().write(b"first")
+    second.__enter__().write(b"second")
+    with pytest.raises(DisthealthError, match=f"Cannot write {path}"):
+        first.__exit__(None, None, None)
+    assert path.read_text() == "yesterday"
+    second.__exit__(None, None, None)
+    assert (path.read_text(), list(tmp_path.iterdir())) == ("second", [path])
 
 
 async def test_a_successor_keeps_the_state_that_it_took_from_an_erased_url(bus, tmp_path):
@@ -135,8 +283,9 @@ async def test_a_successor_keeps_the_state_that_it_took_from_an_erased_url(bus, 
     heir = declaration("http://127.0.0.1/leave.nt", succeeds=old.id)
     leaving = replace(withdrawn(old), data=Withdrawal(source=old.source, successor=heir.id))
     events = [registered(old), probed(old, valid=True, final_url=f"http://127.0.0.1/files/{NAME}")]
+    events += [imported(old, valid=False, message=f"It reads: {NAME}"), parsed(old, 9, f"id {NAME}", digest="b")]
     events += [parsed(old, 10, digest="a"), registered(heir), leaving, probed(heir, "not-found")]
-    await logged(bus, tmp_path, events, 4)
+    await logged(bus, tmp_path, events, 5)
     before = await statuses(bus)
     assert await statuses(bus, heir.url) == before
     await erase(bus, tmp_path, url=old.url)

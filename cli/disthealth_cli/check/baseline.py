@@ -44,7 +44,7 @@ class Baseline:
         """Each with a warning for what it has lost. One file beside one file is compared whatever their names."""
         only = self._statuses[0] if len(statuses) == len(self._statuses) == 1 else None
         earlier = [only or self._earlier(one) for one in statuses]
-        if not any(earlier):
+        if statuses and not any(earlier):
             raise DisthealthError("The baseline has none of these distributions, so nothing can be compared.")
         return [
             replace(now, warnings=(*now.warnings, *_losses(before, now))) if before else now
@@ -52,12 +52,12 @@ class Baseline:
         ]
 
     def dropped_from(self, statuses: list[Status]) -> list[Status]:
-        """Those that a catalogue, which was read again, no longer has."""
+        """Those that a catalogue, which was read again, no longer has. Each build may have it at another path."""
         if len(statuses) == len(self._statuses) == 1:
             return []
-        present = {before.id for one in statuses if (before := self._earlier(one))}
-        read = {source for one in statuses for source in one.sources}
-        return [one for one in self._statuses if one.id not in present and not read.isdisjoint(one.sources)]
+        earlier = list(filter(None, map(self._earlier, statuses)))
+        present, read = {one.id for one in earlier}, {source for one in (*statuses, *earlier) for source in one.sources}
+        return [one for one in self._statuses if one.id not in present and not (read and read.isdisjoint(one.sources))]
 
     def _earlier(self, status: Status) -> Status | None:
         return next(filter(None, map(self._by_key.get, (status.id, status.url, *status.iris))), None)

@@ -102,6 +102,7 @@ def check(
             report.add(status, distribution.mentions)
         _finish(report, warnings)
         lost = [f"{one.url}: {why.message}" for one in statuses for why in one.warnings if why.code in FAILS_THE_GATE]
+        lost += [f"{one.url}: {one.message or one.problem}" for one in statuses if earlier and one.problem]
         if earlier and targets.sources:
             lost += [f"{one.url}: The catalogue no longer has it." for one in earlier.dropped_from(statuses)]
         for line in lost:

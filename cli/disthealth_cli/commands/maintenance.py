@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from disthealth.errors import DisthealthError
 from disthealth_cli.options import DataDir
 from disthealth_cli.settings import StorageSettings
 from disthealth_core.settings import Address
@@ -104,7 +105,10 @@ def erase(
     dataset: Annotated[
         str | None, typer.Option(metavar="IRI", help="A dataset's texts, and the distributions that only it has.")
     ] = None,
-    contact: Annotated[str | None, typer.Option(metavar="ADDRESS", help="A mail address.")] = None,
+    # The first flag gives the variable, and DISTHEALTH_CONTACT is the operator's own address.
+    contact: Annotated[
+        str | None, typer.Option("--address", "--contact", metavar="ADDRESS", help="A mail address.")
+    ] = None,
     reason: Annotated[str, typer.Option(help="Why. It stays in the log, so it must not name the person.")],
     is_sure: Annotated[bool, typer.Option("--yes", help="Do not ask first.")] = False,
     data_dir: Annotated[
@@ -121,7 +125,7 @@ def erase(
     from disthealth_core.text import counted
     from disthealth_rollup.history import erasure
     from disthealth_rollup.history.log import LiveLog
-    from disthealth_rollup.history.redaction import Request
+    from disthealth_rollup.history.survey import Request
 
     async def work() -> None:
         folder, request = DataFolder(data_dir), Request.of(url, dataset, contact)
@@ -134,9 +138,11 @@ def erase(
                 return
             show_erasure(plan)
             if not (is_sure or await terminal.confirmed("Erase this for good?")):
-                terminal.fail("Nothing was erased." + ("" if sys.stdin.isatty() else " Pass --yes to erase unasked."))
+                raise DisthealthError(
+                    "Nothing was erased." + " Pass --yes to erase unasked." * (not sys.stdin.isatty())
+                )
             with counting("Writing the new log", plan.extent.messages) as advance:
-                count = await erasure.commit(plan, reason, folder.erasure, advance)
+                count = await erasure.commit(plan, reason, system.erasure_file(connection, folder), advance)
             await system.finish_erasure(connection, folder)
         typer.echo(f"Erased {counted(count, 'event')}. Earlier backups and exports still hold the data: replace them.")
 

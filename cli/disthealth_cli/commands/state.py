@@ -7,7 +7,7 @@ import typer
 
 from disthealth.documents import Change, Status
 from disthealth_cli.options import ShowAll, TableOrJson
-from disthealth_core.messages.filters import Filters, state_of
+from disthealth_core.messages.filters import Filters, Scope, state_of
 from disthealth_core.settings import Address
 
 _CAUSES_SHOWN = 50
@@ -56,7 +56,7 @@ def status(
     """Show the current state."""
     from contextlib import suppress
 
-    from disthealth.errors import BusError
+    from disthealth.errors import BusError, DisthealthError
     from disthealth_cli import terminal
     from disthealth_cli.commands import freshness, monitored, system
     from disthealth_cli.reports import report_in
@@ -80,6 +80,9 @@ def status(
                     causes.append(f"{found.url}: {cause}")
             if count == before and asked.url and filters == Filters():
                 raise monitored.unknown_url(asked.url)
+            # A mistyped name must not open the gate. That none is in the state asked for is an answer.
+            if count == before and fail_on and not await anext(statuses(_whose(asked)), None):
+                raise DisthealthError("No monitored distribution matches, so --fail-on has nothing to judge.")
         return count, causes
 
     async def work() -> bool:
@@ -108,6 +111,10 @@ def status(
 
     if terminal.run(work()):
         raise typer.Exit(1)
+
+
+def _whose(filters: Filters) -> Filters:
+    return Filters(**{name: getattr(filters, name) for name in Scope.__struct_fields__})
 
 
 def _worse_than(level: str, status: Status) -> str | None:

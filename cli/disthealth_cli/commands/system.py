@@ -74,11 +74,17 @@ async def log_at(
 
 async def finish_erasure(bus: Bus, folder: DataFolder) -> None:
     """Whoever has locked the folder does this first, since an erasure may have been interrupted."""
-    if any(folder.path.glob(f"{folder.erasure.name}*")):
+    if any(folder.path.glob(f"{(path := erasure_file(bus, folder)).name}*")):
         from disthealth_rollup.history import erasure
 
         with counting("Replacing the log", None) as advance:
-            await erasure.finish(bus, folder.erasure, folder.delete_copies, advance)
+            await erasure.finish(bus, path, folder.delete_copies, advance)
+
+
+def erasure_file(bus: Bus, folder: DataFolder) -> Path:
+    """For a while it is the only copy of a log, so the folder's own broker must not take another's for a leftover."""
+    is_own = str(bus.address) == folder.running_broker()
+    return folder.erasure if is_own else folder.erasure.with_stem("erasure.remote")
 
 
 async def _require_stopped(bus: Bus) -> None:

@@ -1,5 +1,7 @@
 """What `audit`, `erase`, `repair` and `replay --url` tell people."""
 
+from collections.abc import Collection
+
 from msgspec import to_builtins
 from typer import echo, style
 
@@ -11,6 +13,8 @@ from disthealth_rollup.history.audit import CheckedCheckpoint, Findings
 from disthealth_rollup.history.erasure import Plan
 from disthealth_rollup.history.log import Span
 from disthealth_rollup.history.replay import ExplainingEvent
+
+_LISTED = 50
 
 
 def show_findings(findings: Findings, checkpoints: list[CheckedCheckpoint], edit: str | None, *, as_json: bool) -> bool:
@@ -27,17 +31,22 @@ def show_findings(findings: Findings, checkpoints: list[CheckedCheckpoint], edit
         which += f" and {counted(findings.updates, 'update')}" if findings.updates else ""
         echo(style(f"✓ {which} follow from the {findings.events:,} events.", fg="green"))
     for one in checkpoints:
-        if not one.fault:
-            signed = f"It is signed with {one.key}." if one.key else "Its signature was not checked: pass --key."
-            agrees = f"✓ The checkpoint {tidy(one.name)} agrees with the first {counted(one.size, 'event')}."
-            echo(f"{style(agrees, fg='green')} {tidy(signed)}")
+        agrees = f"The checkpoint {tidy(one.name)} agrees with the first {counted(one.size, 'event')}."
+        if one.key and not one.fault:
+            echo(f"{style(f'✓ {agrees}', fg='green')} It is signed with {tidy(one.key)}.")
+        elif not one.fault:
+            echo(style(f"! {agrees} Its key is not this log's, or not at hand: pass --key to check it.", fg="yellow"))
     if not checkpoints:
-        echo("No checkpoint was checked, so this shows only that the log agrees with itself.")
+        echo(style("! No checkpoint was checked, so this shows only that the log agrees with itself.", fg="yellow"))
     for gap in findings.gaps:
         echo(style(f"! {gap_in_words(gap)}", fg="yellow"))
     for erasure in findings.erasures:
         erased = f"{counted(erasure.events, 'event')} erased on {when(erasure.time)}: {tidy(erasure.reason)}"
         echo(style(f"! Erasure recorded at position {erasure.position}, with {erased}", fg="yellow"))
+    _list(
+        "These stay, with events that were erased in part. No checkpoint covers what was kept of those:",
+        [f"{url} ({counted(count, 'event')})" for url, count in findings.rewritten.items()],
+    )
     if findings.format_since > 1:
         echo(f"The log goes on under format {findings.logformat} from position {findings.format_since}.")
     if findings.pending:
@@ -49,17 +58,28 @@ def show_findings(findings: Findings, checkpoints: list[CheckedCheckpoint], edit
     else:
         echo(
             f"No digest can be recomputed past the erased event at position {findings.first_erased}. "
-            "One that ends before it still holds, and so does every checkpoint."
+            "One that ends before it can, and so can every checkpoint."
         )
     return not faults
 
 
 def show_erasure(plan: Plan) -> None:
-    urls = sorted({url for found in plan.redaction.urls.values() for url in found})
-    echo(f"{counted(len(plan.redaction.urls), 'distribution')} would go, with {counted(plan.own_events, 'event')}.")
-    for text in (*urls, *sorted(plan.redaction.titles)):
+    found = plan.redaction
+    echo(f"{counted(len(found.urls), 'URL')} would go, with {counted(plan.own_events, 'event')}.")
+    for text in (*sorted(found.urls), *sorted(found.texts)):
         echo(f"  {tidy(text, URL_CHARS)}")
     echo(f"It would be blanked in {counted(plan.other_events, 'other event')} and {counted(plan.records, 'record')}.")
+    _list("These sources would be removed, and all that they declare withdrawn:", [one.url for one in plan.sources])
+    _list("These related URLs would stay. Erase any that is personal too:", found.spared)
+
+
+def _list(heading: str, lines: Collection[str]) -> None:
+    if lines:
+        echo(heading)
+    for line in sorted(lines)[:_LISTED]:
+        echo(f"  {tidy(line, URL_CHARS)}")
+    if len(lines) > _LISTED:
+        echo(f"  … and {len(lines) - _LISTED:,} more.")
 
 
 def gap_in_words(gap: Span) -> str:

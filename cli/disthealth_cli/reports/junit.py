@@ -5,6 +5,7 @@ from typing import BinaryIO
 from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 
 from disthealth.documents import Status
+from disthealth_cli.check.baseline import FAILS_THE_GATE
 from disthealth_cli.reports.wording import evidence_lines, size_of
 from disthealth_core.messages.declarations import Mention
 from disthealth_core.messages.outcomes import counts_against
@@ -22,11 +23,15 @@ class JunitReport:
         dataset = next((one.title or one.iri for one in status.datasets), None) or "distributions"
         name = tidy(status.url, URL_CHARS) + (f" ({status.media_type})" if status.media_type else "")
         case = SubElement(self._suite, "testcase", classname=dataset, name=name)
-        warning = next((one for one in status.warnings if counts_against(one.code)), None)
+        failing = (
+            one
+            for one in status.warnings
+            if one.code in FAILS_THE_GATE or (self._fail_on_warning and counts_against(one.code))
+        )
         if status.problem:
             failure = SubElement(case, "failure", type=status.problem, message=status.message or "")
             failure.text = "\n".join(filter(None, (status.message, status.remedy, *evidence_lines(status))))
-        elif warning and self._fail_on_warning:
+        elif warning := next(failing, None):
             SubElement(case, "failure", type=warning.code, message=warning.message)
         elif status.label == "unchecked":
             SubElement(case, "skipped", message=status.warnings[-1].message if status.warnings else "")

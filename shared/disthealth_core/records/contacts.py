@@ -7,11 +7,14 @@ than the addresses do, so each source's contacts are spread over a few hundred k
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import groupby, islice, starmap, zip_longest
+
+import msgspec
 
 from disthealth.rule import Value
 from disthealth_core.bus.connection import Bus
+from disthealth_core.messages.events import encode
 from disthealth_core.messages.sources import source_key
 from disthealth_core.records.store import Records
 
@@ -85,6 +88,15 @@ async def change_contacts(bus: Bus, source: str, ids: Collection[str], rows: Ite
         others = {row for row in _rows(before) if row[0] not in ids}
         if (after := dict(_by_prefix(sorted(others | changed[prefix]))).get(prefix, ())) != before:
             await _CONTACTS.put(bus, _key(source, prefix), after)
+
+
+def without_contacts(subject: str, record: bytes, goes: Callable[[str, str, str], bool]) -> bytes:
+    """A stored record of any kind, without the rows of an id, an address and a tag that go."""
+    if not subject.startswith(_CONTACTS.subject("")):
+        return record
+    rows = sorted(_rows(msgspec.json.decode(record, type=tuple[Contact, ...])))
+    left = [row for row in rows if not goes(*row)]
+    return record if left == rows else encode([one for _, contacts in _by_prefix(left) for one in contacts])
 
 
 def _rows(contacts: Iterable[Contact]) -> Iterator[tuple[str, str, str]]:

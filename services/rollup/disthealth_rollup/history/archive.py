@@ -3,13 +3,14 @@
 Each line's check covers the line before it, so an edit shows at the line where it was made.
 """
 
+import glob
 import gzip
 import os
 import re
 import sys
 import zlib
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from hashlib import sha256
 from pathlib import Path
 from typing import IO, Literal, cast
@@ -95,16 +96,29 @@ def saving(path: Path, *, is_secret: bool = False) -> Iterator[IO[bytes]]:
     """A file that is written whole or not at all: one that fails halfway must not take the place of yesterday's."""
     if path.exists() and not path.is_file():
         raise DisthealthError(f"{path} is not a regular file. Name one to write.")
-    part = path.with_name(f"{path.name}.part")
-    part.unlink(missing_ok=True)
+    # Under a name of its own, so that of two runs at once neither puts the other's half in place.
+    target = path.resolve()
+    part = target.with_name(f"{target.name}.{os.urandom(4).hex()}.part")
     try:
+        remove_parts(target)
         part.touch(0o600 if is_secret else 0o666, exist_ok=False)
         with _open(part, "wb", path.suffix) as file:
             yield file
         _sync(part)
-        part.replace(path)
-        _sync(path.parent)
+        part.replace(target)
+        _sync(target.parent)
+    except OSError as error:
+        if error.strerror:
+            raise DisthealthError(f"Cannot write {path}: {error.strerror}.") from error
+        raise
     finally:
+        with suppress(OSError):
+            part.unlink()
+
+
+def remove_parts(path: Path) -> None:
+    """What runs that were killed left behind."""
+    for part in path.parent.glob(f"{glob.escape(path.name)}.{'[0-9a-f]' * 8}.part"):
         part.unlink(missing_ok=True)
 
 
@@ -128,7 +142,7 @@ class Archive:
                 raise NewerFormatError(logformat)
             header = msgspec.json.decode(line, type=_Header)
         except DECODING_ERRORS:
-            raise self._error("it does not start as an export of disthealth does") from None
+            raise self._error("it does not start as an export of disthealth does. A gzipped one ends in .gz") from None
         self._verify(line)
         self.extent, self.is_backup = header.extent, header.archive == "disthealth-backup"
         self.others = [self._next_other() for _ in range(header.others)]

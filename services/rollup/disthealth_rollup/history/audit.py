@@ -1,6 +1,6 @@
 """Recomputing every change and update from the events, and comparing it with the one that was stored."""
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Collection, Mapping
 from hashlib import sha256
 from typing import NamedTuple
@@ -13,8 +13,11 @@ from disthealth_core.checkpoints import Checkpoint, Tree, Verifier
 from disthealth_core.messages.events import (
     Erased,
     ErasureRecorded,
+    Event,
     Published,
+    Registered,
     Repaired,
+    Resumed,
     Undecodable,
     decode_event,
     decode_published,
@@ -27,6 +30,7 @@ from disthealth_core.messages.queries import SignedCheckpoint
 from disthealth_core.text import counted, tidy
 from disthealth_rollup.fold.ledger import Ledger
 from disthealth_rollup.history.log import Extent, Span, Stream
+from disthealth_rollup.history.redaction import BLANK
 
 _OWN = "in the export"
 
@@ -47,7 +51,7 @@ class RecordedErasure(Value, frozen=True, kw_only=True):
 class CheckedCheckpoint(Value, frozen=True, kw_only=True, omit_defaults=False):
     name: str
     size: int
-    # None when no key was at hand, and the signature went unchecked.
+    # None when its key was not at hand, and the signature went unchecked.
     key: str | None = None
     fault: str | None
 
@@ -61,6 +65,8 @@ class Findings(Value, frozen=True, kw_only=True, omit_defaults=False):
     malformed_events: int
     gaps: tuple[Span, ...]
     erasures: tuple[RecordedErasure, ...]
+    # By URL, how many events of a distribution that stays were erased in part. No hash covers what was kept of them.
+    rewritten: dict[str, int]
     # The format whose rules hold at the end of the log, and the position from which they do.
     logformat: int
     format_since: int
@@ -82,7 +88,8 @@ class Auditor:
         self.outputs = {output: _Comparison(output, extent) for output in names.OUTPUTS}
         self._gaps_seen: list[Span] = []
         self._erasures: list[RecordedErasure] = []
-        self._malformed = self._erased = 0
+        self._rewritten = Counter[str]()
+        self._malformed = self._erased = self._recorded = 0
         self._first_erased: int | None = None
 
     def take(self, stream: Stream, entry: Entry) -> None:
@@ -97,8 +104,9 @@ class Auditor:
             comparison.finish(self._gaps_seen)
         if self._gaps_seen != list(self._extent.gaps):
             changes.differ(1, "The repairs that the first line names are not those in the log.")
-        if self._erased != (recorded := sum(one.events for one in self._erasures)):
-            changes.differ(1, f"The log has {counted(self._erased, 'erased event')}, and records {recorded:,}.")
+        if self._erased != self._recorded:
+            unrecorded = f"{counted(self._erased, 'erased event')}, and its records of erasures account for"
+            changes.differ(1, f"The log has {unrecorded} {self._recorded:,}.")
         of_updates = self.outputs["updates"].difference
         has_digest = self._first_erased is None or self._first_erased > self._until
         return Findings(
@@ -109,6 +117,7 @@ class Auditor:
             malformed_events=self._malformed,
             gaps=self._extent.gaps,
             erasures=tuple(self._erasures),
+            rewritten=dict(self._rewritten),
             logformat=head.logformat,
             format_since=head.format_since,
             difference=changes.difference
@@ -129,8 +138,10 @@ class Auditor:
             if self._tree.size in self._tree_sizes:
                 self.roots[self._tree.size] = self._tree.root()
         self._malformed += isinstance(event, Undecodable)
-        if isinstance(repair := remains_of(event), Repaired) and repair.data.final:
-            self._gaps_seen.append(Span.of(repair.data))
+        if isinstance(kept := remains_of(event), Repaired) and kept.data.final:
+            self._gaps_seen.append(Span.of(kept.data))
+        if isinstance(event, Erased) and event.data.kept:
+            self._take_kept(position, kept, event.data.kept)
         for one in ledger.apply(position, event):
             self.outputs[names.output_of(one)].take_due(_Due(one.data.sequence, position, encode(one)))
         if isinstance(event, Erased):
@@ -140,6 +151,20 @@ class Auditor:
         elif isinstance(event, ErasureRecorded):
             reason, events = event.data.reason, event.data.events
             self._erasures.append(RecordedErasure(position=position, time=event.time, events=events, reason=reason))
+            self._recorded += events
+            if self._recorded > self._erased:
+                self.outputs["changes"].differ(1, f"Event {position} records more than was erased before it.")
+
+    def _take_kept(self, position: int, kept: Event | Undecodable, json: str) -> None:
+        """An erasure only takes texts out. What was found about a distribution that stays has a blank for them."""
+        if not isinstance(kept, Undecodable | Erased | ErasureRecorded | Resumed):
+            record = self.ledger.records.get(kept.subject)
+            declared = kept.data if isinstance(kept, Registered) else record.declarations[0] if record else None
+            stays = declared is not None and declared.url != BLANK
+            self._rewritten.update([declared.url] if declared else [])
+            if not stays or BLANK in json or isinstance(kept, Registered):
+                return
+        self.outputs["changes"].differ(1, f"Event {position} was replaced by something that no erasure leaves.")
 
 
 def checked_against(
@@ -147,7 +172,12 @@ def checked_against(
 ) -> list[CheckedCheckpoint]:
     """`held` are the auditor's checkpoints, by name, and `own` is the export's. Unless pinned, its key is believed."""
     signer = pinned or (Verifier.parse(own.key) if own else None)
-    checked = [_checked(name, one, auditor.roots, signer) for name, one in held.items()]
+
+    def key_for(one: Checkpoint) -> Verifier | None:
+        """A log that was restored from an export goes on under another key."""
+        return signer if pinned or (signer and signer.name in dict(one.signatures)) else None
+
+    checked = [_checked(name, one, auditor.roots, key_for(one)) for name, one in held.items()]
     if own:
         whole = {auditor.ledger.position: auditor.roots.get(auditor.ledger.position, b"")}
         checked.append(_checked(_OWN, Checkpoint.parse(own.note), whole, signer))

@@ -11,6 +11,7 @@ from disthealth_core.bus.connection import Bus
 from disthealth_core.bus.log import Entry, append_at, call, one_by_one, store
 from disthealth_core.bus.streams import RECORDS, own_streams
 from disthealth_core.messages.events import encode
+from disthealth_core.records.signing import signer_of
 from disthealth_core.records.store import latest_records
 from disthealth_rollup.history.log import Other
 
@@ -23,10 +24,12 @@ _PASSING = (names.JOBS, names.lease_stream(""), names.ERASING)
 
 async def others_of(bus: Bus) -> list[Other]:
     """Call it before the log is opened: whatever has a place in a stream must be older than that stream's end."""
+    # A log of an earlier release has no key yet, and its backup must hold the one that signs it.
+    await signer_of(bus)
     others = [Other(RECORDS, entry) for entry in await latest_records(bus)]
-    for stream in _SUBSCRIBED_TO:
-        others += [noted(_CONSUMER, stream, encode(config)) for config in await _durables(bus, stream)]
     for stream in await own_streams(bus):
+        if stream in _SUBSCRIBED_TO:
+            others += [noted(_CONSUMER, stream, encode(config)) for config in await _durables(bus, stream)]
         if stream not in (RECORDS, *_LOG) and not stream.startswith(_PASSING):
             others += [Other(stream, entry) for entry in await one_by_one(bus, stream)]
     return others

@@ -17,11 +17,12 @@ from disthealth_core.bus.asking import ask
 from disthealth_core.bus.connection import Bus
 from disthealth_core.bus.follow import read
 from disthealth_core.bus.log import Entry, entry_at, last_position, moment
-from disthealth_core.bus.streams import require_credentials
+from disthealth_core.bus.streams import own_streams, require_credentials
 from disthealth_core.checkpoints import Checkpoint, Signer
 from disthealth_core.messages.events import DECODING_ERRORS, Gap, gap_in
 from disthealth_core.messages.queries import SignCheckpoint, SignedCheckpoint
 from disthealth_core.records.signing import signer_of
+from disthealth_core.text import counted
 
 Stream = Literal["events", "changes", "updates"]
 Line = tuple[Stream, Entry]
@@ -67,8 +68,8 @@ class Extent(Value, frozen=True, kw_only=True, omit_defaults=False):
         return self.events + self.changes + self.updates
 
     def __str__(self) -> str:
-        updates = f", {self.updates:,} updates" if self.updates else ""
-        return f"{self.events:,} events{updates} and {self.changes:,} changes"
+        updates = f", {counted(self.updates, 'update')}" if self.updates else ""
+        return f"{counted(self.events, 'event')}{updates} and {counted(self.changes, 'change')}"
 
 
 class Other(NamedTuple):
@@ -97,7 +98,9 @@ class LiveLog:
     @classmethod
     async def open(cls, bus: Bus) -> "LiveLog":
         # In this order, everything that was published has its cause among the events.
-        changes, updates, events = [await last_position(bus, one) for one in (*names.OUTPUTS.values(), names.EVENTS)]
+        # What a release before 1.2 wrote has no stream of updates.
+        streams, present = (*names.OUTPUTS.values(), names.EVENTS), await own_streams(bus)
+        changes, updates, events = [await last_position(bus, one) if one in present else 0 for one in streams]
         repairs = read(bus, names.EVENTS, until=events, subject=names.GAP)
         found = [gap_in(entry.payload) async for batch in repairs for entry in batch]
         gaps = tuple(Span.of(gap) for gap in found if gap and gap.final)

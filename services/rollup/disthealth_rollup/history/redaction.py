@@ -1,172 +1,197 @@
 """What an erasure takes out of each event and record. It does no I/O."""
 
+import json
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import TypeVar
 from urllib.parse import unquote
 
-import msgspec
 from msgspec.structs import replace
 
-from disthealth.documents import Notice
-from disthealth.errors import DisthealthError
+from disthealth.documents import Evidence, Notice
+from disthealth.rule import NO_VERDICT
 from disthealth_core.messages.declarations import Declaration
-from disthealth_core.messages.events import DECODING_ERRORS, Event, Probed, Registered, encode
+from disthealth_core.messages.events import (
+    Event,
+    Imported,
+    ImportReport,
+    Probed,
+    ProbeReport,
+    Published,
+    Registered,
+    Repaired,
+    WentOffline,
+    encode,
+)
 from disthealth_core.messages.filters import spellings_of
-from disthealth_core.text import tidy
-from disthealth_core.urls import normal_url, url_key
+from disthealth_core.urls import normal_url
 
 BLANK = "[erased]"
-# What shows that a URL or an address goes on, and so is another one. A full stop may end the sentence around it.
-_GOES_ON = r"(?![\w/%?=&~+@-]|[.,:;(!$*'][\w/%])"
-# A catalogue may give "n/a" or "data" as a URL, and such a word must not be blanked wherever it stands.
-_TELLING = re.compile(r"(?=.*[:/]).{8,}")
+# What shows that a URL goes on, and so is another one. A full stop may end the sentence around it.
+_GOES_ON = r"(?![\w/%?=~+@\[{|^-]|[.,:;(!$*')]+[\w/%])"
+# A catalogue may give "n/a" as a URL or "source" as a title, and such a word must not be blanked wherever it stands.
+_TELLING_URL, _TELLING_TEXT = re.compile(r"(?=.*[:/]).{8,}"), re.compile(r"(?=.*[^\W\d])(?=.*\W).{5,}")
+_Report = TypeVar("_Report", ProbeReport, ImportReport)
+
+
+class Mentions:
+    """Finds names in JSON, however they are escaped or percent-encoded there."""
+
+    def __init__(
+        self, *, urls: Iterable[str] = (), iri: str | None = None, contact: str | None = None, texts: Iterable[str] = ()
+    ) -> None:
+        spelt = {
+            unquote(one, errors="surrogateescape") for url in urls for one in (normal_url(url), *spellings_of(url))
+        }
+        names = {one: _url_pattern(one) + _GOES_ON for one in filter(_TELLING_URL.fullmatch, spelt)}
+        names |= {one: rf"(?<![\w/=.@-]){_pattern(one)}{_GOES_ON}" for one in filter(_TELLING_TEXT.fullmatch, texts)}
+        if iri and _TELLING_URL.fullmatch(iri):
+            names[unquote(iri)] = _url_pattern(unquote(iri)) + rf"(?!#\w){_GOES_ON}"
+        if contact:
+            names[contact] = rf"(?i:(?:(?<![\w.+-])|(?<=%3A|%3D|%20)){_pattern(contact)})(?![\w-]|\.\w)"
+        # The patterns are slow, and a signed link has hundreds. Plain words are never escaped, so they are tried first.
+        self._patterns = [(_words(one), names[one]) for one in sorted(names, key=len, reverse=True)]
+        self._clues = {max(_words(one.partition("?")[0]), key=len, default=b"") for one in names}
+
+    def are_in(self, json: bytes) -> bool:
+        return self.blanked(json) != json
+
+    def blanked(self, json: bytes) -> bytes:
+        if any(map((lower := json.lower()).__contains__, self._clues)):
+            for words, pattern in self._patterns:
+                if all(word in lower for word in words):
+                    json = re.sub(pattern, _blank, json.decode(errors="surrogateescape")).encode(
+                        errors="surrogateescape"
+                    )
+        return json
 
 
 @dataclass(frozen=True, kw_only=True)
-class Request:
-    url: str | None = None
-    dataset: str | None = None
-    contact: str | None = None
-
-    @classmethod
-    def of(cls, url: str | None, dataset: str | None, contact: str | None) -> "Request":
-        url, dataset, contact = ((one or "").strip() or None for one in (url, dataset, contact))
-        if [url, dataset, contact].count(None) != 2:
-            raise DisthealthError("Name one thing to erase: a URL, --dataset IRI or --contact ADDRESS.")
-        if contact and not re.fullmatch(r"[^@\s]+@[^@\s]+", contact := contact.removeprefix("mailto:")):
-            raise DisthealthError(f"{tidy(contact)} is not a mail address.")
-        return cls(url=url, dataset=dataset, contact=contact)
-
-    def __str__(self) -> str:
-        return tidy(self.url or self.dataset or self.contact or "")
-
-
-@dataclass
-class Survey:
-    """Finds, from the registrations, the distributions that a request concerns."""
-
-    request: Request
-    # The URLs that each distribution to be erased has had.
-    _urls: dict[str, set[str]] = field(default_factory=dict)
-    # For each distribution and source: whether its last registration names nothing but the dataset.
-    _is_own: dict[tuple[str, str], bool] = field(default_factory=dict)
-    _predecessors: dict[str, str] = field(default_factory=dict)
-    titles: set[str] = field(default_factory=set)
-
-    @cached_property
-    def named(self) -> "Redaction":
-        """For what the request itself names."""
-        return Redaction(self.request, {}, set(), set())
-
-    def take(self, event: Registered) -> None:
-        declared, request = event.data, self.request
-        ours = [one for one in declared.datasets if request.dataset and one.iri == request.dataset]
-        self.titles.update(one.title for one in ours if one.title)
-        is_own = bool(ours) and len(ours) == len(declared.datasets)
-        if request.dataset:
-            self._is_own[event.subject, declared.source] = is_own
-        # A viewer's or a proxy's URL may hold the one that is named.
-        is_named = request.url and (
-            url_key(declared.url) in spellings_of(request.url) or self.named.is_mentioned_in(encode(declared.url))
-        )
-        if is_own or is_named or event.subject in self._urls:
-            self._urls.setdefault(event.subject, set()).add(declared.url)
-        if declared.succeeds:
-            self._predecessors[event.subject] = declared.succeeds
-
-    def redaction(self) -> "Redaction":
-        shared = {distribution for (distribution, _), is_own in self._is_own.items() if not is_own}
-        urls = {distribution: found for distribution, found in self._urls.items() if distribution not in shared}
-        inherited: set[str] = set()
-        for heir in self._predecessors.keys() - urls.keys():
-            earlier = self._predecessors.get(heir)
-            while earlier in urls and earlier not in inherited:
-                inherited.add(earlier)
-                earlier = self._predecessors.get(earlier)
-        return Redaction(self.request, urls, inherited, self.titles)
-
-
 class Redaction:
-    def __init__(self, request: Request, urls: dict[str, set[str]], inherited: set[str], titles: set[str]) -> None:
-        """`urls` has the distributions that go. A distribution that stays took its state from the `inherited` ones."""
-        self.request, self.urls, self._inherited, self.titles = request, urls, inherited, titles
-        all_urls = {url for found in urls.values() for url in found} | set(filter(None, [request.url]))
-        spelt = {one for url in all_urls for one in (normal_url(url), unquote(normal_url(url)), *spellings_of(url))}
-        telling = filter(_TELLING.fullmatch, (*spelt, request.dataset or ""))
-        patterns = [*map(_pattern, sorted(telling, key=len, reverse=True))]
-        patterns += [rf"(?<![\w.+-])(?i:{_pattern(request.contact)})"] if request.contact else []
-        self._mention = re.compile(f"(?:{'|'.join(patterns) or '(?!)'}){_GOES_ON}".encode())
+    mentions: Mentions
+    dataset: str | None
+    dataset_tags: set[str]
+    # The distributions that go. `links` are their URLs without signatures, where no other distribution has the same.
+    urls: set[str]
+    links: set[str]
+    ids: set[str]
+    # Those of them from which a distribution that stays took its state.
+    inherited: set[str]
+    # The titles, publishers and hosts that only they have, and all that the others have.
+    texts: set[str]
+    in_use: set[str]
+    # URLs that stay, though they may hold the same name: the dataset's shared ones, and earlier and later ones.
+    spared: set[str]
 
-    def is_mentioned_in(self, json: bytes) -> bool:
-        return self._mention.search(json) is not None
-
-    def without_mentions(self, json: bytes) -> bytes:
-        return self._mention.sub(BLANK.encode(), json)
-
-    def of_event(self, event: Event) -> bytes | None:
-        """What may stay of it, or None when nothing need."""
-        if event.subject in self.urls:
-            if event.subject not in self._inherited:
+    def of_event(self, event: Event, given: Sequence[Published]) -> bytes | None:
+        """What may stay of it, or None when nothing need. `given` is what it caused."""
+        if event.subject in self.ids:
+            if event.subject not in self.inherited:
                 return None
-            event = _without_texts(event)
-        elif isinstance(event, Registered) and self.request.dataset:
-            event = replace(event, data=_without_dataset(event.data, self.request.dataset))
-        return self.without_mentions(encode(event))
+            event = self._bare(event)
+        elif isinstance(event, Probed):
+            # Its headers and body may give the path alone.
+            if (seen := event.data.observation).evidence and self.mentions.are_in(encode(seen.evidence)):
+                seen = replace(seen, evidence=Evidence(body=BLANK))
+                event = replace(event, data=replace(event.data, observation=seen))
+        elif isinstance(event, Registered):
+            event = replace(event, data=without_dataset(event.data, self.dataset))
+        elif isinstance(event, Repaired):
+            event = self._without_corrections(event, {one.subject for one in given})
+        elif isinstance(event, WentOffline):
+            return self.of_record(encode(event))
+        return self.mentions.blanked(encode(event))
 
     def of_record(self, json: bytes) -> bytes:
-        """For a record of any kind. Whatever a list or a map holds about an erased id or address goes as a whole."""
-        try:
-            value = msgspec.json.decode(json)
-        except DECODING_ERRORS:
-            return self.without_mentions(json)
-        left = self._pruned(value)
-        return self.without_mentions(json if left == value else encode(left))
+        return self._text_mentions.blanked(self.mentions.blanked(json))
 
-    def _pruned(self, value: Any) -> Any:
-        if isinstance(value, list):
-            return [self._pruned(item) for item in value if not self._is_gone(item)]
-        if isinstance(value, dict):
-            return {key: self._pruned(item) for key, item in value.items() if key not in self.urls}
-        return BLANK if isinstance(value, str) and value in self.titles else value
+    @cached_property
+    def _text_mentions(self) -> Mentions:
+        return Mentions(texts=self.texts)
 
-    def _is_gone(self, item: Any) -> bool:
-        match item:
-            case {"id": str(distribution)}:
-                return distribution in self.urls
-            case [str(address), *_]:
-                return self.request.contact is not None and address.casefold() == self.request.contact.casefold()
-        return False
+    def _bare(self, event: Event) -> Event:
+        """Only what decides a state, which its successor's changes rest on."""
+        if isinstance(event, Registered):
+            was = event.data
+            bare = Declaration(source=was.source, url=BLANK, kind=was.kind, keyed_id=event.subject)
+            return replace(event, data=replace(bare, succeeds=was.succeeds))
+        if isinstance(event, Probed):
+            seen = event.data.observation
+            seen = replace(seen, message=seen.message and BLANK, warnings=_codes(seen.warnings))
+            seen = replace(seen, evidence=None, final_url=None, note=None)
+            return replace(event, data=self._with_bare_verdict(replace(event.data, observation=seen)))
+        if isinstance(event, Imported):
+            report = self._with_bare_verdict(event.data)
+            columns = report.columns and tuple(
+                replace(one, name=self._if_used(one.name), table=one.table and self._if_used(one.table))
+                for one in report.columns
+            )
+            aborted, warnings = report.aborted and BLANK, _codes(report.warnings)
+            return replace(event, data=replace(report, aborted=aborted, warnings=warnings, columns=columns))
+        return event
+
+    def _with_bare_verdict(self, report: _Report) -> _Report:
+        if report.verdict and report.verdict.message:
+            return replace(report, verdict=replace(report.verdict, message=self._if_used(report.verdict.message)))
+        return report
+
+    def _if_used(self, text: str) -> str:
+        return text if text in self.in_use else BLANK
+
+    def _without_corrections(self, event: Repaired, corrected: set[str]) -> Repaired:
+        """A tombstone withholds all that its event caused or nothing. So that the other corrections keep their
+        numbers, that of a distribution which goes becomes its withdrawal.
+        """
+        announced = []
+        for heard in event.data.announced:
+            if heard.id not in self.ids:
+                announced.append(heard)
+            elif heard.id in self.inherited:
+                announced.append(replace(heard, url=BLANK))
+            elif heard.id in corrected:
+                announced.append(replace(heard, url=BLANK, usability=heard.usability or NO_VERDICT))
+        return replace(event, data=replace(event.data, announced=tuple(announced)))
+
+
+def without_dataset(declared: Declaration, iri: str | None) -> Declaration:
+    """It cannot be told which dataset gave its other texts, so they go too. The next reading brings back the rest."""
+    others = tuple(one for one in declared.datasets if iri is None or one.iri != iri)
+    if others == declared.datasets:
+        return declared
+    bare = replace(declared, title=None, other_titles=(), iris=(), described_at=(), description_url=None)
+    return replace(bare, datasets=others, warnings=_codes(declared.warnings))
+
+
+def _codes(warnings: Iterable[Notice]) -> tuple[Notice, ...]:
+    return tuple(Notice(code=one.code, message=BLANK) for one in warnings)
+
+
+def _words(name: str) -> list[bytes]:
+    return re.findall(rb"[a-z0-9]+", name.encode(errors="surrogateescape").lower())
+
+
+def _blank(found: re.Match[str]) -> str:
+    """An ampersand goes on with a URL that has a query. After any other, it belongs to a URL around that one."""
+    return found[0] if "?" in found[0] and found.string.startswith("&", found.end()) else BLANK
+
+
+def _url_pattern(url: str) -> str:
+    origin = start[0] if (start := re.match(r"\w+://[^/?#]*", url)) else ""
+    return f"(?i:{_pattern(origin)})(?::80|:443)?{_pattern(url.removeprefix(origin))}"
 
 
 def _pattern(text: str) -> str:
-    """As it stands inside a string of JSON."""
-    return re.escape(encode(text).decode()[1:-1])
+    return "".join(map(_ways_to_write, text))
 
 
-def _without_dataset(declared: Declaration, iri: str) -> Declaration:
-    others = tuple(one for one in declared.datasets if one.iri != iri)
-    if others == declared.datasets:
-        return declared
-
-    def not_under_it(iris: Iterable[str]) -> tuple[str, ...]:
-        return tuple(one for one in iris if not one.startswith(iri))
-
-    iris, described_at = not_under_it(declared.iris), not_under_it(declared.described_at)
-    return replace(declared, datasets=others, other_titles=(), iris=iris, described_at=described_at)
-
-
-def _without_texts(event: Event) -> Event:
-    """Only what decides a state, which its successor's changes rest on."""
-    if isinstance(event, Registered):
-        was = event.data
-        bare = Declaration(source=was.source, url=BLANK, kind=was.kind, keyed_id=event.subject, succeeds=was.succeeds)
-        return replace(event, data=bare)
-    if isinstance(event, Probed):
-        seen = event.data.observation
-        codes = tuple(Notice(code=one.code, message=BLANK) for one in seen.warnings)
-        seen = replace(seen, message=seen.message and BLANK, warnings=codes, evidence=None, final_url=None, note=None)
-        return replace(event, data=replace(event.data, observation=seen))
-    return event
+@cache
+def _ways_to_write(character: str) -> str:
+    if character.isascii() and character.isalnum():
+        return character
+    # A message that was set aside is JSON inside JSON, and so has more backslashes.
+    escaped = re.escape(json.dumps(character)[1:-1]).replace(r"\\", r"\\+")
+    encoded = "".join(f"%(?:25)?{byte:02x}" for byte in character.encode(errors="surrogateescape"))
+    plain = {"/": r"\\+/", " ": r"\+"}.get(character, escaped if character.isascii() else character)
+    return f"(?:{escaped}|{plain}|(?i:{encoded}))" if plain != escaped else f"(?:{escaped}|(?i:{encoded}))"

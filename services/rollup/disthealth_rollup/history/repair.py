@@ -8,7 +8,7 @@ from disthealth.errors import DisthealthError
 from disthealth_core.bus import names
 from disthealth_core.bus.connection import Bus
 from disthealth_core.bus.follow import read
-from disthealth_core.bus.log import Entry, append_at, last_position, stamp
+from disthealth_core.bus.log import Entry, append_at, stamp
 from disthealth_core.messages.events import WHOLE_LOG, Announced, Gap, Repaired, decode_change, decode_event, encode
 from disthealth_rollup.changes import last_gap
 from disthealth_rollup.fold.ledger import Ledger
@@ -42,7 +42,7 @@ async def repair(bus: Bus, log: LiveLog, advance: Callable[[int], None]) -> tupl
                 ledger.apply(entry.position, decode_event(entry.payload))
         odd_change = auditor.outputs["changes"].difference
         first = odd_change.change if odd_change else heard.sequence + 1
-        updates, odd_update = await last_position(bus, names.UPDATES), auditor.outputs["updates"].difference
+        updates, odd_update = (await LiveLog.open(bus)).extent.updates, auditor.outputs["updates"].difference
         span = Span(
             first_change=first,
             last_change=heard.sequence,
