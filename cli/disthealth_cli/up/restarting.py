@@ -1,6 +1,6 @@
 """Starting again whatever fails or hangs.
 
-Patience is counted in our own turns and not read from a clock, so a pause of the whole machine makes nobody look hung.
+Timeouts are counted in our own turns and not read from a clock, so a pause of the whole machine makes nobody look hung.
 """
 
 import asyncio

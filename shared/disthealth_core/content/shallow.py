@@ -172,3 +172,11 @@ class _Allowance:
         now = time.process_time()
         self._deadline = self._deadline or now + _CPU_S
         return now > self._deadline
+
+
+Arguments = tuple[bytes, bool, Expected, Contexts, bool]
+
+
+def parse_starts(batch: list[Arguments]) -> list[Parsed]:
+    """Several in one call to the sandbox."""
+    return [parse_start(*arguments) for arguments in batch]

@@ -10,13 +10,12 @@ from typing import TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
-from disthealth_core.content.batch import Arguments, parse_starts
 from disthealth_core.content.findings import KilledError, MissingContextError, NotJudgedError, Parsed
 from disthealth_core.content.rdf.reader import RDF
 from disthealth_core.content.rdf.reading import Contexts
 from disthealth_core.content.reader import Expected
 from disthealth_core.content.registry import reader_for
-from disthealth_core.content.shallow import is_harmless, parse_start
+from disthealth_core.content.shallow import Arguments, is_harmless, parse_start, parse_starts
 from disthealth_core.content.signatures import SLICE_BYTES, compression_of, raw_bytes_needed
 from disthealth_core.http.contexts import ContextLoader
 from disthealth_core.http.expectation import Judge, Scope
