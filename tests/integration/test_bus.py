@@ -214,7 +214,7 @@ async def test_a_service_that_starts_makes_no_stream_that_exists(bus):
     asked = []
     async with listening(bus, "$JS.API.STREAM.>", lambda request: asked.append(request.subject.split(".")[3])):
         await streams.declare(bus)
-    assert set(asked) == {"INFO"}
+    assert set(asked) == {"INFO", "NAMES"}
 
 
 async def test_more_replicas_than_a_lone_broker_can_hold_are_refused_at_once(bus):

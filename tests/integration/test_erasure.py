@@ -14,7 +14,7 @@ from disthealth.errors import DisthealthError
 from disthealth_core.bus import names, streams
 from disthealth_core.bus.connection import connected
 from disthealth_core.bus.follow import read
-from disthealth_core.bus.log import append, call, one_by_one, store
+from disthealth_core.bus.log import append, call, last_position, one_by_one, store
 from disthealth_core.messages.events import Withdrawal, encode
 from disthealth_core.messages.filters import dataset_tag
 from disthealth_core.messages.sources import Source
@@ -39,6 +39,7 @@ from tests.integration.test_rollup import until_changes
 from tests.support.broker import Broker
 from tests.support.events import declaration, imported, parsed, probed, registered, withdrawn
 from tests.support.services import running
+from tests.support.waiting import soon
 
 NAME = "jane-roe"
 HERS, OTHER = Dataset(iri=f"urn:set:{NAME}", title=f"Sick leave of {NAME}"), Dataset(iri="urn:set:trees", title="Trees")
@@ -50,11 +51,13 @@ def quietly(_):
     pass
 
 
-async def logged(bus, folder, events, changes):
+async def logged(bus, folder, events, changes, updates=None):
     for event in events:
         await append(bus, event)
     async with running(rollup.run(bus, folder / "cache")):
         await until_changes(bus, changes)
+        if updates is not None:
+            await soon(lambda: last_position(bus, names.UPDATES), updates)
 
 
 def two_histories():
@@ -102,7 +105,7 @@ async def statuses(bus, url=None):
 
 
 async def test_an_erased_url_leaves_no_trace_and_all_else_keeps_its_numbers_and_bytes(bus, tmp_path):
-    await logged(bus, tmp_path, two_histories(), 9)
+    await logged(bus, tmp_path, two_histories(), 9, updates=2)
     await LOGINS.put(bus, PRIVATE.id, "jane:secret")
     before = {stream: await stored(bus, stream) for stream in names.OUTPUTS.values()}
     _, roots = await audited(bus, 3, 11)
@@ -211,7 +214,7 @@ async def test_an_erased_source_is_left_to_be_withdrawn_and_a_datasets_iri_is_no
 
 
 async def test_an_earlier_reason_that_names_the_url_goes_and_is_answered_for(bus, tmp_path):
-    await logged(bus, tmp_path, two_histories(), 9)
+    await logged(bus, tmp_path, two_histories(), 9, updates=2)
     await erase(bus, tmp_path, url=PUBLIC.url, reason=f"With {PRIVATE.url}")
     await erase(bus, tmp_path, url=PRIVATE.url)
     assert NAME not in await backed_up(bus, tmp_path / "backup")
@@ -314,7 +317,7 @@ async def test_a_part_of_a_name_erases_nothing(bus, tmp_path, request_):
 
 @pytest.mark.parametrize(("step", "is_committed"), [(0, False), (2, False), (3, True), (4, True)])
 async def test_an_interrupted_erasure_leaves_the_old_log_or_the_new_one(bus, tmp_path, step, is_committed):
-    await logged(bus, tmp_path, two_histories(), 9)
+    await logged(bus, tmp_path, two_histories(), 9, updates=2)
     (before, roots), steps = await audited(bus, 11), iter(range(99))
 
     def interrupt(*_):
@@ -335,7 +338,7 @@ async def test_an_interrupted_erasure_leaves_the_old_log_or_the_new_one(bus, tmp
 
 
 async def test_a_backup_holds_a_new_kind_of_record_a_waiting_outcome_and_a_subscribers_place(bus, tmp_path):
-    await logged(bus, tmp_path, two_histories(), 9)
+    await logged(bus, tmp_path, two_histories(), 9, updates=2)
     novel = Records("novel", int)
     await novel.put(bus, "kept", 7)
     await novel.put(bus, "deleted", 8)

@@ -4,6 +4,7 @@ import asyncio
 
 from disthealth_core.bus import names
 from disthealth_core.bus.follow import read
+from disthealth_core.bus.group_commit import Outgoing
 from disthealth_core.bus.log import append, append_all_at
 from disthealth_core.messages.events import encode
 from tests.support.events import declaration, probed
@@ -21,11 +22,11 @@ async def test_events_that_are_appended_together_are_stored_once_each_even_besid
 
 
 async def test_a_run_of_messages_is_stored_at_its_position_or_not_at_all(bus):
-    messages = [(f"{names.USABILITY}.usable.x", b"%d" % number) for number in range(1, 611)]
+    messages = [Outgoing(f"{names.USABILITY}.usable.x", b"%d" % number, {}) for number in range(1, 611)]
 
     async def is_taken(first, last):
         return await append_all_at(bus, names.CHANGES, first, messages[first - 1 : last])
 
     tried = [(1, 600), (599, 605), (603, 610), (601, 601), (602, 610)]
     assert [await is_taken(*run) for run in tried] == [True, False, False, True, True]
-    assert await stored(bus, names.CHANGES) == [payload for _, payload in messages]
+    assert await stored(bus, names.CHANGES) == [one.payload for one in messages]
