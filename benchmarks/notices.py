@@ -122,9 +122,9 @@ async def _fill(bus: Bus, links: list[Declaration]) -> None:
     rested = timedelta(seconds=INTERVAL_S / 24)
     for first in range(0, len(links), _AT_ONCE):
         some = links[first : first + _AT_ONCE]
-        await asyncio.gather(*(append(bus, registered(link)) for link in some))
+        await append(bus, *map(registered, some))
         probes = (probed(link, valid=True) for link in some)
-        await asyncio.gather(*(append(bus, replace(event, time=event.time - rested)) for event in probes))
+        await append(bus, *(replace(event, time=event.time - rested) for event in probes))
 
 
 def _declared(site: Site, number: int, size: int) -> Declaration:

@@ -15,9 +15,10 @@ async def stored(bus, stream):
 
 
 async def test_events_that_are_appended_together_are_stored_once_each_even_beside_a_repeat(bus):
-    events = [probed(declaration()) for _ in range(700)]
-    await asyncio.gather(*(append(bus, event) for event in events[:690]))
-    await asyncio.gather(*(append(bus, event) for event in events[685:]))
+    events = [probed(declaration()) for _ in range(1600)]
+    await asyncio.gather(*(append(bus, event) for event in events[:600]), append(bus, *events[600:1000]))
+    await append(bus, *events[1000:1590])
+    await asyncio.gather(append(bus, *events[1585:1595]), *(append(bus, event) for event in events[1595:]))
     assert await stored(bus, names.EVENTS) == [encode(event) for event in events]
 
 

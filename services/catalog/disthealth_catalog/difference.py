@@ -170,7 +170,9 @@ class Difference:
         return Withdrawn(**stamp("catalog"), subject=distribution, data=data)
 
     async def _append(self, events: Sequence[Event]) -> None:
-        await asyncio.gather(*(append(self._bus, event) for event in events), asyncio.sleep(0))
+        await append(self._bus, *events)
+        # Pushes may have left nothing to log of many batches in a row.
+        await asyncio.sleep(0)
 
     async def _store_secrets(self, distributions: Sequence[Distribution]) -> None:
         async def store(one: Distribution) -> None:

@@ -154,7 +154,7 @@ class Leader:
             events, self._outbox, watched = self._outbox, [], self._interruptions.last_watched
             # Failures are stored side by side. Each other event is a group of its own, and so keeps its place.
             for _, group in groupby(events, lambda event: None if isinstance(event, Probed) else event.id):
-                await asyncio.gather(*(append(self._bus, event) for event in group))
+                await append(self._bus, *group)
             has_resumed = any(isinstance(event, Resumed) for event in events)
             if watched and watched != noted and (has_resumed or self._clock.now() - noted_at >= _NOTE_WATCHED_EVERY_S):
                 with suppress(*BUS_ERRORS):

@@ -1,6 +1,7 @@
 """Writes that wait at the same time go out together, so that they share one sync of the broker's disk."""
 
 import asyncio
+from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from typing import NamedTuple
 
@@ -14,29 +15,42 @@ class Outgoing(NamedTuple):
     headers: dict[str, str]
 
 
+_Send = Callable[[Sequence[Outgoing]], Awaitable[bool]]
+
+
+class _Offer(NamedTuple):
+    messages: Sequence[Outgoing]
+    is_stored: asyncio.Future[bool]
+
+
 class GroupCommit:
     """A write never waits for company: a batch is whatever arrived while the one before it was under way."""
 
     def __init__(self) -> None:
-        self._waiting: list[tuple[Outgoing, asyncio.Future[bool]]] = []
+        self._waiting: deque[_Offer] = deque()
         self._sending: asyncio.Task[None] | None = None
 
-    async def offer(self, message: Outgoing, send: Callable[[Sequence[Outgoing]], Awaitable[bool]]) -> bool:
-        """What `send` answers for the batch that holds this message."""
-        answer = asyncio.get_running_loop().create_future()
-        self._waiting.append((message, answer))
+    async def offer(self, messages: Sequence[Outgoing], send: _Send) -> bool:
+        """What `send` answers for the batch that holds these messages, of which there are at most `MAX_BATCH`."""
+        self._waiting.append(offer := _Offer(messages, asyncio.get_running_loop().create_future()))
         if self._sending is None or self._sending.done():
             self._sending = asyncio.create_task(self._send_all(send))
-        return bool(await answer)
+        return await offer.is_stored
 
-    async def _send_all(self, send: Callable[[Sequence[Outgoing]], Awaitable[bool]]) -> None:
+    async def _send_all(self, send: _Send) -> None:
         while self._waiting:
-            batch, self._waiting = self._waiting[:MAX_BATCH], self._waiting[MAX_BATCH:]
-            is_stored = False
+            batch, is_stored = self._next_batch(), False
             try:
-                if wanted := [message for message, answer in batch if not answer.cancelled()]:
+                if wanted := [one for offer in batch if not offer.is_stored.cancelled() for one in offer.messages]:
                     is_stored = await send(wanted)
             finally:
-                for _, answer in batch:
-                    if not answer.done():
-                        answer.set_result(is_stored)
+                for offer in batch:
+                    if not offer.is_stored.done():
+                        offer.is_stored.set_result(is_stored)
+
+    def _next_batch(self) -> list[_Offer]:
+        batch = [self._waiting.popleft()]
+        room = MAX_BATCH - len(batch[0].messages)
+        while self._waiting and (room := room - len(self._waiting[0].messages)) >= 0:
+            batch.append(self._waiting.popleft())
+        return batch

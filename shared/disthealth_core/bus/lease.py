@@ -5,6 +5,7 @@ cluster. A holder stops 3 s after it sent its last renewal; a rival starts after
 """
 
 import asyncio
+import logging
 import math
 import time
 from collections.abc import Callable, Coroutine
@@ -21,6 +22,8 @@ _RENEW_S = 0.75
 _VALID_S = 3.0
 _TAKE_OVER_S = 4.0
 _RELEASED = b"released"
+
+log = logging.getLogger("disthealth.lease")
 
 
 class Lease:
@@ -47,6 +50,7 @@ class Lease:
                     working = group.create_task(work())
                     await self._keep()
                     working.cancel()
+                log.warning("The %s service could not renew its lease in time, and rests until it has it.", self._role)
         finally:
             await self._release()
 

@@ -1,5 +1,6 @@
 """Messages into a stream, and single messages out of it."""
 
+import asyncio
 import time
 from base64 import b64decode
 from collections.abc import Sequence
@@ -74,12 +75,16 @@ def stamp(service: str, event_id: str | None = None) -> Stamp:
     return Stamp(id=event_id or _ids.next().decode(), source=f"/disthealth/{service}", time=datetime.now(UTC))
 
 
-async def append(bus: Bus, event: Event) -> None:
-    """Returns once the broker has stored the event, however long that takes."""
-    message = Outgoing(names.event_subject(event), encode(event), {"Nats-Msg-Id": event.id})
-    # A batch that failed may have been stored all the same. The broker then knows the id, and drops the repeat.
-    if not await bus.group_commit.offer(message, partial(_try_batch, bus)):
-        await store(bus.patient, *message)
+async def append(bus: Bus, *events: Event) -> None:
+    """Returns once the broker has stored the events, however long that takes."""
+    for start in range(0, len(events), MAX_BATCH):
+        messages = [
+            Outgoing(names.event_subject(one), encode(one), {"Nats-Msg-Id": one.id})
+            for one in events[start : start + MAX_BATCH]
+        ]
+        # A batch that failed may have been stored all the same. The broker then knows the ids, and drops the repeats.
+        if not await bus.group_commit.offer(messages, partial(_try_batch, bus)):
+            await asyncio.gather(*(store(bus.patient, *one) for one in messages))
 
 
 async def append_at(bus: Bus, position: int, subject: str, payload: bytes, **headers: str) -> bool:
