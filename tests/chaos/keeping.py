@@ -17,7 +17,10 @@ async def back_up(stage, *_):
     path = stage.folder / "backup.gz"
     # While the log lacks its tail, so does a backup, and its audit rightly fails.
     async with stage.held["broker"]:
-        await _command("backup", "--output", path, *stage.with_credentials)
+        backup = await _command("backup", "--output", path, *stage.with_credentials)
+    if "Traceback" in backup.stderr:
+        raise BrokenPromiseError(f"A backup met a bug: {backup.stderr}")
+    stage.measured["backups refused" if backup.returncode else "backups made"] += 1
     if path.exists() and (audit := await _command("audit", path)).returncode:
         raise BrokenPromiseError(f"A backup fails its audit: {audit.stdout}{audit.stderr}")
 
