@@ -1,6 +1,7 @@
 """Backups and erasures on a real broker, with a log that is made up."""
 
 import json
+from base64 import b64encode
 from random import Random
 from urllib.parse import quote
 
@@ -14,7 +15,7 @@ from disthealth.errors import DisthealthError
 from disthealth_core.bus import names, streams
 from disthealth_core.bus.connection import connected
 from disthealth_core.bus.follow import read
-from disthealth_core.bus.log import append, call, last_position, one_by_one, store
+from disthealth_core.bus.log import append, call, last_position, leaf_of, one_by_one, store
 from disthealth_core.messages.events import Withdrawal, encode
 from disthealth_core.messages.filters import dataset_tag
 from disthealth_core.messages.sources import Source
@@ -31,7 +32,7 @@ from disthealth_rollup.fold.ledger import Ledger
 from disthealth_rollup.history import archive, erasure, repair, restore
 from disthealth_rollup.history.audit import Auditor
 from disthealth_rollup.history.backup import others_of
-from disthealth_rollup.history.log import LiveLog
+from disthealth_rollup.history.log import Extent, LiveLog
 from disthealth_rollup.history.redaction import BLANK, Mentions
 from disthealth_rollup.history.replay import Replay
 from disthealth_rollup.history.survey import Request
@@ -131,6 +132,33 @@ async def test_an_erased_url_leaves_no_trace_and_all_else_keeps_its_numbers_and_
     await erase(bus, tmp_path, url=PUBLIC.url)
     findings, roots_now = await audited(bus, 3, 11)
     assert (roots_now, [one.events for one in findings.erasures], await statuses(bus)) == (roots, [6, 6], [])
+
+
+@pytest.mark.parametrize("edit", ["what was kept", "its time", "another event in its place"])
+async def test_a_tombstone_that_is_changed_after_the_erasure_fails_the_audit(bus, tmp_path, edit):
+    failures = [probed(PUBLIC, "not-found", message=message) for message in (f"See {PRIVATE.url}", "Gone.")]
+    for event in (registered(PUBLIC), registered(PRIVATE), *failures):
+        await append(bus, event)
+
+    async def events():
+        return [entry async for batch in read(bus, names.EVENTS) for entry in batch]
+
+    before = await events()
+    await erase(bus, tmp_path, url=PRIVATE.url)
+    after = await events()
+    assert (await audited(bus))[0].erasures[0].has_digest
+    if edit == "what was kept":
+        after[2] = replace(after[2], payload=after[2].payload.replace(b"See", b"Not"))
+    elif edit == "its time":
+        after[2] = replace(after[2], stored_ns=0)
+    else:
+        leaves = (b64encode(leaf_of(before[index])) for index in (1, 3))
+        after[1], after[3] = before[1], replace(before[3], payload=after[1].payload.replace(*leaves))
+    assert list(map(leaf_of, after[:4])) == list(map(leaf_of, before))
+    auditor = Auditor(Extent(events=5, changes=0))
+    for entry in after:
+        auditor.take("events", entry)
+    assert auditor.findings().difference.message == "Erased events were changed after the erasure at position 5."
 
 
 async def test_a_dataset_takes_its_own_distributions_along_and_leaves_a_shared_one(bus, tmp_path):

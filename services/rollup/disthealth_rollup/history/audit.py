@@ -32,7 +32,22 @@ from disthealth_rollup.fold.ledger import Ledger
 from disthealth_rollup.history.log import Extent, Span, Stream
 from disthealth_rollup.history.redaction import BLANK
 
-_OWN = "in the export"
+_OWN, _DIGEST_MARK = "in the export", "-sha256:"
+
+
+class Tombstones:
+    """A checkpoint covers only the leaf hash in a tombstone. It does cover the record of an erasure, so that record's
+    id has a digest of all tombstones, and none can be changed later without a new record.
+    """
+
+    def __init__(self) -> None:
+        self._digest = sha256()
+
+    def add(self, entry: Entry) -> None:
+        self._digest.update(as_hashed(entry))
+
+    def record_id(self, position: int) -> str:
+        return f"erasure-{position}{_DIGEST_MARK}{self._digest.hexdigest()}"
 
 
 class Mismatch(Value, frozen=True, kw_only=True):
@@ -46,6 +61,8 @@ class RecordedErasure(Value, frozen=True, kw_only=True):
     time: Time
     events: int
     reason: str
+    # Whether its id has a digest of the tombstones.
+    has_digest: bool
 
 
 class CheckedCheckpoint(Value, frozen=True, kw_only=True, omit_defaults=False):
@@ -88,7 +105,9 @@ class Auditor:
         self.outputs = {output: _Comparison(output, extent) for output in names.OUTPUTS}
         self._gaps_seen: list[Span] = []
         self._erasures: list[RecordedErasure] = []
-        self._rewritten = Counter[str]()
+        self._rewritten, self._tombstones = Counter[str](), Tombstones()
+        # Only the last record speaks for the tombstones, since each erasure may take more out of the earlier ones.
+        self._are_tombstones_changed = False
         self._malformed = self._erased = self._recorded = 0
         self._first_erased: int | None = None
 
@@ -107,6 +126,10 @@ class Auditor:
         if self._erased != self._recorded:
             unrecorded = f"{counted(self._erased, 'erased event')}, and its records of erasures account for"
             changes.differ(1, f"The log has {unrecorded} {self._recorded:,}.")
+        if self._are_tombstones_changed:
+            changes.differ(
+                1, f"Erased events were changed after the erasure at position {self._erasures[-1].position}."
+            )
         of_updates = self.outputs["updates"].difference
         has_digest = self._first_erased is None or self._first_erased > self._until
         return Findings(
@@ -146,14 +169,21 @@ class Auditor:
             self.outputs[names.output_of(one)].take_due(_Due(one.data.sequence, position, encode(one)))
         if isinstance(event, Erased):
             self._erased, self._first_erased = self._erased + 1, self._first_erased or position
+            self._tombstones.add(entry)
             self.outputs["changes"].take_erased(position, ledger.sequence, event.data.changes)
             self.outputs["updates"].take_erased(position, ledger.updates, event.data.updates)
         elif isinstance(event, ErasureRecorded):
-            reason, events = event.data.reason, event.data.events
-            self._erasures.append(RecordedErasure(position=position, time=event.time, events=events, reason=reason))
-            self._recorded += events
-            if self._recorded > self._erased:
-                self.outputs["changes"].differ(1, f"Event {position} records more than was erased before it.")
+            self._take_erasure(position, event)
+
+    def _take_erasure(self, position: int, event: ErasureRecorded) -> None:
+        reason, events, has_digest = event.data.reason, event.data.events, _DIGEST_MARK in event.id
+        self._erasures.append(
+            RecordedErasure(position=position, time=event.time, events=events, reason=reason, has_digest=has_digest)
+        )
+        self._are_tombstones_changed = has_digest and event.id != self._tombstones.record_id(position)
+        self._recorded += events
+        if self._recorded > self._erased:
+            self.outputs["changes"].differ(1, f"Event {position} records more than was erased before it.")
 
     def _take_kept(self, position: int, kept: Event | Undecodable, json: str) -> None:
         """An erasure only takes texts out. What was found about a distribution that stays has a blank for them."""
