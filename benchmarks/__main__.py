@@ -2,7 +2,7 @@ import argparse
 import os
 import platform
 
-from benchmarks import catalogues, exports, formats, libraries, notices, parsing, probing, serving, storing
+from benchmarks import catalogues, exports, formats, libraries, notices, parsing, probing, relay, serving, storing
 from benchmarks.tools import SCRATCH
 
 BENCHMARKS = {
@@ -21,6 +21,7 @@ BENCHMARKS = {
     "national": catalogues.national,
     "replay": serving.replay,
     "live": serving.live,
+    "relay": relay.idle_relay,
     "million": serving.million,
     "notices": notices.dead_host,
     "storing": storing.storing,

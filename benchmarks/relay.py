@@ -1,4 +1,4 @@
-"""The least that an import outcome's way to a subscriber can cost: `python -m benchmarks.relay`.
+"""The least that an import outcome's way to a subscriber can cost.
 
 Two processes stand in for the listener and the rollup. They do no work, and only pass the bytes from stream to stream.
 """
@@ -75,7 +75,7 @@ async def _measure(url: str) -> list[float]:
     return [statistics.median(times) for times in took]
 
 
-def main() -> None:
+def idle_relay(_: int) -> None:
     with tempfile.TemporaryDirectory() as folder, Broker(folder) as broker, ExitStack() as running:
         uvloop.run(_declare(broker.url))
         for streams in (_STREAMS[:2], _STREAMS[1:]):
@@ -87,7 +87,3 @@ def main() -> None:
         f"{plain:.1f} ms, {plain / bare:.1f}x a bare request",
         f"with a lookup {asking:.1f} ms, {asking / bare:.1f}x",
     )
-
-
-if __name__ == "__main__":
-    main()

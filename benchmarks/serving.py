@@ -52,13 +52,15 @@ _LEGS = ("in all", "matching", "storing the event", "storing the change", "deliv
 
 
 def replay(runs: int) -> None:
-    """A month of daily probes. One URL is asked for, so that printing 17,800 states is not what is timed."""
+    """A month of daily probes."""
     found = {}
     for size in (REGISTER, REGISTER // 10):
         with tempfile.TemporaryDirectory() as folder, Broker(folder) as broker:
             events = uvloop.run(synthetic.fill(broker.url, size, rounds=30))
+            command = [DISTHEALTH, "replay", "--nats", broker.url]
             contenders = {
-                "replay": partial(timed, [DISTHEALTH, "replay", "--nats", broker.url, "--url", synthetic.url_of(0)]),
+                "replay": partial(timed, command),
+                "one URL": partial(timed, [*command, "--url", synthetic.url_of(0)]),
                 "read": partial(timed, [sys.executable, str(HERE / "peers/read.py"), broker.url]),
             }
             found[events] = alternating(contenders, runs)
@@ -68,6 +70,7 @@ def replay(runs: int) -> None:
         f"{events / full['replay'].seconds:,.0f} events/s",
         f"{full['read'].seconds / full['replay'].seconds:.0%} of the rate of reading and decoding them",
         f"ten times the size takes {full['replay'].seconds / tenth['replay'].seconds:.1f}x the time",
+        f"with --url {full['one URL'].seconds:.2f} s",
     )
 
 
