@@ -7,7 +7,6 @@ BIN := $(CURDIR)/.venv/bin
 BROKER_BIN := $(CURDIR)/.tools/brokers/$(BROKER)
 WITH_ENV := PATH="$(if $(BROKER),$(BROKER_BIN):)$(BIN):$$PATH"
 PYTEST := $(WITH_ENV) pytest -q -n 4 --dist worksteal
-SLOW_TESTS := tests/integration/gateway/web tests/e2e/test_chaos.py
 BUS_TESTS := $(addprefix tests/integration/test_,bus.py log.py health.py own_broker.py listener.py rollup.py)
 # The page's linter and type checker come from npm. Deno runs them, since it is one file that uv can install.
 WEB := $(CURDIR)/.tools/web
@@ -54,11 +53,11 @@ endif
 
 test: setup
 	@sh scripts/get-test-tools
-	$(PYTEST) $(addprefix --ignore=,$(SLOW_TESTS)) $(ARGS)
+	$(PYTEST) -m 'not slow' $(ARGS)
 
 test-slow: setup
 	@sh scripts/get-test-tools
-	$(PYTEST) $(SLOW_TESTS) $(ARGS)
+	$(PYTEST) -m slow $(ARGS)
 
 test-install: setup
 	$(WITH_ENV) UV=$(abspath $(UV)) pytest -q tests/installed.py

@@ -2,6 +2,8 @@
 
 from random import Random
 
+import pytest
+
 from tests.chaos import broker_faults, faults
 from tests.chaos.plan import BROKER, BUS, Fault
 from tests.chaos.stage import Setup, Stage
@@ -28,11 +30,13 @@ def plan(kinds):
     return lambda _: [Fault(strike, target, random.getrandbits(32)) for strike, target in kinds]
 
 
+@pytest.mark.slow
 async def test_every_promise_holds_through_a_few_faults(tmp_path):
     stage = await Stage(tmp_path, Setup(instances=INSTANCES, pause_s=0.5), seed=1).run(plan(SHORT))
     assert (stage.violations, stage.struck.total(), stage.measured["repaired gaps"]) == ([], len(SHORT), 1)
 
 
+@pytest.mark.slow
 async def test_the_run_fails_without_the_positional_check(tmp_path):
     setup = Setup(instances=INSTANCES, pause_s=0.5, positional_check=False)
     stage = await Stage(tmp_path, setup, seed=1).run(plan([(faults.late, BUS)] * 60))

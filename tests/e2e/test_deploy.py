@@ -123,6 +123,7 @@ def source(site, tmp_path):
     return path
 
 
+@pytest.mark.slow
 async def test_a_cluster_that_is_healthy_after_raising_its_replicas_survives_its_old_node(tmp_path, monkeypatch):
     ports = [free_port() for _ in range(3)]
     routes = json.dumps([f"nats://route:sesame2@127.0.0.1:{port}" for port in ports])

@@ -36,6 +36,7 @@ def forged(export, words):
         yield f'{body},"check":"{check.decode()}"}}\n'
 
 
+@pytest.mark.slow
 def test_a_monitor_is_moved_by_a_backup_and_a_name_is_erased_under_a_checkpoint_that_still_holds(tmp_path, site):
     site.pages["*"] = Page(b"<urn:s> <urn:p> <urn:o> .\n", NT)
     private, backup, held, export = f"{site.url}/{NAME}", tmp_path / "backup.gz", tmp_path / "held", tmp_path / "export"

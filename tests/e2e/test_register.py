@@ -9,6 +9,8 @@ import os
 import random
 from contextlib import ExitStack
 
+import pytest
+
 from tests.support.site import Page, Site
 from tests.support.system import System, disthealth
 from tests.support.waiting import eventually
@@ -47,6 +49,7 @@ def register(sites):
     return "\n".join(lines), broken
 
 
+@pytest.mark.slow
 def test_an_operator_gets_exact_counts_and_keeps_them(tmp_path):
     def probed():
         return sum((system.get("/api/summary") or {"outcomes": {}})["outcomes"].values())

@@ -87,6 +87,7 @@ def test_sources_are_added_checked_rechecked_and_removed(site, tmp_path):
         assert ([source["location"] for source in listed], list(system.labels())) == ([str(system.source)], ["first"])
 
 
+@pytest.mark.slow
 def test_the_deep_parse_finds_a_late_error_even_when_its_worker_is_killed(site, tmp_path):
     def slowly():
         yield LARGE
@@ -118,6 +119,7 @@ def test_the_example_importer_overrules_the_probe(site, tmp_path):
         eventually(system.labels, {"dump": "invalid"})
 
 
+@pytest.mark.slow
 def test_it_restarts_its_broker_keeps_others_out_and_leaves_no_child_behind(site, tmp_path):
     site.pages["/dump"] = GOOD
     with System(tmp_path, (f"{site.url}/dump", NT)) as system:

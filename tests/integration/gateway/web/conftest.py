@@ -1,0 +1,8 @@
+from pathlib import Path
+
+import pytest
+
+
+def pytest_itemcollected(item):
+    if item.path.is_relative_to(Path(__file__).parent):
+        item.add_marker(pytest.mark.slow)
