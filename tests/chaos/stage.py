@@ -10,6 +10,8 @@ from random import Random
 
 import httpx
 
+from disthealth_cli.up.broker import with_credentials
+from disthealth_cli.up.data_folder import DataFolder
 from disthealth_cli.up.services import SERVICES
 from disthealth_core.bus import names, streams
 from disthealth_core.bus.connection import BUS_ERRORS, connected, persistently
@@ -103,7 +105,11 @@ class Stage:
         settings |= {"interval": 2, "grace": GRACE_S, "deep_cooldown": 20}
         settings |= {"notify": self._receiver.url.replace("http", "json")}
         await (self._start_up if self.setup.supervised else self._start_apart)(stack, settings)
-        self.bus = await stack.enter_async_context(connected(Address(url=self._nats), patience_s=30))
+        address = Address(url=self._nats)
+        if self.setup.supervised:
+            # The run writes to the log, which a guest may not.
+            address = with_credentials(address, DataFolder(self.services["up"].data))
+        self.bus = await stack.enter_async_context(connected(address, patience_s=30))
         await streams.declare(self.bus, self.setup.nodes)
         self.witness = Witness(self.bus)
         self.load = Load(self._sites, self._source, self.witness, Random(self._seed))
@@ -118,6 +124,7 @@ class Stage:
         up.variables["TMPDIR"] = str(temporary)
         self.with_credentials = ("--data-dir", up.data)
         self.services["up"] = stack.enter_context(up)
+        await self.until("`up` has a broker", DataFolder(up.data).running_broker)
 
     async def _start_apart(self, stack, settings):
         setup = self.setup
