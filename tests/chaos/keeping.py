@@ -8,8 +8,8 @@ from contextlib import suppress
 from tests.chaos.witness import BrokenPromiseError
 from tests.support.system import COMMAND, disthealth
 
-# Longer than it takes to write the new log and to put it in place.
-_KILL_WITHIN_S = 1.5
+# From the first write. One broker is done in a fraction of a second, and a cluster takes several.
+_KILL_AFTER_S = (0.01, 0.03, 0.06, 0.1, 0.2, 0.3, 0.5, 1)
 
 
 async def back_up(stage, *_):
@@ -26,7 +26,7 @@ async def back_up(stage, *_):
 
 
 async def erase_and_kill(stage, url, random):
-    """With every service stopped. Gives whether the erasure had taken effect when it was killed."""
+    """With every service stopped. Gives how far the erasure had come when it was killed."""
     place, held = stage.with_credentials, stage.folder / "checkpoint"
     before = await _exported(place)
     held.write_text(json.loads(before[-1])["checkpoint"]["note"])
@@ -34,9 +34,9 @@ async def erase_and_kill(stage, url, random):
     with subprocess.Popen([COMMAND, *map(str, erase)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         while process.poll() is None and not any(place[-1].glob("erasure.*")):
             await asyncio.sleep(0.005)
-        await asyncio.sleep(random.uniform(0, _KILL_WITHIN_S))
+        await asyncio.sleep(random.choice(_KILL_AFTER_S))
         process.kill()
-    after = None
+    is_finished, after = not any(place[-1].glob("erasure.*")), None
     # On a broker of its own, an erasure that was committed stops every other command until it is run again.
     with suppress(BrokenPromiseError):
         after = await _exported(place)
@@ -50,7 +50,7 @@ async def erase_and_kill(stage, url, random):
         raise BrokenPromiseError(f"Erasing {url} left a trace of it, or touched another change.")
     if (audit := await _command("audit", "--checkpoint", held, *place)).returncode:
         raise BrokenPromiseError(f"The log fails its audit after an erasure: {audit.stdout}{audit.stderr}")
-    return not is_untouched
+    return "before their commit" if is_untouched else "when they were done" if is_finished else "halfway"
 
 
 async def _command(*arguments):

@@ -226,8 +226,7 @@ class Stage:
         for service in self.services.values():
             service.stop()
         for url in random.sample(self.load.lasting, self.setup.erasures):
-            has_taken_effect = await keeping.erase_and_kill(self, url, random)
-            self.measured[f"erasures killed {'after' if has_taken_effect else 'before'} their commit"] += 1
+            self.measured[f"erasures killed {await keeping.erase_and_kill(self, url, random)}"] += 1
 
     def _note_deaths(self, targets):
         for service in (self.services[name] for name in targets if name in self.services):
