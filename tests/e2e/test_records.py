@@ -53,7 +53,7 @@ def test_a_monitor_is_moved_by_a_backup_and_a_name_is_erased_under_a_checkpoint_
         assert "--data-dir" in system.command("backup", "--output", backup).stderr
         assert disthealth("backup", "--output", backup, "--data-dir", system.data).returncode == 0
         assert "Stop the monitor first" in disthealth(*erase, "--yes", "--data-dir", system.data).stderr
-        honest = system.command("export").stdout
+        honest = system.command("export", "--output", "-").stdout
     export.write_text("".join(forged(honest, id_in(honest, private))))
     assert "The checkpoint in the export states" in audit().stdout
     export.write_text(honest)

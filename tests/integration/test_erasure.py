@@ -2,6 +2,7 @@
 
 import json
 from base64 import b64encode
+from pathlib import Path
 from random import Random
 from urllib.parse import quote
 
@@ -295,6 +296,13 @@ async def test_a_log_without_the_stream_of_updates_is_backed_up_with_its_key_and
     signer = (await signer_of(bus)).verifier
     await erase(bus, tmp_path, url=PRIVATE.url)
     assert (await statuses(bus), (await signer_of(bus)).verifier) == ([], signer)
+
+
+def test_a_backup_to_a_dash_leaves_no_secrets_in_a_file_of_that_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(DisthealthError, match="- is not a regular file"), archive.saving(Path("-"), is_secret=True):
+        pass
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_of_two_backups_at_once_neither_puts_a_half_in_place(tmp_path):

@@ -35,7 +35,7 @@ def export(
     async def work() -> None:
         async with system.reached(bus, data_dir) as connection:
             log, seal = await (await LiveLog.open(connection)).sealed()
-            destination = archive.saving(target) if target else nullcontext(output)
+            destination = archive.saving(target) if target and str(target) != "-" else nullcontext(output)
             with counting("Exporting", log.extent.messages) as advance, destination as file:
                 await archive.write(log, file, advance, seal)
         terminal.note(f"Exported {log.extent}.")

@@ -94,7 +94,7 @@ async def write(
 @contextmanager
 def saving(path: Path, *, is_secret: bool = False) -> Iterator[IO[bytes]]:
     """A file that is written whole or not at all: one that fails halfway must not take the place of yesterday's."""
-    if path.exists() and not path.is_file():
+    if str(path) == "-" or (path.exists() and not path.is_file()):
         raise DisthealthError(f"{path} is not a regular file. Name one to write.")
     # Under a name of its own, so that of two runs at once neither puts the other's half in place.
     target = path.resolve()
