@@ -6,8 +6,8 @@ from disthealth_rollup import changes
 
 
 async def append_anywhere(bus, _stream, _position, messages):
-    for subject, payload in messages:
-        await store(bus, subject, payload)
+    for message in messages:
+        await store(bus, *message)
     return True
 
 
