@@ -17,7 +17,9 @@ def tidy(text: str, limit: int = MESSAGE_CHARS) -> str:
         text = _LOGIN.sub("", text)
     if len(text) > limit:
         text = text[: limit - 1] + "…"
-    return _UNPRINTABLE.sub(lambda found: " " if found[0].isspace() else "\ufffd", text).strip()
+    if not text.isprintable():
+        text = _UNPRINTABLE.sub(lambda found: " " if found[0].isspace() else "\ufffd", text)
+    return text.strip()
 
 
 def counted(number: int, noun: str) -> str:

@@ -18,6 +18,8 @@ _LOOKALIKES = str.maketrans(
 _TERM = re.compile(r'"([^"]*)"|([^\s"]+)')
 
 
+# The distributions of a dataset mostly follow each other, and share its titles.
+@lru_cache(maxsize=256)
 def plain(text: str) -> str:
     if not text.isascii():
         apart = unicodedata.normalize("NFKD", text).casefold()
