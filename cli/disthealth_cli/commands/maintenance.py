@@ -144,7 +144,8 @@ def erase(
             with counting("Writing the new log", plan.extent.messages) as advance:
                 count = await erasure.commit(plan, reason, system.erasure_file(connection, folder), advance)
             await system.finish_erasure(connection, folder)
-        typer.echo(f"Erased {counted(count, 'event')}. Earlier backups and exports still hold the data: replace them.")
+        erased = f"{counted(count, 'event')} and {counted(plan.records, 'record')}"
+        typer.echo(f"Erased it from {erased}. Earlier backups and exports still hold the data: replace them.")
 
     if not reason.strip():
         terminal.fail("--reason says why, for the auditors. It cannot be empty.")
