@@ -15,6 +15,8 @@ from random import Random
 import httpx
 import psutil
 
+from disthealth_cli.up.broker import with_credentials
+from disthealth_cli.up.data_folder import DataFolder
 from disthealth_core.bus import names
 from disthealth_core.bus.connection import connected
 from disthealth_core.bus.log import last_position
@@ -43,7 +45,8 @@ async def soak(folder, seconds):
         settings = {"interval": "2s", "grace": GRACE_S, "deep": "true", "deep_cooldown": "10s", "digest_interval": "1m"}
         entries = [(f"{steady.url}/{number}.nt", NT) for number in range(_STEADY_FILES)]
         system = stack.enter_context(System(folder, *entries, notify=receiver.url.replace("http", "json"), **settings))
-        bus = await stack.enter_async_context(connected(Address(url=system.nats), patience_s=10))
+        address = with_credentials(Address(url=system.nats), DataFolder(system.data))
+        bus = await stack.enter_async_context(connected(address, patience_s=10))
         http = await stack.enter_async_context(httpx.AsyncClient(base_url=system.url, trust_env=False))
         load = Load(sites, folder / "changing.ttl", Witness(bus), Random(1))
         assert system.command("add", folder / "changing.ttl").returncode == 0
