@@ -8,7 +8,7 @@ import httpx
 import pytest
 
 from disthealth_core.bus import names
-from disthealth_core.bus.log import Entry, stamp
+from disthealth_core.bus.log import Entry, as_hashed, stamp
 from disthealth_core.checkpoints import Checkpoint, Signer, Tree
 from disthealth_core.messages.events import Erased, Erasure, ErasureRecorded, Tombstone, encode
 from disthealth_core.records.signing import signed
@@ -104,7 +104,10 @@ def test_a_failure_swapped_for_a_tombstone_is_refused_or_shown(kept, recorded, f
     tombstone = Tombstone(leaf=bytes(32), logformat=3, kept=kept and encode(kept).decode())
     about = {**stamp("erase"), "subject": "log"}
     events = [registered(DEAD), Erased(**about, data=tombstone)]
-    events += [ErasureRecorded(**about, data=Erasure(reason="asked", events=recorded))] * bool(recorded)
+    digest = sha256(as_hashed(entry(2, events[1]))).hexdigest()
+    events += [ErasureRecorded(**about, data=Erasure(reason="asked", events=recorded, tombstones=digest))] * bool(
+        recorded
+    )
     auditor = Auditor(Extent(events=len(events), changes=0))
     for position, event in enumerate(events, 1):
         auditor.take("events", entry(position, event))

@@ -14,4 +14,4 @@ FORMAT_2_DIGEST = "sha256:d935b9da5aa40493b37814269ee710e8a1686c1c87c14556b64504
 # The checkpoint is from before those.
 FORMAT_3 = Path(__file__).with_name("format-3.jsonl.gz")
 FORMAT_3_CHECKPOINT = Path(__file__).with_name("format-3.checkpoint")
-FORMAT_3_KEY = "disthealth/9c7f501129bc7b96+9552a07a+AVdykZBG0t9eeHib1xd+uoFLjJoZScGGOsG3dwJM1ZdR"
+FORMAT_3_KEY = "disthealth/224b8a46fd186772+7467d722+Af6jb2M6S22Ckkbn8SgBJDIGhy1QPncXTg5PryhtYXPB"

@@ -132,7 +132,7 @@ def test_format_3_audits_clean_and_extends_its_checkpoint_from_before_the_erasur
         "audit", FORMAT_3, "--checkpoint", FORMAT_3_CHECKPOINT, "--key", FORMAT_3_KEY, "--format", "json"
     )
     found = json.loads(audit.stdout)
-    assert (audit.returncode, [one["events"] for one in found["erasures"]]) == (0, [6, 95])
+    assert (audit.returncode, [one["events"] for one in found["erasures"]]) == (0, [3, 96])
     assert [found[key] for key in ("events", "changes", "updates", "pending", "formatSince")] == [717, 179, 121, 0, 7]
 
 
@@ -145,7 +145,7 @@ def test_the_events_of_format_3_keep_their_shape():
         return sorted(map(shape, schema), key=json.dumps) if isinstance(schema, list) else schema
 
     pinned = json.dumps(shape(msgspec.json.schema(Event)), sort_keys=True)
-    assert sha256(pinned.encode()).hexdigest()[:16] == "207d5ab0bdad9646"
+    assert sha256(pinned.encode()).hexdigest()[:16] == "d1a445f58a782c74"
 
 
 @pytest.mark.parametrize("path", [FORMAT_2, FORMAT_3], ids=["format 2", "format 3"])

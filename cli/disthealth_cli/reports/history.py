@@ -43,10 +43,6 @@ def show_findings(findings: Findings, checkpoints: list[CheckedCheckpoint], edit
     for erasure in findings.erasures:
         erased = f"{counted(erasure.events, 'event')} erased on {when(erasure.time)}: {tidy(erasure.reason)}"
         echo(style(f"! Erasure recorded at position {erasure.position}, with {erased}", fg="yellow"))
-    if findings.erasures and not findings.erasures[-1].has_digest:
-        echo(
-            style("! That record has no digest of the erased events, so a change to them would not show.", fg="yellow")
-        )
     _list(
         "These stay, with events that were erased in part. Nothing proves that what was kept of those is faithful:",
         [f"{url} ({counted(count, 'event')})" for url, count in findings.rewritten.items()],

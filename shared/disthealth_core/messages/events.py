@@ -116,6 +116,8 @@ class Tombstone(Value, frozen=True, kw_only=True):
 class Erasure(Value, frozen=True, kw_only=True):
     reason: str
     events: Count
+    # The digest of all tombstones before it. A checkpoint covers this, and of a tombstone only its leaf.
+    tombstones: str
 
 
 class _Envelope(Value, frozen=True, kw_only=True, omit_defaults=False, tag_field="type"):

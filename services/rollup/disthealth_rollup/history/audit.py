@@ -32,22 +32,7 @@ from disthealth_rollup.fold.ledger import Ledger
 from disthealth_rollup.history.log import Extent, Span, Stream
 from disthealth_rollup.history.redaction import BLANK
 
-_OWN, _DIGEST_MARK = "in the export", "-sha256:"
-
-
-class Tombstones:
-    """A checkpoint covers only the leaf hash in a tombstone. It does cover the record of an erasure, so that record's
-    id has a digest of all tombstones, and none can be changed later without a new record.
-    """
-
-    def __init__(self) -> None:
-        self._digest = sha256()
-
-    def add(self, entry: Entry) -> None:
-        self._digest.update(as_hashed(entry))
-
-    def record_id(self, position: int) -> str:
-        return f"erasure-{position}{_DIGEST_MARK}{self._digest.hexdigest()}"
+_OWN = "in the export"
 
 
 class Mismatch(Value, frozen=True, kw_only=True):
@@ -61,8 +46,6 @@ class RecordedErasure(Value, frozen=True, kw_only=True):
     time: Time
     events: int
     reason: str
-    # Whether its id has a digest of the tombstones.
-    has_digest: bool
 
 
 class CheckedCheckpoint(Value, frozen=True, kw_only=True, omit_defaults=False):
@@ -105,7 +88,7 @@ class Auditor:
         self.outputs = {output: _Comparison(output, extent) for output in names.OUTPUTS}
         self._gaps_seen: list[Span] = []
         self._erasures: list[RecordedErasure] = []
-        self._rewritten, self._tombstones = Counter[str](), Tombstones()
+        self._rewritten, self._tombstones = Counter[str](), sha256()
         # Only the last record speaks for the tombstones, since each erasure may take more out of the earlier ones.
         self._are_tombstones_changed = False
         self._malformed = self._erased = self._recorded = 0
@@ -169,18 +152,16 @@ class Auditor:
             self.outputs[names.output_of(one)].take_due(_Due(one.data.sequence, position, encode(one)))
         if isinstance(event, Erased):
             self._erased, self._first_erased = self._erased + 1, self._first_erased or position
-            self._tombstones.add(entry)
+            self._tombstones.update(as_hashed(entry))
             self.outputs["changes"].take_erased(position, ledger.sequence, event.data.changes)
             self.outputs["updates"].take_erased(position, ledger.updates, event.data.updates)
         elif isinstance(event, ErasureRecorded):
             self._take_erasure(position, event)
 
     def _take_erasure(self, position: int, event: ErasureRecorded) -> None:
-        reason, events, has_digest = event.data.reason, event.data.events, _DIGEST_MARK in event.id
-        self._erasures.append(
-            RecordedErasure(position=position, time=event.time, events=events, reason=reason, has_digest=has_digest)
-        )
-        self._are_tombstones_changed = has_digest and event.id != self._tombstones.record_id(position)
+        reason, events = event.data.reason, event.data.events
+        self._erasures.append(RecordedErasure(position=position, time=event.time, events=events, reason=reason))
+        self._are_tombstones_changed = event.data.tombstones != self._tombstones.hexdigest()
         self._recorded += events
         if self._recorded > self._erased:
             self.outputs["changes"].differ(1, f"Event {position} records more than was erased before it.")

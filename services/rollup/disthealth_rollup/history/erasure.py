@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from hashlib import sha256
 from itertools import zip_longest
 from pathlib import Path
 
@@ -19,7 +20,7 @@ from msgspec.structs import replace
 from disthealth.errors import DisthealthError
 from disthealth_core.bus import names, streams
 from disthealth_core.bus.connection import Bus
-from disthealth_core.bus.log import Entry, call, leaf_of, moment, stamp
+from disthealth_core.bus.log import Entry, as_hashed, call, leaf_of, moment, stamp
 from disthealth_core.messages.events import (
     WHOLE_LOG,
     Erased,
@@ -45,7 +46,7 @@ from disthealth_core.records.sources import SOURCES
 from disthealth_core.text import tidy
 from disthealth_rollup.fold.ledger import Ledger
 from disthealth_rollup.history import archive, restore
-from disthealth_rollup.history.audit import Auditor, Tombstones
+from disthealth_rollup.history.audit import Auditor
 from disthealth_rollup.history.backup import noted, others_of
 from disthealth_rollup.history.log import Extent, Line, LiveLog, Other, cause_of
 from disthealth_rollup.history.redaction import Redaction
@@ -148,7 +149,7 @@ class _RewrittenLog:
         self._old, self._new = Ledger(), Ledger()
         # The changes and updates that do not stay as they are: each with blanks, or None when it goes.
         self._replaced: dict[tuple[names.Output, int], Published | None] = {}
-        self._tombstones, self.erased = Tombstones(), 0
+        self._tombstones, self.erased = sha256(), 0
 
     async def lines(self) -> AsyncIterator[list[Line]]:
         async for lines in self._log.lines():
@@ -158,8 +159,8 @@ class _RewrittenLog:
                 for new in (self._event(entry) if stream == "events" else [(stream, self._output(stream, entry))])
             ]
         reason = msgspec.json.decode(self._redaction.of_record(encode(" ".join(self._reasons))))
-        about = stamp("erase", self._tombstones.record_id(self.extent.events))
-        event = ErasureRecorded(**about, subject=WHOLE_LOG, data=Erasure(reason=reason, events=self.erased))
+        erasure = Erasure(reason=reason, events=self.erased, tombstones=self._tombstones.hexdigest())
+        event = ErasureRecorded(**stamp("erase"), subject=WHOLE_LOG, data=erasure)
         yield [("events", Entry(self.extent.events, time.time_ns(), names.event_subject(event), encode(event)))]
 
     async def events(self) -> AsyncIterator[list[Entry]]:
@@ -184,7 +185,7 @@ class _RewrittenLog:
             event = _erased(entry, event, left, withheld)
             entry = replace(entry, subject=entry.subject if left else names.event_subject(event), payload=encode(event))
         if isinstance(event, Erased):
-            self._tombstones.add(entry)
+            self._tombstones.update(as_hashed(entry))
         again = self._new.apply(entry.position, event)
         if (self._new.sequence, self._new.updates) != (self._old.sequence, self._old.updates):
             raise DisthealthError(f"Nothing was erased, since event {entry.position} would then give other changes.")
