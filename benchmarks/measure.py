@@ -1,5 +1,6 @@
 """Timing whole processes, and weighing them with all their children."""
 
+import resource
 import statistics
 import subprocess
 import tempfile
@@ -7,7 +8,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import psutil
 
@@ -18,9 +19,12 @@ class Run:
     # Peak memory: of all processes together, with shared pages counted once (PSS), and of the largest one (RSS).
     total_mb: float
     largest_mb: float
+    # Of all its processes together. Only `alternating` fills it in.
+    processor_s: float = 0.0
 
     def __str__(self) -> str:
-        return f"{self.seconds:.2f} s, {self.total_mb:.0f} MB"
+        spent = f" ({self.processor_s:.1f} s of processor time)" if self.processor_s else ""
+        return f"{self.seconds:.2f} s{spent}, {self.total_mb:.0f} MB"
 
 
 class Scales:
@@ -65,12 +69,22 @@ def timed(command: Sequence[str], is_right: Callable[[str], bool] = lambda _: Tr
 
 def alternating(contenders: Mapping[str, Callable[[], Run]], runs: int) -> dict[str, Run]:
     """Medians. Taking turns spreads the machine's moods over all."""
-    rounds = [{name: contender() for name, contender in contenders.items()} for _ in range(runs)]
-    fields = ("seconds", "total_mb", "largest_mb")
+    rounds = [{name: _with_processor_time(contender) for name, contender in contenders.items()} for _ in range(runs)]
+    fields = ("seconds", "total_mb", "largest_mb", "processor_s")
     return {
         name: Run(*(statistics.median(getattr(one[name], field) for one in rounds) for field in fields))
         for name in contenders
     }
+
+
+def _with_processor_time(contender: Callable[[], Run]) -> Run:
+    def spent() -> float:
+        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return usage.ru_utime + usage.ru_stime
+
+    before = spent()
+    run = contender()
+    return replace(run, processor_s=spent() - before)
 
 
 def median_ms(action: Callable[[], object], times: int) -> float:

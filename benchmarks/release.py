@@ -1,10 +1,8 @@
 """A deep parse beside that of release 1.1.0, which listed no columns and made no digest."""
 
-import resource
 import subprocess
 import sys
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cache, partial
 
 from benchmarks.measure import Run, alternating, show
@@ -16,21 +14,11 @@ _VERSION, _COMMIT = "1.1.0", "97a650b"
 def beside_release(work: str, check: Callable[[str], Run], runs: int) -> None:
     """`check` takes the command to run. Processor time is compared, since it moves far less than the clock's."""
     commands = {"now": DISTHEALTH, "then": released_command()}
-    found = alternating({name: partial(_in_processor_time, check, one) for name, one in commands.items()}, runs)
+    found = alternating({name: partial(check, one) for name, one in commands.items()}, runs)
     now, then = found["now"], found["then"]
-    speed = f"{then.seconds / now.seconds:.0%} of its speed"
+    speed = f"{then.processor_s / now.processor_s:.0%} of its speed in processor time"
     memory = f"largest process {now.largest_mb:.0f} MB, and {then.largest_mb:.0f} MB then"
-    show(f"{work}, in processor time", now, f"{_VERSION} {then}", speed, memory)
-
-
-def _in_processor_time(check: Callable[[str], Run], command: str) -> Run:
-    def spent() -> float:
-        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-        return usage.ru_utime + usage.ru_stime
-
-    before = spent()
-    run = check(command)
-    return replace(run, seconds=spent() - before)
+    show(work, now, f"{_VERSION} {then}", speed, memory)
 
 
 @cache

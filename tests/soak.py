@@ -32,7 +32,7 @@ _STEADY_FILES = 80
 _SAMPLE_S = 5
 # A process is level when the second half of the run adds less than this. Caches fill during the first half.
 _LEVEL_MB, _LEVEL_FILES = 5, 10
-_CHILDREN = {"nats-server": "broker", "run probe": "probe", "run importer": "importer"}
+_CHILDREN = {"nats-server": "broker", "run rollup": "rollup", "run probe": "probe", "run importer": "importer"}
 _PAGES = ("/api/summary", "/api/distributions", "/api/incidents", "/feed.atom", "/metrics", "/")
 
 

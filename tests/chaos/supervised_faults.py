@@ -9,7 +9,7 @@ from tests.chaos.faults import SILENCES_S, frozen, shifted
 from tests.chaos.witness import BrokenPromiseError
 from tests.support.system import child_of
 
-_CHILDREN = ("nats-server", "run probe", "run importer")
+_CHILDREN = ("nats-server", "run rollup", "run probe", "run importer")
 
 
 async def kill_child(stage, name, random):

@@ -224,6 +224,18 @@ def test_a_series_holds_its_slot_to_its_end_and_what_is_dropped_of_it_goes_next(
     assert [job.distribution for job in desk.jobs()][: len(rest)] == [job.distribution for job in rest]
 
 
+def test_probes_trickle_while_a_large_catalogue_is_listed_and_a_recheck_goes_first():
+    desk = Desk({f"host{n}": 220 for n in range(60)}, deep=False)
+    for _ in range(3):
+        for job in desk.jobs():
+            desk.answer(job, took_ms=10)
+    asked = declaration("http://host7/199").id
+    desk.agenda.demand(asked, Demand.PROBE)
+    trickle = desk.jobs(after_s=0.21)
+    assert (len(trickle), trickle[0].distribution) == (5, asked)
+    assert sum(not job.follows for job in desk.jobs(trickle, after_s=2)) == 64 - 5
+
+
 def test_no_more_goes_out_than_the_workers_can_take():
     assert len(Desk({f"host{n}": 4 for n in range(9)}).jobs(capacity=5)) == 5
 

@@ -164,13 +164,13 @@ class Service(NamedTuple):
     serve: Callable[["Bus", SystemSettings], Coroutine[Any, Any, None]]
     # Called before anything starts. It raises DisthealthError for a setting that no restart would mend.
     check: Callable[[SystemSettings], object] = id
-    # Under `up`. Probes and imports would starve the rollup if they shared its process.
+    # Under `up`. The busiest can then use other cores, and do not hold up the page or a lease.
     has_own_process: bool = False
     only_when_deep: bool = False
 
 
 SERVICES = {
-    "rollup": Service(_rollup, _check_caches),
+    "rollup": Service(_rollup, _check_caches, has_own_process=True),
     "scheduler": Service(_scheduler, _check_caches),
     "catalog": Service(_catalog),
     "probe": Service(_probe, _check_probe, has_own_process=True),

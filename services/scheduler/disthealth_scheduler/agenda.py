@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from disthealth_core.http.policy import Policy, Terms
-from disthealth_core.messages.events import Event, ImportReport, Probed
+from disthealth_core.messages.events import Event, ImportReport, Probed, Registered
 from disthealth_core.messages.jobs import Heartbeat, ImportJob, ProbeJob
 from disthealth_scheduler.downloads import Downloads
 from disthealth_scheduler.host_queue import HostQueue
@@ -17,6 +17,10 @@ from disthealth_scheduler.running import Series
 # A heartbeat that was sent just before its job ended can arrive just after.
 _REMEMBERED_JOBS = 4096
 _PLANS_PER_PAGE = 500
+# A catalogue is being listed while this many distributions are registered within this time.
+_LISTED, _LISTED_WITHIN_S = 500, 2.0
+# Probes then trickle once this many wait. The trickle is twice what a million distributions need at one probe a day.
+_LONG_QUEUE, _TRICKLE_PER_S = 10_000, 25
 
 
 class Jobs(NamedTuple):
@@ -40,7 +44,8 @@ class Agenda:
         self._downloads = Downloads(projection, self._queue, new_id)
         self.probes = Probes(projection, self._queue, self._downloads, new_id, now)
         self._ended: deque[str] = deque(maxlen=_REMEMBERED_JOBS)
-        self._last_import_at = now
+        self._last_probe_at = self._last_import_at = now
+        self._registered_at: deque[float] = deque(maxlen=_LISTED)
         for host in projection.hosts:
             self._obey(host, now)
 
@@ -49,6 +54,8 @@ class Agenda:
         changes = self.projection.apply(event, now)
         for change in changes:
             self._take(change, now)
+        if isinstance(event, Registered):
+            self._registered_at.append(now)
         if not isinstance(event, Probed) or is_without_request(event):
             return None
         self.job_ended(event.data.job)
@@ -114,10 +121,14 @@ class Agenda:
 
     def jobs(self, now: float, *, with_imports: bool = True) -> Jobs:
         self.give_up_on_lost(now)
-        probes = list(self.probes.jobs(now))
+        # At full speed, probes would take most of the processor, and the listing would take as long as they do.
+        yields = len(self._queue) >= _LONG_QUEUE and self._is_listing(now)
+        trickle = int(min(now - self._last_probe_at, 1) * _TRICKLE_PER_S) if yields else None
+        if probes := list(self.probes.jobs(now, trickle)):
+            self._last_probe_at = now
         most = self._downloads.running.room(now) if with_imports else 0
         # While the probes have more than they can do, imports only trickle.
-        if self._queue and self.probes.running.room(now) <= 0:
+        if yields or (self._queue and self.probes.running.room(now) <= 0):
             most = min(most, int(now - self._last_import_at))
         if imports := list(self._downloads.jobs(now, most)):
             self._last_import_at = now
@@ -145,6 +156,9 @@ class Agenda:
         # A deployment may leave the deep parses to an outside importer, and run none of ours.
         of_imports = importers.trouble(now, has_due=importers.had_worker and self._downloads.backlog() > 0)
         return of_probes or of_imports
+
+    def _is_listing(self, now: float) -> bool:
+        return len(self._registered_at) == _LISTED and now - self._registered_at[0] < _LISTED_WITHIN_S
 
     def _take(self, change: Replanned, now: float) -> None:
         before, plan = change

@@ -127,13 +127,16 @@ class Probes:
             self._release(running)
             self.resume(running.distribution)
 
-    def jobs(self, now: float) -> Iterator[list[ProbeJob]]:
-        """Each list is a series: its jobs run one after the other, in one slot of their host and of a worker."""
+    def jobs(self, now: float, most: int | None = None) -> Iterator[list[ProbeJob]]:
+        """Each list is a series: its jobs run one after the other, in one slot of their host and of a worker.
+
+        With `most`, there are no more jobs than that, each in a series of its own.
+        """
         for due in self._sweep.newly_due(now):
             self._queue.put(due.host, due.distribution)
         if now >= self._requeue_at:
             self._requeue(now)
-        room = self.running.room(now)
+        room = self.running.room(now) if most is None else min(self.running.room(now), most)
         for _ in range(_LOOKUPS_PER_ROUND):
             if room <= 0 or (taken := self._queue.take(now)) is None:
                 return
@@ -144,7 +147,7 @@ class Probes:
             if plan and full is None:
                 for host in others:
                     self._queue.occupy(host)
-                yield self._series(plan, (taken_from, *others), now)
+                yield self._series(plan, (taken_from, *others), now, _LONGEST_SERIES if most is None else 1)
                 room -= 1
                 continue
             self._queue.release(taken_from)
@@ -194,12 +197,12 @@ class Probes:
             if plan := self._wanted(self._left_to_downloads.pop(), now):
                 self._queue.put(plan.host, plan.record.id)
 
-    def _series(self, first: Plan, hosts: tuple[str, ...], now: float) -> list[ProbeJob]:
+    def _series(self, first: Plan, hosts: tuple[str, ...], now: float, longest: int) -> list[ProbeJob]:
         """A quick host would otherwise wait most of the time for a result to be logged and the next job sent."""
         host, is_demanded = self._projection.hosts.get(first.host), first.record.id in self._demands
         jobs = [self._job(first, series := Series(hosts), now)]
         if host and host.probe_s and len(hosts) == 1 and not is_demanded:
-            length = min(int(_SERIES_S / host.probe_s), _LONGEST_SERIES)
+            length = min(int(_SERIES_S / host.probe_s), longest)
             for distribution in self._queue.take_more(first.host, length - 1):
                 if (plan := self._to_probe(distribution, now)) and plan.hosts == hosts:
                     jobs.append(self._job(plan, series, now))
