@@ -24,7 +24,9 @@ def no_errors_logged(caplog):
     """uvicorn turns an exception into a line in the log, which would fail no test."""
     yield
     records = [record for when in ("call", "teardown") for record in caplog.get_records(when)]
-    assert [record.getMessage() for record in records if record.levelno >= logging.ERROR] == []
+    errors = [record.getMessage() for record in records if record.levelno >= logging.ERROR]
+    # The garbage collector says this during any test, also of the tasks of earlier ones.
+    assert [one for one in errors if not one.startswith("Task was destroyed")] == []
 
 
 @in_shared_loop
