@@ -11,6 +11,7 @@ from pathlib import Path
 
 from benchmarks import corpus, nginx
 from benchmarks.measure import Run, Scales, alternating, show, timed
+from benchmarks.release import released_command
 from benchmarks.tools import DISTHEALTH, HERE, node_peer
 from disthealth_core.bus import asking, names
 from disthealth_core.bus.connection import connected
@@ -51,8 +52,9 @@ def latency(runs: int) -> None:
 
 
 def start_up(runs: int) -> None:
-    help_run = alternating({"help": partial(timed, [DISTHEALTH, "--help"])}, 5 * runs)["help"]
-    show("disthealth --help", f"{1000 * help_run.seconds:.0f} ms")
+    commands = {"now": DISTHEALTH, "1.1.0": released_command()}
+    found = alternating({name: partial(timed, [one, "--help"]) for name, one in commands.items()}, 5 * runs)
+    show("disthealth --help", *(f"{name} {1000 * run.seconds:.0f} ms" for name, run in found.items()))
 
 
 def _compared(us: Run, original: Run) -> tuple[object, ...]:

@@ -1,4 +1,4 @@
-"""A deep parse beside that of release 1.1.0, which listed no columns and made no digest."""
+"""Release 1.1.0 as a contender. Its deep parse listed no columns and made no digest."""
 
 import subprocess
 import sys
