@@ -233,7 +233,7 @@ def test_probes_trickle_while_a_large_catalogue_is_listed_and_a_recheck_goes_fir
     desk.agenda.demand(asked, Demand.PROBE)
     trickle = desk.jobs(after_s=0.21)
     assert (len(trickle), trickle[0].distribution) == (5, asked)
-    assert sum(not job.follows for job in desk.jobs(trickle, after_s=2)) == 64 - 5
+    assert sum(not job.follows for job in desk.jobs(trickle, after_s=0.2)) == 64 - 5
 
 
 def test_no_more_goes_out_than_the_workers_can_take():

@@ -17,8 +17,8 @@ from disthealth_scheduler.running import Series
 # A heartbeat that was sent just before its job ended can arrive just after.
 _REMEMBERED_JOBS = 4096
 _PLANS_PER_PAGE = 500
-# A catalogue is being listed while this many distributions are registered within this time.
-_LISTED, _LISTED_WITHIN_S = 500, 2.0
+# A catalogue is being listed while this many distributions are registered within this time, and more keep coming.
+_LISTED, _LISTED_WITHIN_S, _LISTING_PAUSE_S = 500, 2.0, 0.4
 # Probes then trickle once this many wait. The trickle is twice what a million distributions need at one probe a day.
 _LONG_QUEUE, _TRICKLE_PER_S = 10_000, 25
 
@@ -158,7 +158,8 @@ class Agenda:
         return of_probes or of_imports
 
     def _is_listing(self, now: float) -> bool:
-        return len(self._registered_at) == _LISTED and now - self._registered_at[0] < _LISTED_WITHIN_S
+        times = self._registered_at
+        return len(times) == _LISTED and now - times[0] < _LISTED_WITHIN_S and now - times[-1] < _LISTING_PAUSE_S
 
     def _take(self, change: Replanned, now: float) -> None:
         before, plan = change
