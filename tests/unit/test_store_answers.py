@@ -12,7 +12,7 @@ from disthealth_core.messages.declarations import Declaration
 from disthealth_core.messages.events import WHOLE_LOG, Interruption, Outage, Resumed, WentOffline
 from disthealth_core.messages.queries import BadQueryError, ListNews, MeasurePeriod, News, PeriodFigures, Search
 from disthealth_rollup.store import reading
-from disthealth_rollup.store.answers import selection
+from disthealth_rollup.store.answers import lists, selection
 from tests.support.events import DAY_S, START, declaration, imported, probed, registered, withdrawn
 from tests.support.stored import stored
 
@@ -256,7 +256,7 @@ def test_a_cursor_that_no_page_gave_is_refused(store, kind, cursor):
 
 
 def test_a_long_list_is_not_counted_for_every_page_and_its_rows_are_never_stale(store, monkeypatch):
-    monkeypatch.setattr(reading, "_COSTLY_S", -1.0)
+    monkeypatch.setattr(lists, "_PAGE_S", -1.0)
     monkeypatch.setattr(reading, "_REUSED_FOR", 1e9)
     declared = [declaration(f"http://host{number:03}/", source="ab"[number % 2]) for number in range(200)]
     store.apply(*map(registered, declared))

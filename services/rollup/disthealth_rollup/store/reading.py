@@ -43,7 +43,7 @@ class ReadConnection:
         row = self.connection.execute(select, values).fetchone()
         return row[0] if row else None
 
-    def reusing(self, key: Hashable, compute: Callable[[], T]) -> T:
+    def reusing(self, key: Hashable, compute: Callable[[], T], costly_s: float = _COSTLY_S) -> T:
         """Open pages ask for the same figures every few seconds, and at a million distributions some take a second.
 
         Those are reused for twenty times as long as they took. A cheap one is always computed afresh.
@@ -53,7 +53,7 @@ class ReadConnection:
             return known  # type: ignore[no-any-return]
         started = time.thread_time()
         found = compute()
-        if (cost_s := time.thread_time() - started) > _COSTLY_S:
+        if (cost_s := time.thread_time() - started) > costly_s:
             if len(self._remembered) >= _MOST_REMEMBERED:
                 self._remembered.clear()
             self._remembered[key] = time.monotonic() + min(_REUSED_FOR * cost_s, _REUSED_AT_MOST_S), found

@@ -42,6 +42,8 @@ _ORDERS: dict[str, tuple[str | None, str | None]] = {
     "host": ("c.host", None),
 }
 _MOST_OTHERS = 20
+# About what the rest of a page takes.
+_PAGE_S = 0.01
 
 
 class _ListRow(NamedTuple):
@@ -173,7 +175,8 @@ def _plan(reader: ReadConnection, selection: SqlFilter, index: str | None, query
     select = f"SELECT ifnull(sum(fitting), 0), count(*), ifnull(sum(size), 0) FROM {counted}"
     count = partial(reader.rows, tuple[int, int, int], select, values)
     # Counting again for each page would make a pass through a long list quadratic.
-    ((total, groups, members),) = reader.reusing((select, *values.values()), count) if query.cursor else count()
+    key = (select, *values.values())
+    ((total, groups, members),) = reader.reusing(key, count, _PAGE_S) if query.cursor else count()
     rows, limit = row_count(reader), query.limit
     # A group's members are in URL order, so in that order a page reads little more than the first of each.
     gathering = groups + limit * min(groups, 10) if index == "by_url" and not selection.scans else members
