@@ -26,8 +26,9 @@ from disthealth_catalog.reader import reading
 from disthealth_catalog.settings import SourceLimits
 from disthealth_cli.commands.monitored import next_reading
 from disthealth_core import formats
-from disthealth_core.bus import asking
+from disthealth_core.bus import asking, names
 from disthealth_core.bus.connection import connected
+from disthealth_core.bus.log import last_position
 from disthealth_core.http.web import Web
 from disthealth_core.messages.queries import Overview, Summarise
 from disthealth_core.messages.sources import Source
@@ -81,7 +82,8 @@ def service(_: int) -> None:
     async def read(url: str, path: Path) -> float:
         source = Source(location=str(path))
         async with connected(Address(url=url), patience_s=30) as bus:
-            await asking.ask(bus, Summarise(), Overview, patience_s=60)
+            # The rollup has caught up with the reading before.
+            await asking.ask(bus, Summarise(at_least=await last_position(bus.patient, names.EVENTS)), Overview, 1800)
             started = time.perf_counter()
             await add_source(bus, source)
             result = await next_reading(bus, source)

@@ -7,6 +7,7 @@ import sqlite3
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
+from hashlib import sha256
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -61,6 +62,14 @@ class DistributionTable:
 
     def last_place(self) -> int:
         return int(self._database.execute("SELECT MAX(rowid) FROM distributions").fetchone()[0] or 0)
+
+    def digest(self, on_progress: Callable[[], None]) -> int:
+        """The same for the same distributions in any order."""
+        rows, total = self._database.execute("SELECT body FROM distributions"), 0
+        while some := rows.fetchmany(_BATCH):
+            on_progress()
+            total += sum(int.from_bytes(sha256(body).digest()) for (body,) in some)
+        return total
 
     def find(self, distribution_id: str) -> tuple[int, Distribution] | None:
         """A distribution with its place in the table."""
@@ -162,6 +171,7 @@ class Wanted(NamedTuple):
     disclosure: Disclosure
     with_mentions: bool
     with_datasets: bool
+    with_digest: bool
 
 
 class Outcome(NamedTuple):
@@ -169,6 +179,7 @@ class Outcome(NamedTuple):
     # It has a dataset or a data service, with or without distributions.
     is_catalogue: bool
     datasets: frozenset[str]
+    digest: int | None
 
 
 def survey(path: Path, since: Rows, counts_items: bool, most_links: int) -> Survey:
@@ -217,4 +228,5 @@ def conclude(path: Path, output: Path, wanted: Wanted) -> Outcome:
         table.finish(child.still_working)
         subjects = graph.described_datasets() if wanted.with_datasets else ()
         keys = (dataset_key(one) or "" for subject in subjects for one in datasets.owners((subject,)).datasets)
-        return Outcome(count, has_service or graph.has_dataset(), frozenset(keys))
+        digest = table.digest(child.still_working) if wanted.with_digest else None
+        return Outcome(count, has_service or graph.has_dataset(), frozenset(keys), digest)

@@ -48,6 +48,8 @@ class Snapshot:
     pages: dict[str, Version] = field(default_factory=dict)
     contexts: dict[str, bytes | str] = field(default_factory=dict)
     is_private: bool = False
+    # All that the reading found, in short. Other bytes often give the same, as when they tell the time of the export.
+    result: tuple[object, ...] = ()
 
 
 def version_of(download: Download, role: Role) -> Version:

@@ -79,7 +79,7 @@ async def reading(
     """What the sources declare, for as long as the block lasts. Bytes are a pasted description.
 
     Only a check needs the mentions, which tell where each URL was given. With `earlier`, which may be empty, the
-    catalogue has a snapshot too, or else `is_unchanged` and empty.
+    catalogue tells whether it `is_unchanged`. It has distributions and a snapshot only if its pages were parsed.
     Raises SourceError, naming the source, the cause and the place.
     """
     with ExitStack() as stack:
@@ -124,7 +124,12 @@ class _SourceReader:
             await self._spool_until_steady(notes_pages=earlier is not None and not self._source.is_endpoint)
             loader = self._loader
             wanted = Wanted(
-                self._source.location, loader.limits, self._disclosure(), with_mentions, with_datasets=is_pushed
+                self._source.location,
+                loader.limits,
+                self._disclosure(),
+                with_mentions,
+                with_datasets=is_pushed,
+                with_digest=loader.snapshot is not None,
             )
             outcome = await loader.call(conclude, loader.spool, catalogue.path, wanted)
             loader.spool.unlink()
@@ -149,8 +154,10 @@ class _SourceReader:
             loader.is_private,
             loader.snapshot,
         )
-        if loader.snapshot:
-            loader.snapshot.is_private = loader.is_private
+        if earlier and (snapshot := loader.snapshot):
+            snapshot.is_private = loader.is_private
+            snapshot.result = (outcome.digest, catalogue.base, loader.is_private, *catalogue.warnings)
+            catalogue.is_unchanged = snapshot.result == earlier.result
 
     async def _spool_until_steady(self, *, notes_pages: bool) -> None:
         """An edit during the reading can hide a dataset. Some portals also count records that they never give."""

@@ -200,6 +200,8 @@ class _Active:
         earlier = logged.snapshot if logged else Snapshot()
         async with reading(self._web, [source], self._limits, erased=erasures, earlier=earlier) as catalogue:
             if logged and catalogue.is_unchanged:
+                if catalogue.snapshot and memory.edits == edits:
+                    memory.logged = logged._replace(snapshot=catalogue.snapshot)
                 return logged.reading, None
             memory.logged = None
             await until_restored(bus)

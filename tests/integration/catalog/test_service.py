@@ -218,6 +218,32 @@ async def test_a_file_that_is_the_same_is_parsed_again_only_when_the_log_has_cha
         assert await is_parsed()
 
 
+async def test_other_bytes_that_declare_the_same_are_not_compared_with_the_log(
+    bus, saved, catalog, parser, monkeypatch
+):
+    def export(day, order, address="jane@example.org"):
+        lines = (f"[] void:dataDump <{AT}{name}> ; dcat:contactPoint <mailto:{address}> ." for name in order)
+        return saved(fleet([1]).body + f'<urn:portal> dct:modified "2026-03-0{day}" . {" ".join(lines)}'.encode())
+
+    source, asked, ask = Source(location=str(export(1, "23"))), [], service.logged_for
+    monkeypatch.setattr(service, "logged_for", lambda *query: asked.append(query) or ask(*query))
+
+    async def work():
+        parser.calls.clear()
+        asked.clear()
+        assert (await read_again(bus, source)).distributions == 3
+        return bool(parser.calls), bool(asked)
+
+    async with catalog():
+        assert await work() == (True, True)
+        export(2, "32")
+        assert [await work(), await work()] == [(True, False), (False, False)]
+        export(2, "32", "john@example.org")
+        assert await work() == (True, True)
+        export(2, "34", "john@example.org")
+        assert (await work(), await monitored_names(bus)) == ((True, True), ["1", "3", "4"])
+
+
 async def test_a_bug_in_one_reading_costs_only_that_reading(bus, site, source, catalog, monkeypatch):
     site.pages["/c"] = fleet([1])
     async with catalog():
