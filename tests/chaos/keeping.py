@@ -5,6 +5,7 @@ import json
 import subprocess
 from contextlib import suppress
 
+from disthealth_rollup.history.redaction import BLANK
 from tests.chaos.witness import BrokenPromiseError
 from tests.support.system import COMMAND, disthealth
 
@@ -46,8 +47,10 @@ async def erase_and_kill(stage, url, random):
     final = await _exported(place)
     if after and not is_untouched and after != final:
         raise BrokenPromiseError("An interrupted erasure left a log that is neither the old nor the new one.")
-    if any(f'{url}"' in line for line in final) or not _other_changes(before, url) <= _other_changes(final, url):
-        raise BrokenPromiseError(f"Erasing {url} left a trace of it, or touched another change.")
+    if traces := [line for line in final if f'{url}"' in line]:
+        raise BrokenPromiseError(f"Erasing {url} left a trace of it: {traces[0]}")
+    if touched := _other_changes(before, url) - _other_changes(final, url):
+        raise BrokenPromiseError(f"Erasing {url} touched another change: {min(touched)}")
     if (audit := await _command("audit", "--checkpoint", held, *place)).returncode:
         raise BrokenPromiseError(f"The log fails its audit after an erasure: {audit.stdout}{audit.stderr}")
     return "before their commit" if is_untouched else "when they were done" if is_finished else "halfway"
@@ -64,6 +67,6 @@ async def _exported(place):
 
 
 def _other_changes(lines, url):
-    return {
-        line.rpartition(',"check"')[0] for line in lines if line.startswith('{"stream":"changes"') and url not in line
-    }
+    """A blank that an earlier erasure left among a repair's corrections is nobody's, and may go later."""
+    changes = (line.rpartition(',"check"')[0] for line in lines if line.startswith('{"stream":"changes"'))
+    return {line for line in changes if url not in line and f'"url":"{BLANK}"' not in line}
