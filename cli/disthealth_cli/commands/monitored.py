@@ -2,10 +2,11 @@
 
 import asyncio
 from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 
 import msgspec
 
-from disthealth.errors import DisthealthError, SourceError
+from disthealth.errors import BusError, DisthealthError, SourceError
 from disthealth_cli.reports.table import when
 from disthealth_core.bus import asking, names
 from disthealth_core.bus.connection import Bus
@@ -15,6 +16,7 @@ from disthealth_core.messages.sources import Reading, Source, SourceAnswer, Sour
 from disthealth_core.text import counted, tidy
 
 _PATIENCE_S = 30
+_MOMENT = timedelta(seconds=3)
 _OTHER_KEY = (
     "  {} has another key, and stays a source of its own. If that key is refused and this is the same catalogue, "
     "it takes over this key."
@@ -68,6 +70,17 @@ async def readings(bus: Bus, patience_s: float = asking.PATIENCE_S) -> list[Read
         found += page
         after = page[-1].location
     return found
+
+
+async def were_just_read(bus: Bus, known: list[Reading]) -> bool:
+    """While none has been read, it waits, but only for a moment: a large catalogue takes minutes."""
+    with suppress(TimeoutError, BusError):
+        async with asyncio.timeout(_MOMENT.total_seconds()):
+            while known and not any(one.read_at for one in known):
+                await asyncio.sleep(0.1)
+                known = await readings(bus)
+    times = [one.read_at for one in known if one.read_at]
+    return bool(times) and datetime.now(UTC) - min(times) < _MOMENT
 
 
 async def _ask(bus: Bus, request: SourceRequest, patience_s: float = asking.PATIENCE_S) -> SourceAnswer:
