@@ -19,13 +19,14 @@ from disthealth_core.messages.queries import Search, StatusPage
 from disthealth_core.settings import Address
 from disthealth_rollup import changes as change_log
 from disthealth_rollup import service as rollup
+from disthealth_rollup.fold.ledger import Ledger
 from disthealth_rollup.history import archive, repair, restore
 from disthealth_rollup.history.audit import Auditor
 from disthealth_rollup.history.log import LiveLog, Span
 from tests.golden import FORMAT_1, FORMAT_1_DIGEST
 from tests.integration.test_rollup import DUMP, asks_for_repair, flap, stored_changes, until_changes
 from tests.support.broker import Broker
-from tests.support.events import DAY_S, NT, declaration, probed, registered, resumed
+from tests.support.events import DAY_S, NT, declaration, parsed, probed, registered, resumed
 from tests.support.services import running
 from tests.support.site import Page
 from tests.support.system import COMMAND, disthealth
@@ -123,6 +124,29 @@ async def test_changes_not_stored_yet_are_pending_and_a_false_one_is_named(broke
     await store(bus, f"{names.USABILITY}.usable.x", json.dumps(json.loads(LINES[7])["message"]).encode())
     audit = await command(broker, "audit")
     assert (audit.returncode, "Change 1 is not what the events give" in audit.stdout) == (1, True)
+
+
+async def test_a_repair_voids_no_update_that_a_slow_rollup_still_stores(bus, tmp_path):
+    def version(digest):
+        return [probed(DUMP, fingerprint=digest, valid=True), parsed(DUMP, 5, digest=digest, fingerprint=digest)]
+
+    ledger, kept = Ledger(), [registered(DUMP), *version("a"), *version("b")]
+    events = [*kept, probed(DUMP, "not-found", grace_s=0)]
+    given = [one for position, event in enumerate(events, 1) for one in ledger.apply(position, event)]
+    (update,) = (one for one in given if names.output_of(one) == "updates")
+    await append(bus, *kept)
+    for change in given:
+        if change is not update:
+            await store(bus, names.published_subject(change), encode(change))
+
+    span, _ = await repaired(bus)
+    await append_at(bus, 1, names.published_subject(update), encode(update))
+
+    assert (span.first_update, span.last_update) == (2, 1)
+    await append(bus, *version("c"))
+    async with running(rollup.run(bus, tmp_path)):
+        await soon(lambda: last_position(bus, names.UPDATES), 2)
+    assert (await audited(bus)).difference is None
 
 
 def messages(export):

@@ -33,7 +33,7 @@ class Publisher:
 
     def __init__(self, bus: Bus) -> None:
         self._bus = bus
-        self._streams = {output: _Stream(bus, output) for output in names.OUTPUTS}
+        self._streams = {output: OutputStream(bus, output) for output in names.OUTPUTS}
 
     async def open(self, ledger: Ledger, mark: Mark | None, unpublished: Sequence[Published]) -> None:
         """Publish what a ledger still owes. `mark` is its last event.
@@ -65,7 +65,7 @@ class Publisher:
         await self._streams["updates"].verify(ledger.position, ledger.updates)
 
 
-class _Stream:
+class OutputStream:
     def __init__(self, bus: Bus, output: names.Output) -> None:
         self._bus, self._output, self._name = bus, output, names.OUTPUTS[output]
         self._opened_on = bus.unbroken_since

@@ -1,7 +1,7 @@
 """Recomputing every change and update from the events, and comparing it with the one that was stored."""
 
 from collections import Counter, deque
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from hashlib import sha256
 from typing import NamedTuple
 
@@ -94,11 +94,12 @@ class Auditor:
         self._malformed = self._erased = self._recorded = 0
         self._first_erased: int | None = None
 
-    def take(self, stream: Stream, entry: Entry) -> None:
+    def take(self, stream: Stream, entry: Entry) -> Sequence[Published]:
+        """Tells what an event gives."""
         if stream == "events":
-            self._take_event(entry)
-        else:
-            self.outputs[stream].take_stored(entry)
+            return self._take_event(entry)
+        self.outputs[stream].take_stored(entry)
+        return ()
 
     def findings(self) -> Findings:
         changes, head = self.outputs["changes"], self.ledger.head
@@ -133,7 +134,7 @@ class Auditor:
             first_erased=self._first_erased,
         )
 
-    def _take_event(self, entry: Entry) -> None:
+    def _take_event(self, entry: Entry) -> Sequence[Published]:
         ledger, position, event = self.ledger, entry.position, decode_event(entry.payload)
         if position != ledger.position + 1:
             self.outputs["changes"].differ(ledger.sequence + 1, f"Event {ledger.position + 1} is missing.")
@@ -148,7 +149,7 @@ class Auditor:
             self._gaps_seen.append(Span.of(kept.data))
         if isinstance(event, Erased) and event.data.kept:
             self._take_kept(position, kept, event.data.kept)
-        for one in ledger.apply(position, event):
+        for one in (given := ledger.apply(position, event)):
             self.outputs[names.output_of(one)].take_due(_Due(one.data.sequence, position, encode(one)))
         if isinstance(event, Erased):
             self._erased, self._first_erased = self._erased + 1, self._first_erased or position
@@ -157,6 +158,7 @@ class Auditor:
             self.outputs["updates"].take_erased(position, ledger.updates, event.data.updates)
         elif isinstance(event, ErasureRecorded):
             self._take_erasure(position, event)
+        return given
 
     def _take_erasure(self, position: int, event: ErasureRecorded) -> None:
         reason, events = event.data.reason, event.data.events

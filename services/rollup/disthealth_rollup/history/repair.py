@@ -1,16 +1,26 @@
 """Going on after the log lost its tail. Nothing is deleted: an event records what subscribers last heard."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 
 from msgspec.structs import asdict
 
 from disthealth.errors import DisthealthError
 from disthealth_core.bus import names
 from disthealth_core.bus.connection import Bus
-from disthealth_core.bus.follow import read
+from disthealth_core.bus.follow import LogRewoundError, read
 from disthealth_core.bus.log import Entry, append_at, stamp
-from disthealth_core.messages.events import WHOLE_LOG, Announced, Gap, Repaired, decode_change, decode_event, encode
-from disthealth_rollup.changes import last_gap
+from disthealth_core.messages.events import (
+    WHOLE_LOG,
+    Announced,
+    Gap,
+    Published,
+    Repaired,
+    decode_change,
+    decode_event,
+    encode,
+)
+from disthealth_rollup.changes import DivergedError, OutputStream, ReconnectedError, last_gap
 from disthealth_rollup.fold.ledger import Ledger
 from disthealth_rollup.history.audit import Auditor
 from disthealth_rollup.history.log import LiveLog, Span
@@ -21,10 +31,11 @@ _ATTEMPTS = 200
 
 async def repair(bus: Bus, log: LiveLog, advance: Callable[[int], None]) -> tuple[Span, int] | None:
     """The gap that was recorded, and how many changes correct it; None when the log is sound."""
-    auditor, heard = Auditor(log.extent), _Heard()
+    auditor, heard, owed = Auditor(log.extent), _Heard(), list[Published]()
     async for lines in log.lines():
         for stream, entry in lines:
-            auditor.take(stream, entry)
+            given = auditor.take(stream, entry)
+            owed += (one for one in given if one.data.sequence > getattr(log.extent, names.output_of(one)))
             if stream == "changes":
                 heard.take(entry)
         advance(len(lines))
@@ -34,12 +45,16 @@ async def repair(bus: Bus, log: LiveLog, advance: Callable[[int], None]) -> tupl
         return None
     # The gap must stand right after the last event that it takes into account, and probes go on meanwhile.
     for _ in range(_ATTEMPTS):
+        async for batch in read(bus, names.EVENTS, ledger.position):
+            for entry in batch:
+                owed += ledger.apply(entry.position, decode_event(entry.payload))
+        for output, comparison in auditor.outputs.items():
+            if comparison.difference is None and (earlier is None or earlier.final):
+                await _complete(bus, output, earlier, owed)
+        owed.clear()
         async for batch in read(bus, names.CHANGES, heard.sequence):
             for entry in batch:
                 heard.take(entry)
-        async for batch in read(bus, names.EVENTS, ledger.position):
-            for entry in batch:
-                ledger.apply(entry.position, decode_event(entry.payload))
         odd_change = auditor.outputs["changes"].difference
         first = odd_change.change if odd_change else heard.sequence + 1
         updates, odd_update = (await LiveLog.open(bus)).extent.updates, auditor.outputs["updates"].difference
@@ -53,6 +68,15 @@ async def repair(bus: Bus, log: LiveLog, advance: Callable[[int], None]) -> tupl
         if await _record(bus, ledger, span, list(_in_parts(heard.at_odds_with(ledger)))):
             return span, ledger.sequence - heard.sequence
     raise DisthealthError("Events arrive too fast to record the gap. Stop the scheduler, and run repair again.")
+
+
+async def _complete(bus: Bus, output: names.Output, earlier: Gap | None, owed: Sequence[Published]) -> None:
+    """Store what a sound stream still lacks. A rollup may do so at any moment, so the gap must not declare it void."""
+    stream = OutputStream(bus, output)
+    # What we cannot store, no rollup can.
+    with suppress(DivergedError, LogRewoundError, ReconnectedError):
+        await stream.open(bus.unbroken_since, earlier)
+        await stream.publish([one for one in owed if names.output_of(one) == output])
 
 
 class _Heard:
