@@ -91,6 +91,7 @@ def _of_rollup(overview: Overview, events: int | None) -> Iterator[Metric]:
     yield _gauges("distributions_by_outcome", "Distributions by their latest probe's outcome.", "outcome", outcomes)
     yield _gauge("failing_distributions", "Distributions whose probes fail within grace.", summary.failing)
     yield CounterMetricFamily("disthealth_changes", "Changes published.", overview.sequence)
+    yield CounterMetricFamily("disthealth_updates", "Updates of the data published.", overview.updates)
     buckets = [*zip(map(str, times.bounds_s), times.counts, strict=True), ("+Inf", times.total)]
     yield HistogramMetricFamily("disthealth_probe_duration_seconds", "How long probes took.", buckets, times.sum_s)
     if events is not None:

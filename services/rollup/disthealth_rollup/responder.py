@@ -118,7 +118,7 @@ class Responder:
     async def _answer(self, query: AnyQuery) -> _Answer:
         database = self._storage.database
         state = database.state
-        position, sequence = state.ledger.position, state.ledger.sequence
+        position, sequence, updates = state.ledger.position, state.ledger.sequence, state.ledger.updates
         if self.trouble or database.failure or position < query.at_least:
             return _Answer((self.trouble or CATCHING_UP).encode(), "rollup")
         tree = Tree(state.tree.size, state.tree.subtrees)
@@ -132,7 +132,12 @@ class Responder:
         if isinstance(found, Summary):
             times = self.probe_times.times()
             found = Overview(
-                summary=found, probe_times=times, position=position, sequence=sequence, probed_at=state.probed_at
+                summary=found,
+                probe_times=times,
+                position=position,
+                sequence=sequence,
+                updates=updates,
+                probed_at=state.probed_at,
             )
         elif isinstance(query, SignCheckpoint | MeasurePeriod):
             try:

@@ -359,9 +359,10 @@ class ProbeTimes(Value, frozen=True, kw_only=True):
 class Overview(Value, frozen=True, kw_only=True):
     summary: Summary
     probe_times: ProbeTimes
-    # The last event read, and the last change that it led to.
+    # The last event read, and the last change and update that it led to.
     position: int
     sequence: int
+    updates: int
     # The time of the latest probe that said something.
     probed_at: Time | None = None
 

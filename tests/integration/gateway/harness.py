@@ -137,13 +137,14 @@ def lapse(declared):
 
 
 async def happen(bus, *events):
-    """Returns when the rollup has read them, and has published the changes that they led to."""
+    """Returns when the rollup has read them, and has published the changes and updates that they led to."""
     for event in events:
         await append(bus, event)
     overview = await asking.ask(bus, Summarise(at_least=await last_position(bus, names.EVENTS)), Overview)
     async with asyncio.timeout(30):
-        while await last_position(bus, names.CHANGES) < overview.sequence:
-            await asyncio.sleep(0.005)
+        for stream, last in ((names.CHANGES, overview.sequence), (names.UPDATES, overview.updates)):
+            while await last_position(bus, stream) < last:
+                await asyncio.sleep(0.005)
 
 
 async def flap(bus, times, start=0, declared=DUMP):

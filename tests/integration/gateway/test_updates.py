@@ -5,7 +5,7 @@ import json
 from xml.etree import ElementTree
 
 from disthealth.documents import Dataset
-from tests.integration.gateway.harness import happen, refusal, streaming, table, version
+from tests.integration.gateway.harness import happen, metric, refusal, streaming, table, version
 from tests.support.events import probed, registered
 
 MILLS = table("mills", datasets=(Dataset(iri="urn:mills", title="Mills", publisher="Museum", hvd_categories=("x",)),))
@@ -38,6 +38,7 @@ async def test_updates_are_paged_newest_first_and_take_the_filters(bus, client):
 
     await update_thrice(bus)
     assert await listed() == await listed(limit=1) == [3, 11, 120]
+    assert await metric(client, "updates_total") == 3
     for filters in ({"publisher": "Museum"}, {"url": MILLS.url}, {"highValue": True}, {"warning": "records-dropped"}):
         assert (filters, await listed(limit=1, **filters)) == (filters, [3, 120])
     assert (await listed(dataset="urn:roads"), await listed(q="road"), await listed(host="x")) == ([11], [11], [])
