@@ -6,6 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from disthealth.documents import Column, Dataset, Status, Summary, Update
+from disthealth_core.exports.wording import update_in_words
 from disthealth_core.messages import queries
 from disthealth_core.messages.events import Withdrawal
 from disthealth_core.messages.queries import DataUpdate, ListNews, ListUpdates, News, Search
@@ -178,6 +179,32 @@ def test_a_signed_link_keeps_its_verdict_its_data_and_its_grace(store):
         labels.append((status(store, link).label, status(store, link).record_count))
     assert labels == [("usable", 100)] * 9 + [("unreachable", 100)] * 2
     assert [kind for _, kind in news(store)] == ["failing", "broken"]
+
+
+def test_updates_under_an_earlier_url_fit_the_filters_of_today(store):
+    store.apply(registered(TREES), *version("v1", 100), *version("v2", 3))
+    link = TREES
+    for day in (1, 2):
+        link, events = replaced(link, f"trees?Expires={day}", day * DAY_S)
+        store.apply(*events, probed(link, fingerprint="v2", valid=True, at_s=day * DAY_S))
+    assert codes(store, link) == ["records-dropped"]
+    for filters in ({}, {"warning": "records-dropped"}, {"url": link.url}, {"url": TREES.url}, {"state": "usable"}):
+        found = store.all(ListUpdates(**filters), DataUpdate)
+        assert (filters, [(one.id, one.url) for one in found]) == (filters, [(TREES.id, TREES.url)])
+    assert updates(store, warning="columns-removed") == updates(store, url="http://host/other") == []
+
+
+@pytest.mark.parametrize(
+    ("kind", "media_type", "words"), [("rdf", "text/turtle", "3 triples"), ("other", "text/csv", "3 records")]
+)
+def test_an_update_is_told_in_the_unit_of_its_file(store, kind, media_type, words):
+    declared = declaration("http://host/trees", kind=kind, media_type=media_type)
+    events = registered(declared), *version("v1", 100, declared=declared), *version("v2", 3, declared=declared)
+    store.apply(*events)
+    ledger = Ledger()
+    (published,) = [one for n, event in enumerate(events, 1) for one in ledger.apply(n, event) if type(one) is Update]
+    (listed,) = store.all(ListUpdates(), DataUpdate)
+    assert update_in_words(listed) == update_in_words(published.data) == f"{words}, from 100."
 
 
 def test_a_stop_is_left_out_of_grace_before_it_is_logged_and_after(store):

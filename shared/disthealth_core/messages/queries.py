@@ -5,7 +5,7 @@ from typing import Annotated, Generic, Literal, TypeVar
 
 from msgspec import Meta, field
 
-from disthealth.documents import Dataset, Label, Status, Summary, Tally, Time
+from disthealth.documents import Dataset, Kind, Label, Status, Summary, Tally, Time
 from disthealth.rule import Value
 from disthealth_core.messages.declarations import Declaration
 from disthealth_core.messages.filters import Filters, Words
@@ -227,6 +227,7 @@ class DataUpdate(Value, frozen=True, kw_only=True, omit_defaults=False):
     id: str
     url: str
     time: Time
+    kind: Kind
     datasets: tuple[Dataset, ...]
     record_count: int | None
     previous_record_count: int | None

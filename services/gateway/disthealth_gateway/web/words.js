@@ -77,8 +77,12 @@ export function titleOf({ datasets = [] }, { publisher, dataset } = {}) {
   return all.find(({ title }) => title)?.title ?? urlInWords(all.find(({ iri }) => iri)?.iri ?? "Untitled dataset");
 }
 
+/** What a file is counted in. @param {Status["kind"]} kind */
+export const unitOf = (kind) => (kind === "rdf" ? "triple" : "record");
+
 /** @param {DataUpdate} update */
-export function updateInWords({ recordCount, previousRecordCount, addedColumns, removedColumns }, noun = "record") {
+export function updateInWords({ kind, recordCount, previousRecordCount, addedColumns, removedColumns }) {
+  const noun = unitOf(kind);
   const before = previousRecordCount === recordCount ? "as before" : `from ${number(previousRecordCount ?? 0)}`;
   /** @param {string} verb @param {string[]} names */
   function columns(verb, names) {

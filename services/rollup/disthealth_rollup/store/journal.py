@@ -28,7 +28,10 @@ class Journal:
     def note_update(self, update: Update, distribution: int) -> None:
         """After a repair its number may be given again."""
         values = update.data.sequence, distribution, milliseconds(update.time), encode(update).decode()
-        self._connection.execute("REPLACE INTO updates VALUES (?, ?, ?, ?)", values)
+        self._connection.execute("REPLACE INTO updates VALUES (?1, ?2, ?2, ?3, ?4)", values)
+
+    def hand_down_updates(self, predecessor: int, successor: int) -> None:
+        self._connection.execute("UPDATE updates SET heir = ? WHERE heir = ?", (successor, predecessor))
 
     def set_back(self, distribution: int, time: int) -> None:
         """For a move that is dated before those already noted, which must still come before it."""
@@ -65,7 +68,7 @@ class Journal:
             "DELETE FROM news WHERE time < ?",
             f"DELETE FROM news WHERE distribution IN ({_LONG_WITHDRAWN})",
             "DELETE FROM updates WHERE time < ?",
-            f"DELETE FROM updates WHERE distribution IN ({_LONG_WITHDRAWN})",
+            f"DELETE FROM updates WHERE heir IN ({_LONG_WITHDRAWN})",
             f"DELETE FROM records WHERE number IN ({_LONG_WITHDRAWN})",
             f"DELETE FROM memberships WHERE distribution IN ({_LONG_WITHDRAWN})",
             "DELETE FROM distributions WHERE withdrawn_at < ?",

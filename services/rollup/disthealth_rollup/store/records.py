@@ -104,6 +104,8 @@ class StoredRecords(MutableMapping[str, Record]):
         if row is None or row.is_withdrawn:
             raise KeyError(distribution)
         row.successor = self.successor
+        if heir := self._row(self.successor) if self.successor else None:
+            self.journal.hand_down_updates(row.number, heir.number)
         self._move(row, self._condition(row), WITHDRAWN, row.record)
         self._unwritten[distribution] = row
 

@@ -125,11 +125,14 @@ CREATE INDEX repairs ON news (time) WHERE repair_ms IS NOT NULL;
 CREATE TABLE updates (
     sequence INTEGER PRIMARY KEY,
     distribution INTEGER NOT NULL,
+    -- That distribution, or the one that has its place since it got a new URL.
+    heir INTEGER NOT NULL,
     time INTEGER NOT NULL,
     -- The Update as it was published.
     json TEXT NOT NULL
 );
 CREATE INDEX updates_by_distribution ON updates (distribution);
+CREATE INDEX updates_by_heir ON updates (heir);
 
 -- When the monitor was stopped or offline. An outage that goes on has no end.
 CREATE TABLE interruptions (start INTEGER NOT NULL, until INTEGER);

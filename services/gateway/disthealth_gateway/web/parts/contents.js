@@ -2,7 +2,7 @@
 
 import { pathTo } from "../api.js";
 import { h } from "../dom.js";
-import { counted, moment, number } from "../words.js";
+import { counted, moment, number, unitOf } from "../words.js";
 import { countChart } from "./charts.js";
 import { card, facts, nothing, when } from "./pieces.js";
 
@@ -11,8 +11,9 @@ const MOST_COLUMNS = 500;
 const CHARTED_UPDATES = 40;
 const UNFOLDED_COLUMNS = 30;
 
-/** @param {Status} status @param {DataUpdate[]} allUpdates Oldest first. @param {string} noun */
-export function contentsCard(status, allUpdates, noun) {
+/** @param {Status} status @param {DataUpdate[]} allUpdates Oldest first. */
+export function contentsCard(status, allUpdates) {
+  const noun = unitOf(status.kind);
   const updates = allUpdates.slice(-CHARTED_UPDATES);
   const { columns = [], datasets = [], updatedAt } = status;
   const count = status.recordCount ?? status.tripleCount;

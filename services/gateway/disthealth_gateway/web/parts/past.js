@@ -33,12 +33,12 @@ export function availabilityCard({ share, days }, { items, earlier }) {
   return card("Availability over 30 days", [h("p", text), availabilityChart(days, wasInvalid)]);
 }
 
-/** @param {Timeline} past @param {string} noun What its file is counted in. */
-export function timelineCard({ items, earlier }, noun) {
+/** @param {Timeline} past */
+export function timelineCard({ items, earlier }) {
   const urlNow = items.at(-1)?.url;
   const steps = items
     .filter((_, index) => !isRoutine(items, index))
-    .map((one) => step(one, noun, urlNow))
+    .map((one) => step(one, urlNow))
     .reverse();
   const folded = steps.slice(UNFOLDED_STEPS);
   const untold = earlier > 0 && nothing("Still earlier steps are not shown.");
@@ -62,18 +62,14 @@ function isRoutine(items, index) {
   return !one.update && [before, one, after].every(isSound) && before.url === one.url;
 }
 
-/** @param {Moment} moment @param {string} noun @param {string} [urlNow] */
-function step(
-  { time, what, label, shallow, outcome, reachable, message, url, origin, update, notObserved },
-  noun,
-  urlNow,
-) {
+/** @param {Moment} moment @param {string} [urlNow] */
+function step({ time, what, label, shallow, outcome, reachable, message, url, origin, update, notObserved }, urlNow) {
   const inGrace = reachable && outcome && meaningOf(outcome).kind === "error";
   const mark = what === "withdrawn" ? what : notObserved ? "unobserved" : (label ?? "unchecked");
   const marks = update ? pill("updated") : [pill(mark, shallow), inGrace && pill("failing")];
   const lines = [
     notObserved && !update && "From here on no check told anything, and in the end its state no longer counted.",
-    update ? updateInWords(update, noun) : message,
+    update ? updateInWords(update) : message,
     origin && `Judged ${ORIGINS[origin]}.`,
     url !== urlNow && `At its earlier URL ${urlInWords(url)}`,
   ];

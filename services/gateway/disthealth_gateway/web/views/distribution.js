@@ -51,7 +51,6 @@ export function distribution({ signal, id, parameters }) {
     if (known?.successor)
       return location.replace(withQuery(`#/distributions/${known.successor}`, { ...parameters, moved: "true" }));
     const incident = status && (await incidentOf(status, signal));
-    const noun = status?.kind === "rdf" ? "triple" : "record";
     const updates = past instanceof Refusal ? [] : past.items.flatMap(({ update }) => update ?? []);
     url = known && hasUrl(known.url) ? known.url : "";
     if (known) refill(heading, titleOf(known, parameters));
@@ -66,10 +65,10 @@ export function distribution({ signal, id, parameters }) {
     refill(reasons, status && state(status, incident));
     refill(
       story,
-      status && contentsCard(status, updates, noun),
+      status && contentsCard(status, updates),
       !(past instanceof Refusal || availability instanceof Refusal) && [
         url && availabilityCard(availability, past),
-        timelineCard(past, noun),
+        timelineCard(past),
       ],
     );
     refill(details, status && card("Details", detailsOf(status)));

@@ -10,6 +10,7 @@ from disthealth.documents import Dataset, Update
 from disthealth_core.messages.events import encode
 from disthealth_core.messages.filters import Scope, own_first
 from disthealth_core.messages.queries import DataUpdate, ListNews, ListUpdates, News, Page, Search
+from disthealth_rollup.fold.record import Record
 from disthealth_rollup.store.answers.paging import Integer, page_of, place_in
 from disthealth_rollup.store.answers.selection import SqlFilter
 from disthealth_rollup.store.encoding import RECORD, checked
@@ -43,21 +44,25 @@ def news(reader: ReadConnection, query: ListNews) -> Page[Raw]:
     )
 
     def item(row: _NewsRow) -> bytes:
-        return encode(replace(_NEWS.decode(row.news), datasets=_datasets(row, query)))
+        datasets = _datasets(checked(row.record, row.checksum, RECORD), query)
+        return encode(replace(_NEWS.decode(row.news), datasets=datasets))
 
     return page_of(reader.rows(_NewsRow, select, values), query.limit, item, lambda row: (row.position, row.id), None)
 
 
 def updates(reader: ReadConnection, query: ListUpdates) -> Page[Raw]:
-    """Filters are tested on each distribution as it is now. What is withdrawn has only its owners."""
+    """Filters are tested on each distribution as it is now, under its URL of then or of now.
+
+    What is withdrawn has only its owners.
+    """
     selection = SqlFilter.of(reader, query.asking(Search, ids=query.ids))
-    where, values = selection.of_past("u.distribution"), dict(selection.values)
+    where, values = selection.of_past("u.distribution", "u.heir"), dict(selection.values)
     if query.cursor is not None:
         (values["at_sequence"],) = place_in(query.cursor, tuple[Integer])
         where += " AND u.sequence < :at_sequence"
     latest = f"""
         SELECT u.sequence, about.id, about.number, u.json AS news
-        FROM updates u CROSS JOIN distributions about ON about.number = u.distribution
+        FROM updates u CROSS JOIN distributions about ON about.number = u.heir
         CROSS JOIN distribution_groups c ON c.number = about.group_id
         WHERE {where} ORDER BY u.sequence DESC LIMIT {query.limit + 1}"""
     select = f"SELECT sequence, id, news, json, checksum FROM ({latest}) JOIN records USING (number) ORDER BY 1 DESC"
@@ -67,10 +72,12 @@ def updates(reader: ReadConnection, query: ListUpdates) -> Page[Raw]:
         shared = {
             name: getattr(update.data, name) for name in DataUpdate.__struct_fields__ if hasattr(update.data, name)
         }
-        return encode(DataUpdate(id=row.id, time=update.time, datasets=_datasets(row, query), **shared))
+        record = checked(row.record, row.checksum, RECORD)
+        datasets = _datasets(record, query)
+        return encode(DataUpdate(id=update.subject, time=update.time, kind=record.kind, datasets=datasets, **shared))
 
     return page_of(reader.rows(_NewsRow, select, values), query.limit, item, lambda row: (row.position,), None)
 
 
-def _datasets(row: _NewsRow, asked: Scope) -> tuple[Dataset, ...]:
-    return own_first(asked, checked(row.record, row.checksum, RECORD).declaration.datasets)[:_MOST_DATASETS]
+def _datasets(record: Record, asked: Scope) -> tuple[Dataset, ...]:
+    return own_first(asked, record.declaration.datasets)[:_MOST_DATASETS]

@@ -129,8 +129,8 @@ class SqlFilter:
             FROM json_each(:counted) CROSS JOIN distribution_groups c ON number = cast(key AS INT))"""
         return table, self.values | {"counted": reader.reusing((self.where(), *self.values.values()), count)}
 
-    def of_past(self, distribution: str) -> str:
-        """Holds for a row of the journal, joined with its group `c`, whose distribution is the column named.
+    def of_past(self, *columns: str) -> str:
+        """Holds for a row of the journal, joined with its group `c`, whose distribution is in one of the columns.
 
         Conditions are tested as they were then. Owners are tested as they are now, so that a publisher's past
         goes with it when it gets an IRI or a new name.
@@ -138,7 +138,8 @@ class SqlFilter:
         terms = list(self.conditions)
         if whose := " AND ".join([*self.lookups, *self.scans, *self.owners.values()]):
             tables = BY_GROUP if self.owners and not self.lookups else BY_ROW
-            terms.append(f"{distribution} IN (SELECT d.number FROM {tables} WHERE {whose})")
+            fitting = f"(SELECT d.number FROM {tables} WHERE {whose})"
+            terms.append(f"({' OR '.join(f'{column} IN {fitting}' for column in columns)})")
         return " AND ".join(terms) or "true"
 
     def _scan_once(self, reader: ReadConnection, terms: list[str]) -> None:
