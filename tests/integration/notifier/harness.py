@@ -23,11 +23,13 @@ from disthealth_core.settings import WebSettings
 from disthealth_core.urls import host_of
 from disthealth_notifier import service
 from disthealth_notifier.channels import Channels, Links
+from disthealth_notifier.notices.sender import PLACES
 from disthealth_notifier.notices.targets import targets_at
 from disthealth_scheduler.plan import HOST_FAILURES
 from tests.support.events import DAY_S, declaration, probed, registered, withdrawn
 from tests.support.services import running
 from tests.support.site import Page, Site
+from tests.support.waiting import soon
 
 QUICK = Timing(interval_s=1.0, grace_s=7 * DAY_S, least_step_s=0.1)
 
@@ -122,10 +124,15 @@ async def notifying(bus, *chats, health=SystemHealth, timing=QUICK, digest_inter
         targets=targets_at(chat.target for chat in chats),
         **more,
     )
+
+    async def has_its_places():
+        """A new target hears only of what is logged from then on."""
+        return (await PLACES.all(bus)).keys() >= {target.key for target in settings.targets}
+
     with TemporaryDirectory() as folder:
         async with (
             Web(WebSettings(allow_private=True)) as web,
             running(service.run(bus, web, settings, health, Path(folder))),
         ):
-            await asyncio.sleep(0.15)
+            await soon(has_its_places)
             yield
