@@ -2,7 +2,6 @@
 
 import asyncio
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
 
 import msgspec
 
@@ -10,13 +9,14 @@ from disthealth.errors import BusError, DisthealthError, SourceError
 from disthealth_cli.reports.table import when
 from disthealth_core.bus import asking, names
 from disthealth_core.bus.connection import Bus
+from disthealth_core.bus.log import last_position
 from disthealth_core.messages.events import encode
-from disthealth_core.messages.queries import DeclarationPage, Declared
+from disthealth_core.messages.queries import DeclarationPage, Declared, Search, StatusPage
 from disthealth_core.messages.sources import Reading, Source, SourceAnswer, SourceRequest
 from disthealth_core.text import counted, tidy
 
 _PATIENCE_S = 30
-_MOMENT = timedelta(seconds=3)
+_MOMENT_S = 3.0
 _OTHER_KEY = (
     "  {} has another key, and stays a source of its own. If that key is refused and this is the same catalogue, "
     "it takes over this key."
@@ -72,15 +72,24 @@ async def readings(bus: Bus, patience_s: float = asking.PATIENCE_S) -> list[Read
     return found
 
 
-async def were_just_read(bus: Bus, known: list[Reading]) -> bool:
-    """While none has been read, it waits, but only for a moment: a large catalogue takes minutes."""
+async def readings_once_begun(bus: Bus) -> tuple[list[Reading], int]:
+    """The readings, if a catalog service runs, and the position in the log that an answer should take in.
+
+    Right after a first start, an empty answer would only mean that we asked a moment too soon. So while nothing is
+    registered, this waits for a reading, but only for a moment: a large catalogue takes minutes.
+    """
+    known: list[Reading] = []
+    with suppress(BusError):
+        known = await readings(bus, patience_s=0.5)
+    if not known or (await asking.ask(bus, Search(limit=1), StatusPage)).items:
+        return known, 0
     with suppress(TimeoutError, BusError):
-        async with asyncio.timeout(_MOMENT.total_seconds()):
+        async with asyncio.timeout(_MOMENT_S):
             while known and not any(one.read_at for one in known):
                 await asyncio.sleep(0.1)
                 known = await readings(bus)
-    times = [one.read_at for one in known if one.read_at]
-    return bool(times) and datetime.now(UTC) - min(times) < _MOMENT
+            return known, await last_position(bus, names.EVENTS)
+    return known, 0
 
 
 async def _ask(bus: Bus, request: SourceRequest, patience_s: float = asking.PATIENCE_S) -> SourceAnswer:

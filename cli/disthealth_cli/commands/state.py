@@ -54,17 +54,13 @@ def status(
     bus: Address,
 ) -> None:
     """Show the current state."""
-    from contextlib import suppress
-    from functools import partial
-
-    from disthealth.errors import BusError, DisthealthError
+    from disthealth.errors import DisthealthError
     from disthealth_cli import terminal
     from disthealth_cli.commands import freshness, monitored, system
     from disthealth_cli.reports import report_in
-    from disthealth_core.bus import asking, names
-    from disthealth_core.bus.connection import Bus
-    from disthealth_core.bus.log import last_position
+    from disthealth_core.bus import asking
     from disthealth_core.messages.queries import Search
+    from disthealth_core.messages.sources import Reading
     from disthealth_core.text import tidy
     from disthealth_core.urls import URL_CHARS
 
@@ -88,11 +84,8 @@ def status(
                 raise DisthealthError("No monitored distribution matches, so --fail-on has nothing to judge.")
         return count, causes
 
-    def from_rollup(connection: Bus, at_least: int, asked: Filters) -> AsyncIterator[Status]:
-        return asking.statuses(connection, asked.asking(Search, sort=order, at_least=at_least))
-
     async def work() -> bool:
-        known = []
+        known: list[Reading] = []
         if server:
             from disthealth_cli.commands.gateway import gateway_at
 
@@ -101,13 +94,10 @@ def status(
                 notes = await gateway.notes()
         else:
             async with system.reached(bus) as connection:
-                count, causes = await show(partial(from_rollup, connection, 0))
-                with suppress(BusError):
-                    known = await monitored.readings(connection, patience_s=0.5)
-                # Right after a first start, an empty list would only mean that we asked a moment too soon.
-                if not count and await monitored.were_just_read(connection, known):
-                    known, end = await monitored.readings(connection), await last_position(connection, names.EVENTS)
-                    count, causes = await show(partial(from_rollup, connection, end))
+                known, at_least = await monitored.readings_once_begun(connection)
+                count, causes = await show(
+                    lambda asked: asking.statuses(connection, asked.asking(Search, sort=order, at_least=at_least))
+                )
                 notes = await freshness.notes(connection)
         report.finish(None if server else {"sources": known})
         if not count and filters.publisher:
