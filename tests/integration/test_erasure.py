@@ -71,10 +71,10 @@ def two_histories():
     return [*events, probed(PUBLIC, "not-found", grace_s=0, message=f"It redirects to {PRIVATE.url}.")]
 
 
-async def erase(bus, folder, *, delete_copies=lambda: None, advance=quietly, reason="personal data", **request):
+async def erase(bus, folder, *, reason="personal data", **request):
     plan = await erasure.plan(await LiveLog.open(bus), Request(**request), quietly)
-    await erasure.commit(plan, reason, folder / "new.gz", advance)
-    await erasure.finish(bus, folder / "new.gz", delete_copies, advance)
+    await erasure.commit(plan, reason, folder / "new.gz", quietly)
+    await erasure.finish(bus, folder / "new.gz", lambda: None, quietly)
     return plan
 
 
@@ -351,17 +351,29 @@ async def test_a_part_of_a_name_erases_nothing(bus, tmp_path, request_):
         await erase(bus, tmp_path, **request_)
 
 
-@pytest.mark.parametrize(("step", "is_committed"), [(0, False), (2, False), (3, True), (4, True)])
+@pytest.mark.parametrize(
+    ("step", "is_committed"), [("writing", False), ("written", False), ("restoring", True), ("restored", True)]
+)
 async def test_an_interrupted_erasure_leaves_the_old_log_or_the_new_one(bus, tmp_path, step, is_committed):
     await logged(bus, tmp_path, two_histories(), 9, updates=2)
-    (before, roots), steps = await audited(bus, 11), iter(range(99))
+    before, roots = await audited(bus, 11)
+    plan = await erasure.plan(await LiveLog.open(bus), Request(url=PRIVATE.url), quietly)
+    written = []
 
-    def interrupt(*_):
-        if next(steps) == step:
+    def interrupt(at):
+        if at == step:
             raise InterruptedError
 
+    def write(count):
+        written.append(count)
+        interrupt("written" if sum(written) == plan.extent.messages else "writing")
+
+    async def erase_in_steps():
+        await erasure.commit(plan, "personal data", tmp_path / "new.gz", write)
+        await erasure.finish(bus, tmp_path / "new.gz", lambda: interrupt("restored"), lambda _: interrupt("restoring"))
+
     with pytest.raises(InterruptedError):
-        await erase(bus, tmp_path, url=PRIVATE.url, advance=interrupt, delete_copies=interrupt)
+        await erase_in_steps()
     if is_committed:
         for start in (streams.declare, streams.require_system):
             with pytest.raises(DisthealthError, match="interrupted"):
