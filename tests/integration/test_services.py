@@ -177,6 +177,10 @@ WHOLE_MAP = "request=GetMap&layers=quays&bbox=0,0,1,1&width=9&height=9"
     [
         (WMS, "", serving(QUAYS), "valid"),
         (WMS, "LAYERS=Quays,port%3Aquays,Bomen+%C3%A9%C3%A9n", serving(QUAYS), "valid"),
+        (WMS, "layers=Ortho_(2020)", serving(wms("Ortho_(2020)")), "valid"),
+        (WMS, "layers=Bomen+%E9%E9n", serving(QUAYS), "valid"),
+        (WFS, "typeNames=(quays)(port:quays)", serving(TYPES), "valid"),
+        (WFS, "request=GetFeature&typeNames=quays&resultType=hits", serving(TYPES), "valid"),
         (WMS, "layers=quays,trees", serving(QUAYS), "not-found"),
         (WMS, "layers=city:quays", serving(QUAYS), "not-found"),
         (WMS, "layers=plain", serving(QUAYS), "not-found"),
@@ -232,6 +236,17 @@ async def test_what_is_declared_as_a_wfs_may_be_its_successor(probed, page, want
     assert summary(await probed("/collections/trees", page, WFS)) == wanted
 
 
+async def test_an_ogc_api_is_found_under_a_bare_version(probed):
+    assert summary(await probed("/roads/ogc/v1", ogc_api(None), WFS)) == "valid"
+
+
+@pytest.mark.parametrize(
+    ("path", "wanted"), [("/graphql", "ok not-judged"), ("/Docks.svc", "ok not-judged"), ("/graphql?q=a", "http-error")]
+)
+async def test_a_known_endpoint_is_not_dead_for_wanting_an_operation(probed, path, wanted):
+    assert summary(await probed(path, as_json({"errors": [{"message": "No query"}]}, 400), JSON)) == wanted
+
+
 async def test_a_page_whose_name_only_suggests_a_service_is_a_page(probed):
     assert summary(await probed("/dataset/quays-wms", PAGE)) == "ok landing-page"
 
@@ -282,6 +297,8 @@ FILE = {"via": "dcat:downloadURL", "media_type": CSV}
         (API | {"known": Known(has_answered=True)}, Page(status=400), "not-checked"),
         (API | {"format": WMS}, Page(status=404), "not-found"),
         ({}, Page(status=405), "ok not-judged"),
+        ({}, Page(status=415), "ok not-judged"),
+        (FILE, Page(status=415), "http-error"),
         (FILE, Page(status=405, headers={"Allow": "POST, OPTIONS"}), "ok not-judged"),
         (FILE, Page(status=405), "http-error"),
         (FILE, Page(FAULT, "text/xml", 500), "server-error"),

@@ -46,10 +46,11 @@ class _Sign(NamedTuple):
 _WALLS = (
     _Wall(
         "Cloudflare",
-        "Its header cf-mitigated, and its pages for a challenge and for a block",
+        "Its header cf-mitigated, its pages for a challenge and for a block, and its error codes for a ban",
         header=("cf-mitigated", "challenge"),
         marks=rb"cf_chl_opt|/cdn-cgi/challenge-platform/(?:h/\w+/)?orchestrate|cf-browser-verification"
-        rb"|<title>\s*just a moment(?:\.\.\.|\xe2\x80\xa6)\s*</title>|<title>\s*attention required! \| cloudflare",
+        rb"|<title>\s*just a moment(?:\.\.\.|\xe2\x80\xa6)\s*</title>|<title>\s*attention required! \| cloudflare"
+        rb"|\Aerror code: 10(?:0[5-9]|1[02]|20)\s*\Z",
     ),
     _Wall(
         "Anubis",
@@ -81,33 +82,40 @@ _WALLS = (
     # Its pages for a server that is down have such a reference too, under another title.
     _Wall(
         "Akamai",
-        "The page Access Denied of its edge servers",
-        marks=rb"\A(?=.*?<(?:title|h1)>\s*access denied).*?(?:reference(?:&#32;|\s)*+(?:&#35;|#)\s*\d|edgesuite)",
+        "The page Access Denied of its edge servers, and the challenge of its Bot Manager",
+        marks=rb"\A(?=.*?<(?:title|h1)>\s*access denied).*?(?:reference(?:&#32;|\s)*+(?:&#35;|#)\s*\d|edgesuite)"
+        rb"|/_sec/verify\?provider=interstitial",
     ),
+    _Wall("Sucuri", "Its page for a blocked request", marks=rb"<title>\s*sucuri website firewall - access denied"),
 )
 _BY_HEADER = {wall.header[0]: (wall.name, re.compile(wall.header[1], re.I)) for wall in _WALLS if wall.header}
-_BARE_PAGE = re.compile(rb"(?i)\s*+(?:<(?:title|meta|script|iframe)[\s>]|the requested url was rejected)").match
+# F5's words may also stand alone, or in an object for clients that asked for JSON.
+_BARE_PAGE = re.compile(
+    rb"(?i)\s*+(?:<(?:title|meta|script|iframe)[\s>]|(?:\{[^\[}]{0,200}?)?the requested url was rejected)"
+).match
 _HIDDEN = re.compile(rb"<(script|style|title|noscript)\b.*?(?:</\1\s*>|\Z)|<[^>]*>?", re.DOTALL | re.I)
 
 _REMAINING = ("x-ratelimit-remaining", "x-rate-limit-remaining", "ratelimit-remaining")
 _TOO_MANY = re.compile(
     rb"(?i)too many requests|(?:rate|daily) ?limit ?(?:has been |was |is )?(?:exceeded|reached)|over_rate_limit"
-    rb"|exceeded (?:a|the|your) (?:\w+ )?rate limit"
+    rb"|exceeded (?:a|the|your) (?:\w+ )?rate limit|out of (?:call volume|bandwidth) quota"
 ).search
 # Each is given an answer with status 403.
 _RATE_LIMITS = (
     _Sign("GitHub's REST API, for its primary limit", lambda answer: "0" in map(answer.headers.get, _REMAINING)),
     _Sign("GitHub's REST API, for its secondary limits", lambda answer: "retry-after" in answer.headers),
-    _Sign("The errors of GitHub's and Google's APIs", lambda answer: _TOO_MANY(_text_of(answer.start, _MOST_TEXT))),
+    _Sign("The errors of GitHub, Google and Azure", lambda answer: _TOO_MANY(_text_of(answer.start, _MOST_TEXT))),
 )
 
 _BEING_MADE = re.compile(
     r"(?i)\b(?:file|export|download|archive|data(?:set)?)\b[\w ]{0,20}? is (?:still |currently |now )?"
     r"(?:being (?:generated|prepared|created|built|made|exported|processed)|not (?:yet )?ready|in progress)"
-    r"|\b(?:generating|preparing) (?:the |your )?(?:file|export|download)"
+    r"|\b(?:generating|preparing|while we (?:generate|prepare)) (?:the |your )?(?:file|export|download)"
 ).search
 _COME_BACK = re.compile(r"(?i)(?:check|come) back|try again|please wait|not (?:yet )?ready").search
 _UNDER_WAY = re.compile("pending|processing|queued|running|waiting|generating|preparing|building|inprogress").fullmatch
+# Eurostat's SDMX API, for a large extraction.
+_QUEUED = re.compile(rb"syncResponse\b.*<queued>", re.DOTALL).search
 _STEPS_OF_EXPORT = ("exportingdata", "pagingdata", "convertingdata")
 # Each is given the plain members of a small JSON object, and finds the object's state under "status".
 _PROGRESS = (
@@ -122,6 +130,7 @@ _PROGRESS = (
             or (_UNDER_WAY(said["status"]) and ("progressinpercent" in said or "resulturl" in said))
         ),
     ),
+    _Sign("Eurostat's statistics API", lambda said: "ASYNCHRONOUS_RESPONSE" in str(said.get("warning"))),
     _Sign("HydroShare, for a bag that is made on request", lambda said: said.get("bagstatus") == "Not ready"),
     _Sign(
         "ArcGIS Hub's download API, and other servers that say it in words",
@@ -183,6 +192,8 @@ def says_not_ready(body: bytes) -> bool:
     text = text_start(body)
     if text.startswith(b"{"):
         return any(sign.fits(said) for sign in _PROGRESS) if (said := _progress_in(text)) else False
+    if text.startswith(b"<") and _QUEUED(text):
+        return True
     # With a second line, it could be a table.
     is_note = _is_page(text) or not (text.startswith((b"<", b"[")) or b"\n" in text.rstrip())
     return bool(is_note and _BEING_MADE(_text_of(text, _NOTE_TEXT).decode(errors="replace")))

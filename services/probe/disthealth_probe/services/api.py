@@ -14,7 +14,10 @@ from disthealth_probe.probing import Probing, not_judged, report_on, report_on_s
 
 _DOWNLOADS = ("dcat:downloadURL", "void:dataDump")
 # The request lacks a method, a body or a type that only the API's own documentation could tell us.
-_WRONG_REQUEST = (405, 406, 411, 415, 422, 501)
+_NO_BODY = (411, 415)
+_WRONG_REQUEST = (405, 406, *_NO_BODY, 422, 501)
+# Where WCF, ASP.NET and GraphQL servers have their endpoints. With parameters, the URL is a request of its own.
+_ENDPOINT = re.compile(r"(?i)[^?]*(?:\.svc|\.asmx|/graphql)/?").fullmatch
 _FAULT_BYTES = 4096
 _SOAP_FAULT = re.compile(rb"<(?:[\w.-]+:)?Envelope\b.*?<(?:[\w.-]+:)?Fault\b", re.DOTALL).search
 
@@ -45,10 +48,12 @@ def _refusal_of_get(probing: Probing) -> ProbeReport | None:
     may_be_soap = is_way_in or declared.declared_type in (None, "application/soap+xml")
     if answer.status == 405 and (is_way_in or ("POST" in allowed and "GET" not in allowed)):
         why = "The server refuses GET, so this may be an API that takes only POST."
-    elif answer.status in _WRONG_REQUEST and _is_service(declared):
+    elif answer.status in (_WRONG_REQUEST if _is_service(declared) else _NO_BODY if is_way_in else ()):
         why = f"The service answers {answer.status} to a GET without parameters."
     elif may_be_soap and answer.status in (200, 400, 500) and _SOAP_FAULT(answer.start, 0, _FAULT_BYTES):
         why = "It is a SOAP service, which answers only its own operations."
+    elif answer.status in (200, 400) and _ENDPOINT(declared.url):
+        why = "It is the endpoint of an API, which answers only its own operations."
     else:
         return None
     return report_on_service(probing, Parsed("not-judged", warnings=(not_judged(why),)))

@@ -58,7 +58,7 @@ _OPERATIONS = {service.operation: name for name, service in _SERVICES.items()}
 _OF_ONE_LAYER = frozenset(
     {"layers", "layer", *_TYPE_NAMES, *_COVERAGES, "request", "service", "sections", "style", "styles", "bbox", "srs"}
     | {"crs", "srsname", "width", "height", "format", "outputformat", "transparent", "count", "maxfeatures"}
-    | {"tilematrixset", "cql_filter", "filter", "time", "namespace", "namespaces"}
+    | {"tilematrixset", "cql_filter", "filter", "time", "namespace", "namespaces", "resulttype"}
 )
 _IN_PATH = re.compile(r"[/_-](wms|wfs|wmts|wcs)(?:server|capabilities\.xml)?/?(?:\?|$)", re.IGNORECASE)
 _MAY_BE_ONE = re.compile("wms|wfs|wmts|wcs", re.IGNORECASE).search
@@ -167,18 +167,25 @@ def _service_of(declared: Declaration) -> str | None:
 
 
 def _asks_for_data(asked: dict[str, str]) -> bool:
-    """Catalogues often write GetMap with only a layer's name. No server can answer that, but it tells what is meant."""
+    """Catalogues often write GetMap with only a layer's name. No server can answer that, but it tells what is meant.
+
+    Nor is a request for a count one for data: its answer never has any.
+    """
     operation = asked.get("request", "getcapabilities").lower()
+    if asked.get("resulttype", "").lower() == "hits":
+        return False
     if operation in _OPERATIONS:
         return all(not asked.keys().isdisjoint(group) for group in _SERVICES[_OPERATIONS[operation]].needs)
     return operation not in ("getcapabilities", "capabilities")
 
 
 def _layers_named(service: _Service, asked: dict[str, str]) -> list[str]:
-    written = (name.strip() for key in service.layers for name in re.split("[,()]", asked.get(key, "")))
+    # Only WFS groups names in parentheses. A name that is not written in UTF-8 cannot be compared.
+    separators = "[,()]" if service.media_type == formats.WFS else ","
+    written = (name.strip() for key in service.layers for name in re.split(separators, asked.get(key, "")))
     # With a namespace of its own, a URL may call a workspace by any prefix.
     has_own_prefixes = "namespace" in asked or "namespaces" in asked
-    return [name.rpartition(":")[2] if has_own_prefixes else name for name in written if name]
+    return [name.rpartition(":")[2] if has_own_prefixes else name for name in written if name and "\ufffd" not in name]
 
 
 async def _shared_capabilities(probing: Probing, name: str, wanted: list[str]) -> _Capabilities:

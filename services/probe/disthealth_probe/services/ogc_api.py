@@ -20,7 +20,7 @@ from disthealth_probe.services.asking import address, fetch, fetch_object, param
 # A collection with or without its items, the list of collections, or where servers usually have their landing page.
 _PATH = re.compile(
     r"([^?]*?/collections/[^/?]+)(/items)?/?(?:\?|$)"
-    r"|([^?]*?/(?:collections|ogc/features(?:/v\d+)?|ogc[_-]?api(?:/[\w-]+)??|ogcfeatureserver|wfs3))/?(?:\?|$)",
+    r"|([^?]*?/(?:collections|ogc/(?:features(?:/v\d+)?|v\d[\d_]*)|ogc[_-]?api(?:/[\w-]+)??|ogcfeatureserver|wfs3))/?(?:\?|$)",
     re.I,
 )
 # Catalogues also call it WFS, whose successor it is.
