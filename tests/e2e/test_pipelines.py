@@ -78,6 +78,7 @@ def test_files_are_matched_by_iri_or_as_the_only_ones_and_an_unread_one_does_not
     now = [status("moved", iris=("urn:a",)), status("b", triple_count=4), status("c", depth="shallow"), status("new")]
     assert codes(before, now) == [["columns-removed"], ["records-dropped"], ["not-compared"], []]
     assert codes([status("monday", "id name")], [status("tuesday")]) == [["columns-removed"]]
+    assert codes([status("monday", record_count=200)], [status("tuesday")]) == [["not-compared"]]
     assert Baseline(before).dropped_from(now[1:]) == before[:1]
     assert Baseline(before).dropped_from([replace(one, sources=("elsewhere",)) for one in now[1:]]) == before[:1]
     assert Baseline([replace(before[0], sources=("another",)), *before[1:]]).dropped_from(now[1:]) == []

@@ -80,6 +80,23 @@ def test_a_value_is_typed_as_people_write_it(wanted, values):
         ([("# Ships", " by port", " and size"), ("#2026",), HEADER, *BODY], 3, SHIPS),
         ([*[(f"# line {n}",) for n in range(150)], HEADER, *BODY], 3, SHIPS),
         ([("Exported", "2026-03-01"), ("Source", "Docks"), HEADER, *BODY], 3, SHIPS),
+        ([("Ships", "Printed 01/02/2026", "Page 1"), (), HEADER, *BODY], 3, SHIPS),
+        ([("#exported 2026-03-01", " by the docks", " v2"), HEADER, *BODY], 3, SHIPS),
+        ([("// exported", " by the docks", " v2"), HEADER, *BODY], 3, SHIPS),
+        (
+            [("Exported", "2026-03-01"), ("By", "Docks"), (), *[row[1:] for row in (HEADER, *BODY)]],
+            3,
+            "ship:string tons:number",
+        ),
+        ([HEADER, (), BODY[0], (), BODY[1], (), BODY[2]], 3, SHIPS),
+        ([HEADER, *BODY, ("Source: the docks", "", "")], 3, SHIPS),
+        ([("# id", "ship", "tons"), (), *BODY], 3, "# id:integer ship:string tons:number"),
+        ([("ship", "Address 1"), ("Alba", "Quay 3"), ("Bora", "Dock 7")], 2, "ship:string Address 1:string"),
+        (
+            [("port", "0", "5", "10", "15"), ("Ghent", "3", "1", "4", "1")],
+            1,
+            "port:string 0:integer 5:integer 10:integer 15:integer",
+        ),
         ([("Identity", "", "Size"), HEADER, *BODY], 3, SHIPS),
         ([HEADER, ("", "", "(t)"), *BODY], 3, SHIPS),
         ([HEADER, *BODY, ("Total", "", "20.5"), (), ("Source: the docks",)], 3, SHIPS),
@@ -106,9 +123,11 @@ def test_a_value_is_typed_as_people_write_it(wanted, values):
         ([("Ann", "ann@a.example"), ("Bo", "bo@b.example")], 2, "column 1:string column 2:string"),
         ([("Ann", "Ghent"), ("Bo", "Liège"), ("Cy", "Ghent")], 3, "column 1:string column 2:string"),
         ([("Ann", "1984"), ("Bo", "1990")], 2, "column 1:string column 2:integer"),
+        ([("Ann", "Quay 3"), ("Bo", "Dock 7")], 2, "column 1:string column 2:string"),
+        ([("Ann", "Berth 1"), ("Bo", "Berth 2")], 2, "column 1:string column 2:string"),
         ([("Ann", "0100"), ("Bo", "0200")], 2, "column 1:string column 2:string"),
     ],
-    ids=range(28),
+    ids=range(39),
 )
 def test_a_table_and_a_workbook_have_their_header_in_the_same_place(rows, records, wanted):
     forms = [("csv", as_csv(rows)), ("csv", as_csv(rows, ";", padded=True)), ("tsv", as_csv(rows, "\t"))]
@@ -135,6 +154,7 @@ def test_a_workbook_may_have_prefixes_rich_text_and_cells_without_a_place():
 GEOMETRY = {"type": "Point", "coordinates": [4.3, 50.8]}
 RECORDS = [{"id": 1, "seen": None, "crew": [1]}, {"id": 2.5, "seen": "2026-03-01", "open": True}]
 OF_RECORDS = "id:number seen:date crew:string open:boolean"
+OF_TWO = "ships/id:number ships/seen:date ships/crew:string ships/open:boolean docks/n:integer"
 FEATURES = [{"type": "Feature", "geometry": GEOMETRY, "properties": one} for one in RECORDS]
 SECOND_LAYER = """
     CREATE TABLE docks (fid INTEGER, geom MULTIPOLYGON, name TEXT(9), depth REAL, open BOOLEAN, seen DATETIME);
@@ -152,7 +172,17 @@ SECOND_LAYER = """
         ("json", json.dumps({"result": {"fields": [{"id": "a"}], "records": RECORDS}}), 2, OF_RECORDS),
         ("json", json.dumps({"records": [{"recordid": "a", "fields": one} for one in RECORDS]}), 2, OF_RECORDS),
         ("json", json.dumps({"features": [{"attributes": one} for one in RECORDS]}), 2, OF_RECORDS),
-        ("json", json.dumps({"ships": RECORDS, "docks": RECORDS}), None, ""),
+        ("json", json.dumps({"ships": RECORDS, "docks": [{"n": 1}]}), 3, OF_TWO),
+        ("json", json.dumps({f"2026-03-{day}": RECORDS for day in range(10, 30)}), None, ""),
+        ("json", json.dumps([{"page": 1, "total": 2}, RECORDS]), 2, OF_RECORDS),
+        ("json", json.dumps({"head": {"vars": []}, "results": {"bindings": RECORDS}}), 2, OF_RECORDS),
+        ("json", json.dumps({"hits": {"hits": [{"_id": "a", "_source": one} for one in RECORDS]}}), 2, OF_RECORDS),
+        (
+            "json",
+            json.dumps({"records": [{"links": [], "record": {"id": "a", "fields": one}} for one in RECORDS]}),
+            2,
+            OF_RECORDS,
+        ),
         ("json", "[[1, 2], [3, 4]]", 2, ""),
         ("geojson", json.dumps({"features": FEATURES, "type": "FeatureCollection"}), 2, OF_RECORDS),
         ("geojson", json.dumps(FEATURES[1]), 1, "id:number seen:date open:boolean"),

@@ -207,6 +207,12 @@ def test_an_update_is_told_in_the_unit_of_its_file(store, kind, media_type, word
     assert update_in_words(listed) == update_in_words(published.data) == f"{words}, from 100."
 
 
+def test_saving_a_table_as_utf_8_loses_no_column():
+    lossy, sound, other = ([Column(name=name, type="integer")] for name in ("ann\ufffde", "année", "annèe"))
+    assert (missing_columns(lossy, sound), missing_columns(sound, lossy)) == ((), ())
+    assert missing_columns(sound, other) == ("année",)
+
+
 def test_a_stop_is_left_out_of_grace_before_it_is_logged_and_after(store):
     def grace_ends_on_day(now_day, last_watched_day):
         present = store.database.state.present(*(START + timedelta(days=day) for day in (now_day, last_watched_day)))

@@ -70,6 +70,8 @@ def _losses(before: Status, now: Status) -> Iterable[Notice]:
         return [
             Notice(code=NOT_COMPARED, message="It was not read to its end, so it was not compared with the baseline.")
         ]
+    if _count(before) and _count(now) is None:
+        return [Notice(code=NOT_COMPARED, message="It has no records that can be counted, and the baseline had.")]
     return losses(missing_columns(before.columns, now.columns), _count(before), _count(now))
 
 

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 
 from disthealth_core.content.chunks import count_lines
 from disthealth_core.content.findings import NotJudgedError
-from disthealth_core.content.table import Row, Table
+from disthealth_core.content.table import Table
+from disthealth_core.content.table_layout import Row
 
 # The csv module takes four bytes for each character of a cell, and doubles its buffer as that grows.
 MAX_CELL_CHARS = 2**25 - 1

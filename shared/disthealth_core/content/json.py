@@ -13,11 +13,11 @@ from disthealth_core.content.archives import Document
 from disthealth_core.content.chunks import excerpt_of
 from disthealth_core.content.columns import KEPT_COLUMNS, MAX_COLUMNS, TYPED_RECORDS, Columns, type_of, wider
 from disthealth_core.content.digests import Hash
-from disthealth_core.content.error_documents import error_in_json
 from disthealth_core.content.findings import CutError, EmptyError, InvalidError
 from disthealth_core.content.json_stream import JsonStream
 from disthealth_core.content.reader import FileReading, Reader, text_of
 from disthealth_core.content.signatures import START_BYTES, text_start
+from disthealth_core.content.structured_errors import error_in_json
 
 _OPENS_JSON = re.compile(rb'\{\s*+(?:"|\})|\[\s*+(?:[\[\]{"\d-]|true|false|null)').match
 _GEOJSON_TYPE = re.compile(rb'"type"\s*:\s*"Feature(?:Collection)?"').search
@@ -29,8 +29,9 @@ _GEOJSON = {
     **dict.fromkeys(("Point", "LineString", "Polygon", "MultiPoint", "MultiLineString", "MultiPolygon"), "coordinates"),
 }
 _MAX_TEXT_CHARS = 33_000_000
-# The objects in which APIs wrap their records and their counts.
-_ENVELOPES = ("result", "response", "data", "d", "hits", "meta", "pagination")
+# The objects in which APIs wrap their counts, and those that may hold their records too.
+_FRAMES = ("meta", "pagination")
+_ENVELOPES = ("result", "results", "response", "data", "d", "hits", *_FRAMES)
 # The usual names of the array of records, the likeliest first.
 _RECORD_NAMES = ("features", "records", "results", "data", "items", "rows", "value", "result", "docs", "hits")
 # What stands beside the records and only describes them.
@@ -45,10 +46,25 @@ _ABOUT_THE_RECORDS = partial_results.NAMES | {
         "facets responseHeader",
     ),
 }
+# These are no data either. Under such a name an array may still hold the records.
+_ABOUT_THE_ANSWER = re.compile(
+    r"(?i)(?:api_?)?version|generat\w+|licen[cs]e|copyright|attribution|timestamp|ttl|last_?updated?|took|timed_out"
+    r"|_shards|max_score|sql|query|head|osm3s|remark|sourceid|first|last|prev|self|empty|size|number|pages|pageable"
+    r"|(?:total|number_?of)_?(?:elements|pages|items|records|count)"
+).fullmatch
 _KNOWN_NAMES = _ABOUT_THE_RECORDS | {*_ENVELOPES, *_GEOJSON.values(), "properties"}
+# Some APIs keep a record's fields a level down: the member that tells so, and the one with the fields.
+_WRAPPED_FIELDS = {
+    "OpenDataSoft's Search API 1": ("recordid", "fields"),
+    "OpenDataSoft's Explore API 2.0": ("links", "record"),
+    "The same, a level further down, and Airtable": ("id", "fields"),
+    "Elasticsearch": ("_id", "_source"),
+}
 # Past this many members near the top, only those with a known name are looked at.
 _OUTLINED_MEMBERS = 200
 _OUTLINED_DEPTH = 3
+# The names of more arrays than this are keys, such as days or places, and name no tables.
+_MOST_TABLES = 12
 # The last record is compared with this many at the start.
 _COMPARED_RECORDS = 100
 # In place of a value that is not kept.
@@ -64,8 +80,8 @@ def read(document: Document, reading: FileReading) -> None:
     except CutError:
         _report(outline, document, reading, is_whole=False)
         raise
-    records = outline.records
-    if records and (words := records.closing_error()):
+    tables = outline.tables
+    if words := next(filter(None, (records.closing_error() for records in tables)), None):
         raise InvalidError(f"the records break off, and the server's error follows them. It says: {words}")
     if outline.has_values_in_a_row:
         raise InvalidError("the file has several JSON values after one another, and not one a line")
@@ -73,20 +89,21 @@ def read(document: Document, reading: FileReading) -> None:
         reading.warn("other-format", "It is one JSON value over several lines. Declare it as JSON.", document)
     _report(outline, document, reading, is_whole=True)
     # Beside records, it is the time of the request. Without them it may be the data.
-    digest.update(b"" if records else outline.timestamp.encode(errors="surrogateescape"))
-    reading.tables, reading.digest = {"": records.columns()} if records else {}, digest.digest()
+    digest.update(b"" if tables else outline.timestamp.encode(errors="surrogateescape"))
+    reading.tables, reading.digest = {records.name: records.columns() for records in tables}, digest.digest()
     if not outline.has_data:
-        raise EmptyError("no features" if records and records.name == "features" else "no items")
+        raise EmptyError("no features" if tables and tables[0].name == "features" else "no items")
 
 
 def _report(outline: "_Outline", document: Document, reading: FileReading, *, is_whole: bool) -> None:
-    records = outline.records
+    tables = outline.tables
+    count = sum(records.count for records in tables)
     if outline.has_data:
-        reading.found(records.count if records else None)
+        reading.found(count)
     if outline.lines.count > 1 and document.syntax != formats.JSON_LINES:
         message = "It has one value a line, which most readers of JSON refuse. Declare it as JSON Lines."
         reading.warn("json-lines", message, document)
-    if records and (part := partial_results.partial_result(outline.members, records.count if is_whole else None)):
+    if len(tables) == 1 and (part := partial_results.partial_result(outline.members, count if is_whole else None)):
         reading.warn("partial-result", part, document)
 
 
@@ -101,6 +118,7 @@ class _Records:
         self.first_other = 0
         self._types: dict[str, ColumnType | None] = {}
         self._typed_records = TYPED_RECORDS if with_types else 0
+        self._first: Any = None
         self._last: Any = None
         # The names in the first record, and in those at the start, but for the last that was taken.
         self._first_names, self._earlier_names = set[str](), set[str]()
@@ -116,6 +134,7 @@ class _Records:
         if not self.first_other and {*map(type, batch)} != {dict}:
             self.first_other = self.count + next(n for n, one in enumerate(batch, 1) if not isinstance(one, dict))
         if not self.count and isinstance(batch[0], dict):
+            self._first = _shallow(batch[0])
             self._first_names.update(batch[0])
         earlier = [self._last, *batch[:-1]][: max(_COMPARED_RECORDS - self.count, 0)]
         self._earlier_names.update(*[one for one in earlier if isinstance(one, dict)])
@@ -128,6 +147,16 @@ class _Records:
     def columns(self) -> Columns:
         return [(name, one or "string") for name, one in self._types.items()]
 
+    def as_page(self) -> dict[str, Any] | None:
+        """The World Bank's API, for one, gives a pair: the facts of a page, and its records."""
+        facts, items = self._first, self._last or []
+        if self.count != 2 or not isinstance(items, list) or not {"page", "total"} <= self._first_names:
+            return None
+        records = _Records("items", with_types=self._typed_records > 0)
+        if items:
+            records.take(items)
+        return {**facts, records.name: records}
+
     def closing_error(self) -> str | None:
         """The last item, if it is an error and unlike the others. In an array, it must plainly be the server's."""
         last = self._last
@@ -138,12 +167,15 @@ class _Records:
         return error_in_json(last) if is_unlike and (is_the_servers or self.name == "lines") else None
 
     def _fields(self, record: dict[str, Any]) -> Iterable[tuple[str, object]]:
-        """GeoJSON, ArcGIS and OpenDataSoft each keep them a level down."""
         if record.get("type") == "Feature" or (self.name == "features" and "geometry" in record):
             inner = record.get("properties") or record.get("attributes")
             return inner.items() if isinstance(inner, dict) else ()
-        inner = record.get("attributes" if self.name == "features" else "fields" if "recordid" in record else "")
-        return (inner if isinstance(inner, dict) else record).items()
+        if self.name == "features" and isinstance(inner := record.get("attributes"), dict):
+            return inner.items()
+        for sign, name in _WRAPPED_FIELDS.values():
+            if sign in record and isinstance(record.get(name), dict):
+                record = record[name]
+        return record.items()
 
 
 class _Outline:
@@ -173,41 +205,42 @@ class _Outline:
         return members
 
     @property
-    def records(self) -> _Records | None:
+    def tables(self) -> list[_Records]:
+        """The array with the usual name for records, or else each array of objects that has a name of its own."""
         top, members = self._document.get(""), self.members
         if self.lines.count > 1 or (members.get("type") == "Feature" and self.lines.count):
-            return self.lines
+            return [self.lines]
         if isinstance(top, _Records):
-            return top
+            return [top]
         arrays = {name: one for name, one in members.items() if isinstance(one, _Records)}
-        named = [arrays[name] for name in _RECORD_NAMES if name in arrays]
-        others = [
-            one for name, one in arrays.items() if name not in _KNOWN_NAMES and one.is_begun and not one.first_other
-        ]
         if members.get("type") == "FeatureCollection":
-            return arrays.get("features")
+            return [arrays["features"]] if "features" in arrays else []
+        if self._syntax == formats.JSON_LINES and self.lines.count and not self.is_spread:
+            return [self.lines]
+        named = [arrays[name] for name in _RECORD_NAMES if name in arrays]
         # Numbers under such a name, as in JSON-stat, are values and not records.
         likely = [one for one in named if one.is_begun and (one.name != "value" or not one.first_other)]
-        is_one_line = self._syntax == formats.JSON_LINES and self.lines.count and not self.is_spread
-        return (
-            self.lines
-            if is_one_line
-            else next(
-                iter(likely or (others if len(others) == 1 else []) or [one for one in named if not one.is_begun]), None
-            )
-        )
+        others = [one for name, one in arrays.items() if name not in _KNOWN_NAMES and not one.first_other]
+        empty = [one for one in (*named, *others) if not one.is_begun]
+        own = [one for one in others if one.is_begun]
+        return likely[:1] or (own if len(own) <= _MOST_TABLES else []) or ([] if own else empty[:1])
 
     @property
     def has_data(self) -> bool:
-        top, members, records = self._document.get(""), self.members, self.records
+        top, members, tables = self._document.get(""), self.members, self.tables
         if members.get("type") == "GeometryCollection" and isinstance(shapes := members.get("geometries"), _Records):
             return shapes.has_data
-        if records is None:
+        if not tables:
             return top not in (None, {})
-        if records.has_data or members.get("type") == "FeatureCollection":
-            return records.has_data
-        beside = (one for name, one in members.items() if name not in _ABOUT_THE_RECORDS or name in _RECORD_NAMES)
-        return any(one.has_data if isinstance(one, _Records) else one not in (None, "", {}) for one in beside)
+        if (has_records := any(one.has_data for one in tables)) or members.get("type") == "FeatureCollection":
+            return has_records
+        frames = (top.get(name) for name in _FRAMES) if isinstance(top, dict) else ()
+        about = _ABOUT_THE_RECORDS.difference(_RECORD_NAMES).union(*(one for one in frames if isinstance(one, dict)))
+        return any(
+            one.has_data if isinstance(one, _Records) else one not in (None, "", {}) and not _ABOUT_THE_ANSWER(name)
+            for name, one in members.items()
+            if name not in about
+        )
 
     def read(self) -> None:
         stream, is_geojson = self._stream, self._syntax == formats.GEOJSON
@@ -236,6 +269,8 @@ class _Outline:
             records = holder[name] = _Records(name, with_types=self._with_types)
             for batch in stream.batches(on_item=records.begin):
                 records.take(batch)
+            if depth == 0 and self._syntax != formats.JSON_LINES:
+                holder[name] = records.as_page() or records
         elif opening == "{" and (depth == 0 or (depth < _OUTLINED_DEPTH and name in _ENVELOPES)):
             members: dict[str, Any] = {}
             holder[name] = members

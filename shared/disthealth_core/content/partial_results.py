@@ -30,6 +30,7 @@ _SIGNS = (
     _Sign("OData 3", total="odata.count", more="odata.nextLink"),
     _Sign("OData 2", total="__count", more="__next"),
     _Sign("OpenSearch", total="totalResults"),
+    _Sign("Spring Data", total="totalElements"),
     _Sign("Solr", total="numFound"),
 )
 NAMES = frozenset(name for sign in _SIGNS for name in (sign.total, sign.more, *sign.beside) if name)

@@ -17,7 +17,7 @@ from xml.etree.ElementTree import Element
 
 from disthealth_core.content.chunks import Chunks
 from disthealth_core.content.findings import InvalidError, NotJudgedError
-from disthealth_core.content.table import Row
+from disthealth_core.content.table_layout import Row
 from disthealth_core.content.xml_stream import Placed, elements, local_name
 
 Sheets = Iterator[tuple[str, Iterator[Row]]]

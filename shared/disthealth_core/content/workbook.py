@@ -26,7 +26,8 @@ from disthealth_core.content.sheets import (
     xlsx_sheets,
 )
 from disthealth_core.content.signatures import SLICE_BYTES, ZIP_MEMBER, starting_with
-from disthealth_core.content.table import Row, Table
+from disthealth_core.content.table import Table
+from disthealth_core.content.table_layout import Row
 from disthealth_core.content.xml_stream import XmlParser
 
 _MACROS = "application/vnd.ms-excel.sheet.macroenabled.12"

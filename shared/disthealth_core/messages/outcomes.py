@@ -139,7 +139,7 @@ MEANINGS: dict[str, Meaning] = {
         "Wrong checksum", "The file has another checksum than the declared one.", "Update spdx:checksum."
     ),
     # About how the data changed.
-    "not-compared": _blameless("Not compared", "`check --baseline` could not read the file to its end."),
+    "not-compared": _blameless("Not compared", "`check --baseline` could not read the file to its end, or count it."),
     "columns-removed": _warning(
         "Columns removed",
         "The last update dropped or renamed a column.",

@@ -4,6 +4,7 @@
 one.
 """
 
+import re
 from collections.abc import Sequence
 from datetime import datetime
 
@@ -17,6 +18,7 @@ from disthealth_rollup.fold.record import Contents, Record
 
 # An importer lists no more, so a name that such a list lacks may still be in the file.
 _LISTED_COLUMNS = 500
+_NOT_ASCII = re.compile("[^ -~]")
 
 
 def after_probe(
@@ -64,13 +66,19 @@ def missing_columns(before: Sequence[Column], after: Sequence[Column]) -> tuple[
     """
     if len(after) >= _LISTED_COLUMNS:
         return ()
-    tables, placed = {one.table for one in after}, {(one.table, one.name) for one in after}
+    # When only one of the two was UTF-8, the other has lost its accents, and those are no part of the comparison.
+    is_recoded = len({any("\ufffd" in one.name for one in side) for side in (before, after)}) > 1
+
+    def name(column: Column) -> str:
+        return _NOT_ASCII.sub("\ufffd", column.name) if is_recoded else column.name
+
+    tables, placed = {one.table for one in after}, {(one.table, name(one)) for one in after}
     new_tables = tables - {one.table for one in before}
-    moved = {one.name for one in after if one.table in new_tables}
+    moved = {name(one) for one in after if one.table in new_tables}
     gone = (
         one.name
         for one in before
-        if (one.table, one.name) not in placed and (one.table in tables or one.name not in moved)
+        if (one.table, name(one)) not in placed and (one.table in tables or name(one) not in moved)
     )
     return tuple(dict.fromkeys(gone))
 
