@@ -5,7 +5,7 @@ import json
 import subprocess
 from contextlib import suppress
 
-from disthealth_rollup.history.redaction import BLANK
+from disthealth_core.records.erased import BLANK
 from tests.chaos.witness import BrokenPromiseError
 from tests.support.system import COMMAND, disthealth
 

@@ -11,10 +11,10 @@ from disthealth_core.bus import names
 from disthealth_core.bus.log import Entry, as_hashed, stamp
 from disthealth_core.checkpoints import Checkpoint, Signer, Tree
 from disthealth_core.messages.events import Erased, Erasure, ErasureRecorded, Tombstone, encode
+from disthealth_core.records.erased import BLANK
 from disthealth_core.records.signing import signed
 from disthealth_rollup.history.audit import Auditor, checked_against
 from disthealth_rollup.history.log import Extent
-from disthealth_rollup.history.redaction import BLANK
 from tests.support.events import NT, declaration, probed, registered, resumed
 from tests.support.site import Page
 from tests.support.system import System, disthealth

@@ -22,8 +22,8 @@ from disthealth_core.messages.filters import dataset_tag
 from disthealth_core.messages.sources import Source
 from disthealth_core.records import mail
 from disthealth_core.records.contacts import addresses_for, store_contacts
-from disthealth_core.records.erased import erased
-from disthealth_core.records.logins import LOGINS
+from disthealth_core.records.erased import BLANK, erased
+from disthealth_core.records.logins import KEYED_URLS, LOGINS
 from disthealth_core.records.signing import signer_of
 from disthealth_core.records.sources import SOURCES, add_source
 from disthealth_core.records.store import Records
@@ -34,7 +34,7 @@ from disthealth_rollup.history import archive, erasure, repair, restore
 from disthealth_rollup.history.audit import Auditor
 from disthealth_rollup.history.backup import others_of
 from disthealth_rollup.history.log import Extent, LiveLog
-from disthealth_rollup.history.redaction import BLANK, Mentions
+from disthealth_rollup.history.redaction import Mentions
 from disthealth_rollup.history.replay import Replay
 from disthealth_rollup.history.survey import Request
 from tests.integration.test_rollup import until_changes
@@ -225,6 +225,26 @@ async def test_a_signed_link_goes_under_every_signature_but_files_told_apart_by_
     assert NAME not in await backed_up(bus, tmp_path / "backup")
     blocked = await erased(bus)
     assert [blocked.has_url(url) for url in (f"http://127.0.0.1/{NAME}?Expires=4&sig=d", second.url)] == [True, False]
+
+
+@pytest.mark.parametrize("request_", [{"url": "http://127.0.0.1/get?key=hers-2"}, {"dataset": HERS.iri}])
+async def test_of_two_files_that_differ_only_in_a_masked_key_the_other_stays(bus, tmp_path, request_):
+    def keyed(key, dataset, **more):
+        real = declaration(f"http://127.0.0.1/get?key={key}")
+        return replace(real, url="http://127.0.0.1/get?key=***", keyed_id=real.id, datasets=(dataset,), **more)
+
+    earlier, other = keyed("hers-1", HERS), keyed("other", OTHER)
+    hers = keyed("hers-2", HERS, succeeds=earlier.id)
+    events = [*map(registered, (earlier, other, hers)), withdrawn(earlier), probed(hers), probed(other)]
+    await logged(bus, tmp_path, events, 2)
+    for one, key in ((hers, NAME), (other, "other")):
+        await KEYED_URLS.put(bus, one.id, f"http://127.0.0.1/get?key={key}")
+    plan = await erase(bus, tmp_path, **request_)
+    assert list(await KEYED_URLS.all(bus)) == [other.id]
+    assert (plan.own_events, plan.redaction.masked_urls) == (4, {other.url})
+    assert NAME not in await backed_up(bus, tmp_path / "backup")
+    assert [(one.id, one.url) for one in await statuses(bus)] == [(other.id, other.url)]
+    assert not (await erased(bus)).has_url("http://127.0.0.1/get?key=other")
 
 
 async def test_an_erased_source_is_left_to_be_withdrawn_and_a_datasets_iri_is_not_erased_as_a_url(bus, tmp_path):

@@ -11,7 +11,7 @@ from disthealth_core.http.framing import mended
 from disthealth_core.http.requestable import redirected, requestable
 from disthealth_core.http.robots import rules_in
 from disthealth_core.http.walls import says_not_ready, wall_in_headers, wall_in_page
-from disthealth_core.secrets import masked
+from disthealth_core.secrets import masked, split_secrets
 
 REFUSAL = "<h1>403 Forbidden</h1>"
 ARTICLE = "<p>How such walls work, and what they cost those who reuse data.</p>" * 80
@@ -132,11 +132,27 @@ def test_only_a_group_that_names_us_is_obeyed(text, closed, delay_s):
         ("http://h/?id=7&api_key=abc&x=1", "http://h/?id=7&api_key=***&x=1"),
         ("http://h/a;jsessionid=abc?X-Amz-Signature=abc", "http://h/a;jsessionid=***"),
         ("http://h/in?next=%2Fa%3Ftoken%3Dabc", "http://h/in?next=%2Fa%3Ftoken%3D***"),
+        (
+            "http://h/?apikey[0]=a&nextcloud_token=b&next_token=c",
+            "http://h/?apikey[0]=***&nextcloud_token=***&next_token=c",
+        ),
         ("http://h/?keyword=mills&author=x", "http://h/?keyword=mills&author=x"),
     ],
 )
 def test_keys_in_a_url_are_hidden(url, shown):
     assert masked(url) == shown
+
+
+@pytest.mark.parametrize(
+    ("url", "name", "secrets"),
+    [
+        ("http://h/c.ttl;jsessionid=abc?page=2", "http://h/c.ttl?page=2", ["jsessionid=abc"]),
+        ("http://h/c?a=1;key=abc;b=2&token=d;e", "http://h/c?a=1;b=2", ["token=d;e", "key=abc"]),
+        ("http://h/c;v=2?fields=a;b", "http://h/c;v=2?fields=a;b", []),
+    ],
+)
+def test_a_sources_name_has_no_key_after_a_semicolon(url, name, secrets):
+    assert split_secrets(url) == (name, secrets)
 
 
 @given(st.lists(st.sampled_from([b"Content-Length: 5", b"content-length : 5, 5", b"A b: c", b"none", b"A: b", b" c"])))
@@ -189,6 +205,7 @@ def test_a_location_is_resolved_without_being_respelt(location, wanted):
         ('<a href="mailto:josé@städte.example">', '<a href="mailto:***@***">'),
         ("7,ann@gov.md;bo@b.org/cy@c.org", "7,***@***;***@***/***@***"),
         ("https://h/leave?who=ann%40city.example&x=1", "https://h/leave?who=***@***&x=1"),
+        (r'{"error": "Ask ann\u0040city.example"}', '{"error": "Ask ***@***"}'),
         ("ann&#64;city.example", "***@***"),
         ("It reads: 1,ann@cit…", "It reads: 1,***@***"),
         *((text, text) for text in ("https://h/img/logo@2x.png", "logo@2x.png", "app@2.js", "icon@dark.svg")),

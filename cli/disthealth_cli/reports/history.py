@@ -65,8 +65,9 @@ def show_findings(findings: Findings, checkpoints: list[CheckedCheckpoint], edit
 
 def show_erasure(plan: Plan) -> None:
     found = plan.redaction
-    echo(f"{counted(len(found.urls), 'URL')} would go, with {counted(plan.own_events, 'event')}.")
-    for text in (*sorted(found.urls), *sorted(found.texts)):
+    urls = found.urls | found.masked_urls
+    echo(f"{counted(len(urls), 'URL')} would go, with {counted(plan.own_events, 'event')}.")
+    for text in (*sorted(urls), *sorted(found.texts)):
         echo(f"  {tidy(text, URL_CHARS)}")
     echo(f"It would be blanked in {counted(plan.other_events, 'other event')} and {counted(plan.records, 'record')}.")
     _list("These sources would be removed, and all that they declare withdrawn:", [one.url for one in plan.sources])

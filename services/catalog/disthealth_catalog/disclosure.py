@@ -30,16 +30,16 @@ class Disclosure:
         return cls(is_private=is_private, keys=keys, erased=erased if erased and erased.keys else None)
 
     def shown(self, text: str, more_keys: Sequence[str] = ()) -> str:
-        return masked(text, [*self.keys, *more_keys]) if self.is_private else text
+        return self._masked(self.erased.blanked(text) if self.erased else text, more_keys)
 
     def declaration(self, declared: Declaration) -> Declaration | None:
-        """None when its URL was erased. Its datasets are dealt with as they are read."""
+        """None when its URL was erased, or holds what was. Its datasets are dealt with as they are read."""
         if self.erased:
             # One without a URL may have meant its IRI for that, which its warning quotes.
             urls = (declared.url,) if is_web_url(declared.url) else (declared.url, *declared.iris)
-            if any(map(self.erased.has_url, urls)):
+            if any(map(self.erased.has_url, urls)) or self.erased.is_named_in(declared.url):
                 return None
-            declared = self._without_erased_urls(declared)
+            declared = _without_erased_names(declared, self.erased)
         return self._without_keys(declared) if self.is_private else declared
 
     def dataset(self, dataset: Dataset) -> Dataset:
@@ -51,7 +51,9 @@ class Disclosure:
         return Mention(self.shown(mention.node, secrets_in(url)), mention.property, datasets)
 
     def hides_dataset(self, iri: str | None) -> bool:
-        return bool(self.erased and iri and (self.erased.has_dataset(iri) or self.erased.has_dataset(self.shown(iri))))
+        return bool(
+            self.erased and iri and (self.erased.has_dataset(iri) or self.erased.has_dataset(self._masked(iri)))
+        )
 
     def hides_link(self, url: str) -> bool:
         return self.erased is not None and (self.erased.has_url(url) or self.erased.has_dataset(url))
@@ -59,13 +61,16 @@ class Disclosure:
     def hides_contact(self, address: str) -> bool:
         return self.erased is not None and self.erased.has_contact(address)
 
+    def _masked(self, text: str, more_keys: Sequence[str] = ()) -> str:
+        return masked(text, [*self.keys, *more_keys]) if self.is_private else text
+
     def _without_keys(self, declared: Declaration) -> Declaration:
         keys = secrets_in(declared.url) + secrets_in(declared.description_url or "")
 
         def shown(text: str) -> str:
-            return self.shown(text, keys)
+            return self._masked(text, keys)
 
-        url = self.shown(declared.url)
+        url = self._masked(declared.url)
         return replace(
             declared,
             url=url,
@@ -78,16 +83,17 @@ class Disclosure:
             warnings=tuple(replace(one, message=shown(one.message)) for one in declared.warnings),
         )
 
-    def _without_erased_urls(self, declared: Declaration) -> Declaration:
-        """An erased URL may also be the IRI or the title of another distribution, such as the file's landing page."""
 
-        def kept(text: str | None) -> str | None:
-            return None if text and is_web_url(text) and self.erased and self.erased.has_url(text) else text
+def _without_erased_names(declared: Declaration, erased: "ErasedSet") -> Declaration:
+    """An erased URL may also be the IRI or the title of another distribution, such as the file's landing page."""
 
-        return replace(
-            declared,
-            iris=tuple(filter(kept, declared.iris)),
-            description_url=kept(declared.description_url),
-            title=kept(declared.title),
-            other_titles=tuple(filter(kept, declared.other_titles)),
-        )
+    def kept(text: str | None) -> str | None:
+        return text if text and not (is_web_url(text) and erased.is_named_in(text)) else None
+
+    return replace(
+        declared,
+        iris=tuple(filter(kept, declared.iris)),
+        description_url=kept(declared.description_url),
+        title=(title := kept(declared.title)) and erased.blanked(title),
+        other_titles=tuple(map(erased.blanked, filter(kept, declared.other_titles))),
+    )

@@ -4,7 +4,6 @@ A portal that is reindexing gives a short catalogue with no error at all. So a r
 of the source, and at least 20 distributions, withdraws none of them until three readings in a row agree.
 """
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
@@ -20,7 +19,7 @@ from disthealth_catalog.missing_url import STAND_IN
 from disthealth_core.messages.declarations import Declaration
 from disthealth_core.messages.filters import dataset_key
 from disthealth_core.messages.sources import Shrinkage
-from disthealth_core.secrets import MASK, is_secret
+from disthealth_core.secrets import MASK, is_part_of_signature
 from disthealth_core.urls import normal_url
 
 LEAST_MISSING = 20
@@ -28,8 +27,6 @@ READINGS_NEEDED = 3
 # A large catalogue loses a few more entries each day anyway, so its readings would never agree to the last one.
 _LEAST_SHARE_IN_COMMON = 0.98
 _SAMPLE_IDS = 200
-# Beside the signature itself, what S3, CloudFront, Google's and Azure's storage put into a signed link.
-_SIGNING = re.compile(r"x-(?:amz|goog)-.*|expires?|exp|policy|key-pair-id|googleaccessid|s[et]|sk[et]|timestamp")
 
 # It may be gone through several times, since either side may be too large for memory.
 Side = Callable[[], Iterable[Declaration]]
@@ -66,7 +63,7 @@ def _format(one: Declaration) -> Hashable:
 
 
 def _unsigned(one: Declaration) -> Hashable:
-    kept = (item for item in parameters_of(one.url).items() if not (is_secret(item[0]) or _SIGNING.fullmatch(item[0])))
+    kept = (item for item in parameters_of(one.url).items() if not is_part_of_signature(item[0]))
     return _path(one), frozenset(kept), _format(one)
 
 

@@ -20,7 +20,7 @@ _SHORTEST_SECRET, _SHORTEST_COOKIE = 5, 8
 # A URL up to its query is matched first, so that an "@" in its path stays. A quotation may end inside an address.
 _URL_OR_MAIL_ADDRESS = re.compile(
     r"""https?://[^\s?#"'<>,;|]*+"""
-    r"|(?<![\w.+'%-])(?:[\w.+'-]|%(?!40))++(?:@|%40|&#0*64;|&#x0*40;|&commat;)"
+    r"|(?<![\w.+'%-])(?:[\w.+'-]|%(?!40))++(?:@|%40|&#0*64;|&#x0*40;|&commat;|\\u0040)"
     r"(?P<domain>[\w.-]*+…|(?:[\w-]++\.)+[^\W\d_][\w-]++)",
     re.IGNORECASE,
 )
@@ -44,7 +44,7 @@ def without_mail_addresses(text: str) -> str:
         is_file_name = is_telling and guessed_format(domain) != Format()
         return found[0] if domain is None or is_file_name else f"{MASK}@{MASK}"
 
-    return _URL_OR_MAIL_ADDRESS.sub(shown, text) if "@" in text or "%40" in text or "&" in text else text
+    return _URL_OR_MAIL_ADDRESS.sub(shown, text) if any(sign in text for sign in "@%&\\") else text
 
 
 class Credentials:

@@ -4,18 +4,24 @@ import re
 from dataclasses import dataclass
 from datetime import datetime
 from hashlib import sha256
+from itertools import islice
 from typing import Literal
+from urllib.parse import unquote
 
 from disthealth_core.bus.connection import Bus
 from disthealth_core.records.store import Records
-from disthealth_core.secrets import is_secret, masked
+from disthealth_core.secrets import is_part_of_signature, masked
 from disthealth_core.urls import normal_url, url_key
 
 # A link is a URL without its signature.
 Kind = Literal["url", "link", "dataset", "contact"]
 ERASED = Records("erased", datetime)
-# Beside the signature itself, what S3, CloudFront, Google's and Azure's storage put into a signed link.
-_SIGNING = re.compile(r"x-(?:amz|goog)-.*|expires?|exp|policy|key-pair-id|googleaccessid|s[et]|sk[et]|timestamp")
+BLANK = "[erased]"
+_WORD_WITH_A_NAME = re.compile(r"(?<![^\s<>\"])(?=[^\s<>\"]*?[:@%])[^\s<>\"]++")
+_IRI_START = re.compile(r"(?i)https?://|urn:")
+_ADDRESS = re.compile(r"(?<![\w.+'-])[\w.+'-]++@[\w-]++(?:\.[\w-]++)+")
+# A viewer of a viewer has two, and a hostile URL thousands.
+_MOST_NESTED = 5
 
 
 @dataclass(frozen=True)
@@ -34,6 +40,20 @@ class ErasedSet:
     def has_contact(self, address: str) -> bool:
         return bool(self.keys) and key_of("contact", address) in self.keys
 
+    def is_named_in(self, word: str) -> bool:
+        """Whether it is an erased URL, IRI or address, or holds one, as a viewer's URL does."""
+        names = set[str]()
+        for text in {word, unquote(word)} if self.keys else ():
+            if "@" in text and any(map(self.has_contact, _ADDRESS.findall(text))):
+                return True
+            for start in islice(_IRI_START.finditer(text), _MOST_NESTED):
+                rest = text[start.start() :]
+                names |= {rest, rest.rstrip(".,;:!?)]'"), rest.partition("&")[0] if start.start() else rest}
+        return any(self.has_url(name) or self.has_dataset(name) for name in names)
+
+    def blanked(self, text: str) -> str:
+        return _WORD_WITH_A_NAME.sub(lambda found: BLANK if self.is_named_in(found[0]) else found[0], text)
+
 
 async def erased(bus: Bus) -> ErasedSet:
     return ErasedSet(frozenset(await ERASED.all(bus)))
@@ -43,7 +63,7 @@ def unsigned(url: str) -> str:
     """What the URLs of a link that is signed anew at each reading have in common."""
     address, _, query = url_key(normal_url(url)).partition("?")
     parts = ((part.partition("=")[0].lower(), part) for part in query.split("&"))
-    return f"{address}?{'&'.join(part for name, part in parts if not (is_secret(name) or _SIGNING.fullmatch(name)))}"
+    return f"{address}?{'&'.join(part for name, part in parts if not is_part_of_signature(name))}"
 
 
 def key_of(kind: Kind, name: str) -> str:

@@ -3,6 +3,7 @@
 import asyncio
 import json
 from datetime import UTC, datetime
+from urllib.parse import quote
 
 import pytest
 
@@ -171,6 +172,22 @@ async def test_what_was_erased_is_not_registered_again_and_is_no_shrinkage(bus, 
     assert await monitored_names(bus) == ["22", "23"]
     assert await contacts(bus, await statuses(bus)) == {"23": {"23@ships.example"}}
     assert "Ann" not in repr([one async for one in asking.declarations(bus, Declared(source=source.location))])
+
+
+async def test_what_was_erased_is_not_brought_back_inside_other_texts(bus, site, source, catalog):
+    gone = f"{AT}ann.csv"
+    text = f"""
+        <urn:1> dct:title "Ask ann@home.example."; dct:publisher <{gone}>; dcat:distribution <urn:1:a> .
+        <urn:1:a> dct:title "Copy of {gone}, and of {AT}1"; dcat:downloadURL <{AT}1> .
+        <urn:2> void:dataDump <{AT}viewer?src={quote(gone, "")}&zoom=2>, <{gone}.gz> ."""
+    site.pages["/c"] = Page((PREFIXES + text).encode())
+    for kind, name in (("url", gone), ("contact", "ann@home.example")):
+        await ERASED.put(bus, key_of(kind, name), datetime.now(UTC))
+    async with catalog():
+        await read_again(bus, source)
+    first, second = await statuses(bus)
+    assert (first.title, first.datasets[0].title) == (f"Copy of [erased] and of {AT}1", "Ask [erased]")
+    assert ("ann" in repr(first.datasets), second.url) == (False, f"{gone}.gz")
 
 
 async def test_pages_that_are_the_same_are_not_parsed_again(bus, site, source, catalog, parser):

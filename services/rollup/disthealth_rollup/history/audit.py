@@ -27,10 +27,10 @@ from disthealth_core.messages.events import (
 )
 from disthealth_core.messages.labels import in_words
 from disthealth_core.messages.queries import SignedCheckpoint
+from disthealth_core.records.erased import BLANK
 from disthealth_core.text import counted, tidy
 from disthealth_rollup.fold.ledger import Ledger
 from disthealth_rollup.history.log import Extent, Span, Stream
-from disthealth_rollup.history.redaction import BLANK
 
 _OWN = "in the export"
 

@@ -91,7 +91,7 @@ async def plan(log: LiveLog, request: Request, advance: Advance) -> Plan | None:
     lost = [one for one in sources if redaction.mentions.are_in(encode([one.location, one.keyed_url]))]
     others, blocks = list(_redacted(before, redaction, request, lost)), _never_again(redaction, request)
     records = len(set(before) - set(others))
-    if not (redaction.urls or mentions.total() or records):
+    if not (redaction.urls or redaction.masked_urls or mentions.total() or records):
         if blocks <= {one.entry.subject for one in before}:
             return None
         raise DisthealthError(f"Neither the log nor the records hold {request}. Nothing was erased.")

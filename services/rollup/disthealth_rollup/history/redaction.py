@@ -26,9 +26,9 @@ from disthealth_core.messages.events import (
     encode,
 )
 from disthealth_core.messages.filters import spellings_of
+from disthealth_core.records.erased import BLANK
 from disthealth_core.urls import normal_url
 
-BLANK = "[erased]"
 # What shows that a URL goes on, and so is another one. A full stop may end the sentence around it.
 _GOES_ON = r"(?![\w/%?=~+@\[{|^-]|[.,:;(!$*')]+[\w/%])"
 # A catalogue may give "n/a" as a URL or "source" as a title, and such a word must not be blanked wherever it stands.
@@ -77,6 +77,8 @@ class Redaction:
     urls: set[str]
     links: set[str]
     ids: set[str]
+    # Of those that go, the URLs that stay, since their keys are masked and another distribution has the same.
+    masked_urls: set[str]
     # Those of them from which a distribution that stays took its state.
     inherited: set[str]
     # The titles, publishers and hosts that only they have, and all that the others have.

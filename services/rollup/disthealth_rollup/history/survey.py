@@ -10,11 +10,12 @@ from disthealth.errors import DisthealthError
 from disthealth_core.messages.declarations import Declaration
 from disthealth_core.messages.events import Event, Registered, Repaired, Undecodable, encode
 from disthealth_core.messages.filters import dataset_tag, spellings_of
-from disthealth_core.records.erased import unsigned
+from disthealth_core.records.erased import BLANK, unsigned
+from disthealth_core.secrets import masked
 from disthealth_core.text import tidy
-from disthealth_core.urls import host_of, url_key
+from disthealth_core.urls import distribution_id, host_of, normal_url, url_key
 from disthealth_rollup.fold.record import Record
-from disthealth_rollup.history.redaction import BLANK, Mentions, Redaction, without_dataset
+from disthealth_rollup.history.redaction import Mentions, Redaction, without_dataset
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +46,10 @@ class Survey:
         # Each URL that was ever declared, with its distributions.
         self._ids: defaultdict[str, set[str]] = defaultdict(set)
         self._predecessors: dict[str, str] = {}
+        # A private catalogue's URLs are logged with their keys masked, so several files may share one.
+        # Each such distribution with that URL, and those of them whose real URL is the one that is named.
+        self._masked: dict[str, str] = {}
+        self._named_by_key = set[str]()
         # For each distribution that the dataset ever had: whether its last registration names no other.
         self._was_own: dict[str, bool] = {}
         self._texts, self._tags = set[str](), set[str]()
@@ -56,6 +61,11 @@ class Survey:
         if isinstance(event, Registered):
             declared, iri = event.data, self._request.dataset
             self._ids[declared.url].add(event.subject)
+            if declared.keyed_id and declared.url != BLANK:
+                self._masked[event.subject] = declared.url
+                named = self._request.url
+                if named and distribution_id(normal_url(named), declared.media_type, declared.kind) == event.subject:
+                    self._named_by_key.add(event.subject)
             if declared.succeeds:
                 self._predecessors[event.subject] = declared.succeeds
             if ours := [one for one in declared.datasets if iri and one.iri == iri]:
@@ -67,11 +77,14 @@ class Survey:
     def redaction(self, live: Mapping[str, Record]) -> Redaction:
         """`live` has the distributions that are declared at the end of the log."""
         request = self._request
-        urls = self._own_urls(live) if request.dataset else self._named_urls(live)
+        own = self._own_ids(live) if request.dataset else self._with_other_signatures(self._named_by_key)
+        if self._is_told_by_its_key(live, own):
+            request = Request()
+        urls = self._own_urls(live, own) if request.dataset else self._named_urls(request.url, live)
         # Whatever holds one of them in its own URL goes too, as a viewer's does.
         mentions = request.mentions(urls)
         urls |= {url for url in self._ids if mentions.are_in(encode(url))}
-        named = {one for url in urls for one in self._ids[url]}
+        named = {one for url in urls for one in self._ids[url]} | (own & self._masked.keys())
         # What an earlier erasure kept for a successor goes once nothing rests on it.
         ids = named.union(self._ids.get(BLANK, ()))
         staying = [record for key, record in live.items() if key not in ids]
@@ -82,7 +95,8 @@ class Survey:
         in_use = {text for one in declarations for text in (*_texts_of(one), one.url, one.source)}
         in_use.update(text for record in staying for text in _findings_of(record))
         other_urls = self._ids.keys() - urls
-        paths = {url.partition("?")[0] for url in urls}
+        masked_urls = {self._masked[one] for one in named & self._masked.keys()} - urls
+        paths = {url.partition("?")[0] for url in urls | masked_urls}
         kin = {one for pair in self._predecessors.items() if not named.isdisjoint(pair) for one in pair}
         kin.update(self._was_own)
         return Redaction(
@@ -90,6 +104,7 @@ class Survey:
             dataset=request.dataset,
             dataset_tags=self._tags,
             urls=urls,
+            masked_urls=masked_urls,
             links=set(map(unsigned, urls)) - {unsigned(one.url) for one in declarations},
             ids=ids,
             inherited=self._inherited(ids),
@@ -98,8 +113,14 @@ class Survey:
             spared={url for url in other_urls if url.partition("?")[0] in paths or self._ids[url] & kin} - {BLANK},
         )
 
-    def _named_urls(self, live: Mapping[str, Record]) -> set[str]:
-        if (named := self._request.url) is None:
+    def _is_told_by_its_key(self, live: Mapping[str, Record], own: set[str]) -> bool:
+        """Whether the named URL, once masked, is also that of a distribution which is not meant."""
+        shown = masked(named := normal_url(self._request.url or ""))
+        alike = {one for one, url in self._masked.items() if url == shown != named and one in live}
+        return bool(alike - own) and (bool(own) or len(alike) > 1)
+
+    def _named_urls(self, named: str | None, live: Mapping[str, Record]) -> set[str]:
+        if named is None:
             return set()
         keys, link = spellings_of(named), unsigned(named)
         urls = {url for url in self._ids if url_key(url) in keys}
@@ -111,9 +132,19 @@ class Survey:
         keys.update(map(url_key, urls))
         return urls | {one.declarations[0].url for one in live.values() if not keys.isdisjoint(_reached_by(one))}
 
-    def _own_urls(self, live: Mapping[str, Record]) -> set[str]:
+    def _with_other_signatures(self, ids: set[str]) -> set[str]:
+        """With those before and after them that differ only in their keys."""
+        found, pairs = set(ids), [pair for pair in self._predecessors.items() if self._masked.keys() >= set(pair)]
+        for pair in (*pairs, *reversed(pairs)):
+            if not found.isdisjoint(pair) and len({unsigned(self._masked[one]) for one in pair}) == 1:
+                found.update(pair)
+        return found
+
+    def _own_ids(self, live: Mapping[str, Record]) -> set[str]:
         own = {key for key, was_own in self._was_own.items() if was_own and key not in live}
-        own |= {key for key, record in live.items() if all(map(self._is_own, record.declarations))}
+        return own | {key for key, record in live.items() if all(map(self._is_own, record.declarations))}
+
+    def _own_urls(self, live: Mapping[str, Record], own: set[str]) -> set[str]:
         shared = {url for key, record in live.items() if key not in own for url in _reached_by(record)}
         shared |= {url_key(one.source) for key, record in live.items() if key not in own for one in record.declarations}
         return {url for url, ids in self._ids.items() if ids & own and url_key(url) not in shared}
