@@ -33,7 +33,7 @@ def portal(count, given, rows=2):
     return answer
 
 
-@pytest.mark.parametrize(("count", "given"), [(5, range(4)), (8, [0, 1, 4, 5, 6, 7]), (900, [0, 1])])
+@pytest.mark.parametrize(("count", "given"), [(5, range(4)), (8, [0, 1, 4, 5, 6, 7]), (900, [0, 1]), (6, [2, 3, 4, 5])])
 async def test_records_that_are_counted_and_never_given_are_said_to_be_missing(site, count, given):
     site.pages["/search"] = portal(lambda: count, given)
     found, (warning,) = await read_whole(f"{site.url}/search")

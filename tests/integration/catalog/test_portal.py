@@ -132,11 +132,15 @@ async def test_bad_input_is_refused_and_changes_nothing(bus, client, source):
         await client.put("/api/datasets", params=named, content=os.urandom(800_000), headers=BEARER),
         await client.put("/api/datasets", params=named, headers=BEARER),
         *[
+            await client.put("/api/datasets", params=named, json={"success": True, "result": slip}, headers=BEARER)
+            for slip in (package(1) | {"resources": "oops"}, package(1) | {"resources": [f"{AT}1"]})
+        ],
+        *[
             await push(client, source, text)
             for text in ("oops", "<urn:1> a dcat:Dataset .", "[] void:dataDump <a> .", many)
         ],
     ]
-    assert list(map(refusal, answers)) == [401] * 3 + [400] * 2 + [404] * 3 + [413] + [422] * 5
+    assert list(map(refusal, answers)) == [401] * 3 + [400] * 2 + [404] * 3 + [413] + [422] * 7
     assert (await last_position(bus, names.EVENTS), len(await readings(bus))) == (position, 1)
 
 

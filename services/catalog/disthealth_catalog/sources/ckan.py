@@ -57,6 +57,13 @@ def read(content: PageContent, statements: Statements) -> None:
     site, datasets = _site(url), 0
     answer: Json = {}
     result: Json = {}
+
+    def add(package: Json) -> None:
+        # A push withdraws at once what it lacks, so a slip in it must not pass for a dataset without resources.
+        if content.page.is_pushed and _objects(package.get("resources")) != package.get("resources"):
+            raise NotJudgedError('The "resources" of a dataset must be a list of objects.')
+        _add_dataset(package, site, statements)
+
     try:
         for key in stream.members():
             if key != "result" or stream.peek() != "{":
@@ -66,7 +73,7 @@ def read(content: PageContent, statements: Statements) -> None:
                 if member == "results" and stream.peek() == "[":
                     for item in stream.items():
                         datasets += 1
-                        _add_dataset(_object(item.value), site, statements)
+                        add(_object(item.value))
                 else:
                     result[member] = stream.item().value
         stream.expect("")
@@ -76,14 +83,14 @@ def read(content: PageContent, statements: Statements) -> None:
         raise NotJudgedError(f"CKAN reports an error: {tidy(json.dumps(answer.get('error'), ensure_ascii=False), 300)}")
     if "resources" in (package := result or answer):
         # The answer of package_show is one dataset.
-        _add_dataset(package, site, statements)
+        add(package)
     elif (count := whole_number(str(result.get("count")))) is not None:
         before = whole_number(parameters_of(url).get("start")) or 0
         statements.summary.total, statements.summary.items_before = count, before
         # By what came, since CKAN lowers `rows` without saying so.
         # A page of datasets that are all counted and not given is taken to be as long as those before it.
-        step = datasets or before // max(content.page.number - 1, 1)
-        if step and before + step < count:
+        step = datasets or before // max(content.page.number - 1, 1) or (_ROWS if count > _ROWS else 1)
+        if before + step < count and (datasets or is_web_url(url)):
             statements.summary.next_pages = [with_parameters(url, {"start": before + step})]
     elif not datasets:
         raise NotJudgedError("This JSON declares no dataset. Of CKAN's actions, use package_search.")
