@@ -6,13 +6,14 @@ from itertools import pairwise
 from random import Random
 
 import pytest
+from msgspec.structs import replace
 
 from disthealth.documents import Dataset, Status, Summary, Tally
 from disthealth_core.exports.summary import Counts, Traits
 from disthealth_core.messages import queries
 from disthealth_core.messages.declarations import Declaration
 from disthealth_core.messages.events import decode_event
-from disthealth_core.messages.filters import Filters
+from disthealth_core.messages.filters import Filters, own_first
 from disthealth_core.urls import host_of
 from disthealth_rollup.fold.ledger import Ledger
 from disthealth_rollup.history import archive
@@ -118,7 +119,8 @@ def test_lists_and_their_totals(world):
     store, past, all_filters = world
     now = sorted(past[-1][1].values(), key=lambda one: (one.url, one.id))
     for filters in all_filters:
-        assert store.all(filters.asking(queries.Search, limit=3), Status) == [one for one in now if fits(filters, one)]
+        wanted = [replace(one, datasets=own_first(filters, one.datasets)) for one in now if fits(filters, one)]
+        assert store.all(filters.asking(queries.Search, limit=3), Status) == wanted
     declared = store.all(queries.Declared(source="b", limit=2), Declaration)
     assert [(one.source, one.id) for one in declared] == [("b", one.id) for one in now if "b" in one.sources]
 
@@ -165,6 +167,7 @@ def test_datasets(world):
         for dataset in DATASETS:
             members = [one for one in past[-1][1].values() if dataset in one.datasets]
             is_own = filters.publisher in (None, dataset.publisher, dataset.publisher_iri)
+            is_own &= not filters.high_value or bool(dataset.hvd_categories)
             if is_own and filters.dataset in (None, dataset.iri) and any(fits(filters, one) for one in members):
                 states = Counter(one.usability.state for one in members)
                 expected[dataset.iri] = len(members), states["usable"], states["unusable"]

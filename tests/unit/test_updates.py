@@ -10,6 +10,8 @@ from disthealth_core.exports.wording import update_in_words
 from disthealth_core.messages import queries
 from disthealth_core.messages.events import Withdrawal
 from disthealth_core.messages.queries import DataUpdate, ListNews, ListUpdates, News, Search
+from disthealth_core.records.mail import LastMail
+from disthealth_notifier.mail.news import link_of, news_for
 from disthealth_rollup.fold.format3 import missing_columns
 from disthealth_rollup.fold.ledger import Ledger
 from disthealth_rollup.views.data_warnings import overdue_among
@@ -147,6 +149,27 @@ def test_a_file_is_mended_only_by_a_verdict_as_deep_as_the_one_that_failed(store
     assert news(store) == [("trees", "broken")]
     store.apply(imported(TREES, fingerprint="v3"))
     assert (codes(store), news(store)) == ([], [("trees", "broken"), ("trees", "mended")])
+
+
+def test_an_invalid_file_that_can_no_longer_be_judged_is_not_mended(store):
+    store.apply(registered(TREES), probed(TREES, valid=False), probed(TREES, fingerprint="v2"))
+    link, events = replaced(TREES, "trees.txt", 0)
+    store.apply(*events, probed(link, fingerprint="v2"))
+    assert news(store) == [("trees", "broken")]
+    told = LastMail().with_conditions({link.id: "invalid"})
+    assert not news_for(told, [link_of(status(store, link))]).is_worth_a_mail
+    store.apply(probed(link, fingerprint="v3", valid=True))
+    assert news(store) == [("trees", "broken"), ("trees.txt", "mended")]
+    assert len(news_for(told, [link_of(status(store, link))]).mended) == 1
+
+
+def test_whoever_asks_about_a_shared_url_gets_their_own_dataset(store):
+    first = Dataset(iri="urn:a", title="A", publisher="Alpha", hvd_categories=("x",))
+    second = Dataset(iri="urn:b", title="B", publisher="Beta")
+    store.apply(registered(declaration("http://host/shared", datasets=(first, second))))
+    for filters, wanted in (({}, first), ({"publisher": "Beta"}, second), ({"dataset": "urn:b"}, second)):
+        assert [one.datasets[0] for one in store.all(Search(**filters), Status)] == [wanted]
+    assert [one.iri for one in store.all(queries.ListDatasets(high_value=True), queries.DatasetHealth)] == ["urn:a"]
 
 
 def replaced(old, name, at_s):

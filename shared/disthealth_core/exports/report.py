@@ -2,16 +2,12 @@
 
 from collections.abc import AsyncIterator, Callable
 from datetime import datetime, timedelta
-from functools import partial
 from typing import Literal, get_args
-
-from msgspec.structs import replace
 
 from disthealth.documents import Status
 from disthealth_core.exports import report_page
 from disthealth_core.exports.spreadsheet import COLUMNS, cell_of, csv_of, row_of
 from disthealth_core.messages.events import encode
-from disthealth_core.messages.filters import Scope, own_first
 from disthealth_core.messages.queries import PeriodFigures, Section
 
 Form = Literal["json", "csv", "html"]
@@ -25,15 +21,9 @@ def period_start(now: datetime, days: float) -> datetime:
 
 def chunks(form: Form, figures: PeriodFigures, pages: Pages, page_url: str | None = None) -> AsyncIterator[bytes]:
     """`page_url` is the address of the web page, to which the HTML then links each distribution."""
-    pages = partial(_with_own_dataset_first, figures.filters, pages)
     if form == "html":
         return _html(figures, pages, page_url)
     return _json(figures, pages) if form == "json" else _csv(figures, pages)
-
-
-async def _with_own_dataset_first(asked: Scope, pages: Pages, section: Section) -> AsyncIterator[list[Status]]:
-    async for page in pages(section):
-        yield [replace(status, datasets=own_first(asked, status.datasets)) for status in page]
 
 
 async def _json(figures: PeriodFigures, pages: Pages) -> AsyncIterator[bytes]:

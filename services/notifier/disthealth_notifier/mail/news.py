@@ -36,6 +36,7 @@ class Link(NamedTuple):
     remedy: str | None = None
     warnings: tuple[Notice, ...] = ()
     updated_at: Time | None = None
+    has_verdict: bool = True
 
     @property
     def is_in_trouble(self) -> bool:
@@ -60,7 +61,7 @@ class ContactNews(NamedTuple):
 def link_of(status: Status) -> Link:
     probe, warnings = status.reachability, tuple(one for one in status.warnings if one.code in MAILED_WARNINGS)
     link = Link(status.id, status.url, "undecided", datasets=status.datasets)
-    link = link._replace(warnings=warnings, updated_at=status.updated_at)
+    link = link._replace(warnings=warnings, updated_at=status.updated_at, has_verdict=status.label != "reachable")
     if probe is None or status.label == "unchecked":
         return link
     # Thousands share a remedy or a message, and each decoded Status has its own copy.
@@ -107,7 +108,7 @@ def news_for(last: LastMail, links: Iterable[Link]) -> ContactNews:
         elif link.is_in_trouble:
             # A dead link that now gives a broken file is news too.
             (news.still_broken if was in (link.condition, "broken") else news.broke).append(link)
-        elif link.condition == "working" and was:
+        elif link.condition == "working" and was and (link.has_verdict or was != "invalid"):
             news.mended.append(link)
     # When they did not all fit, the higher ones may have been mailed.
     highest = max(last.warned) if len(last.warned) >= MOST_WARNINGS else None

@@ -11,10 +11,10 @@ from disthealth_core.messages.filters import dataset_key
 from disthealth_rollup.store.words import plain
 
 _DESCRIBE = """
-    INSERT INTO datasets VALUES (NULL, ?, 0, 0, 0, 0, 0, 0, ?, ?, ?, ?, ?) ON CONFLICT (key) DO UPDATE
+    INSERT INTO datasets VALUES (NULL, ?, 0, 0, 0, 0, 0, 0, ?, ?, ?, ?, ?, ?) ON CONFLICT (key) DO UPDATE
     SET title = excluded.title, plain_title = excluded.plain_title, words = excluded.words,
-    publishers = excluded.publishers
-    WHERE (title, publishers) IS NOT (excluded.title, excluded.publishers)"""
+    publishers = excluded.publishers, high_value = excluded.high_value
+    WHERE (title, publishers, high_value) IS NOT (excluded.title, excluded.publishers, excluded.high_value)"""
 _COUNT = """
     UPDATE datasets SET total = total + ?, usable = usable + ?, unusable = unusable + ?, failing = failing + ?,
     files = files + ?, late = late + ?
@@ -77,6 +77,7 @@ def _by_key(datasets: Iterable[Dataset]) -> dict[str, list[Dataset]]:
     return found
 
 
-def _description(key: str, entries: list[Dataset]) -> tuple[str, str | None, str | None, str, str, str]:
+def _description(key: str, entries: list[Dataset]) -> tuple[str, str | None, str | None, str, str, str, bool]:
     title = next((one.title for one in entries if one.title), None)
-    return key, entries[0].iri, title, sort_key(title), plain(title or ""), encode(publishers_of(entries)).decode()
+    publishers, is_high_value = encode(publishers_of(entries)).decode(), any(one.hvd_categories for one in entries)
+    return key, entries[0].iri, title, sort_key(title), plain(title or ""), publishers, is_high_value

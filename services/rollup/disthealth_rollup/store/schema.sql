@@ -90,7 +90,8 @@ CREATE TABLE datasets (
     plain_title TEXT NOT NULL,
     words TEXT NOT NULL,
     -- A JSON array of [IRI, name].
-    publishers TEXT NOT NULL
+    publishers TEXT NOT NULL,
+    high_value INTEGER NOT NULL
 );
 CREATE INDEX datasets_by_title ON datasets (plain_title, key);
 CREATE INDEX overdue ON datasets (number) WHERE late > 0 AND late = files;

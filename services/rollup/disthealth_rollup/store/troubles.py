@@ -1,7 +1,8 @@
 """When a distribution's trouble began and ended, and what is news in that. These are pure functions."""
 
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
+from disthealth.rule import Reason
 from disthealth_core.exports.summary import Condition
 from disthealth_core.messages.labels import label_of
 from disthealth_core.messages.queries import NewsKind
@@ -55,7 +56,8 @@ def advance(
         )
     if troubles.broken_at is not None:
         # A new version of a broken file is not mended until it has been judged as deeply as the old one.
-        if after.label == "changed" or after.failing or awaits_deep:
+        is_unjudged = after.label == "reachable" and troubles.problem in get_args(Reason)
+        if after.label == "changed" or after.failing or awaits_deep or is_unjudged:
             return troubles, starts_failing
         return Troubles(moved_at=now, mended_at=now), "mended"
     if after.failing:

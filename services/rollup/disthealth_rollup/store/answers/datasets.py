@@ -47,6 +47,8 @@ def datasets(reader: ReadConnection, query: ListDatasets) -> Page[Raw]:
         terms.append("key = :dataset")
     if query.publisher is not None:
         terms.append(_OF_PUBLISHER)
+    if query.high_value:
+        terms.append("high_value")
     if query.warning == OVERDUE:
         terms.append(IS_OVERDUE)
     for number, term in enumerate(terms_of(query.title or "")):

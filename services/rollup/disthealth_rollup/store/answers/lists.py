@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from disthealth.documents import Status
 from disthealth_core.messages.events import encode
-from disthealth_core.messages.filters import dataset_key
+from disthealth_core.messages.filters import dataset_key, own_first
 from disthealth_core.messages.queries import (
     MAX_PAGE,
     BadQueryError,
@@ -56,7 +56,10 @@ class _ListRow(NamedTuple):
 
 def search(reader: ReadConnection, query: Search, present: Present) -> Page[Raw]:
     def item(record: Record) -> bytes:
-        json = encode(status := _status(reader, record, present))
+        status = _status(reader, record, present)
+        if len(status.datasets) > 1:
+            status = replace(status, datasets=own_first(query, status.datasets))
+        json = encode(status)
         return json if len(json) <= PAGE_BYTES else encode(_within(status, PAGE_BYTES))
 
     return _page(reader, query, query.sort, item)
