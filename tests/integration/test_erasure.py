@@ -241,7 +241,7 @@ async def test_of_two_files_that_differ_only_in_a_masked_key_the_other_stays(bus
         await KEYED_URLS.put(bus, one.id, f"http://127.0.0.1/get?key={key}")
     plan = await erase(bus, tmp_path, **request_)
     assert list(await KEYED_URLS.all(bus)) == [other.id]
-    assert (plan.own_events, plan.redaction.masked_urls) == (4, {other.url})
+    assert (plan.own_events, plan.other_events, plan.redaction.masked_urls) == (4, 0, {other.url})
     assert NAME not in await backed_up(bus, tmp_path / "backup")
     assert [(one.id, one.url) for one in await statuses(bus)] == [(other.id, other.url)]
     assert not (await erased(bus)).has_url("http://127.0.0.1/get?key=other")

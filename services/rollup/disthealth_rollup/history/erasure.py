@@ -88,6 +88,9 @@ async def plan(log: LiveLog, request: Request, advance: Advance) -> Plan | None:
         raise DisthealthError(f"{difference.message} Run `disthealth repair` first.")
     ledger, before = auditor.ledger, await others_of(log.bus)
     redaction, sources = survey.redaction(ledger.records), (await SOURCES.all(log.bus)).values()
+    if request.url and redaction.masked_urls:
+        # What was counted is the masked URL, which stays another distribution's.
+        mentions.clear()
     lost = [one for one in sources if redaction.mentions.are_in(encode([one.location, one.keyed_url]))]
     others, blocks = list(_redacted(before, redaction, request, lost)), _never_again(redaction, request)
     records = len(set(before) - set(others))
