@@ -97,6 +97,9 @@ def test_a_value_is_typed_as_people_write_it(wanted, values):
             1,
             "port:string 0:integer 5:integer 10:integer 15:integer",
         ),
+        ([("port", "tons"), (), ("Ghent", "x"), ("Liège", "90"), ("Mons", "21")], 3, "port:string tons:string"),
+        ([("port", "t2026"), (), ("Ghent", "1987"), ("Liège", "90"), ("Mons", "21")], 3, "port:string t2026:integer"),
+        ([("kind", "a", "b"), ("(1) Tugs", "3", "4"), ("(2) Barges", "7", "")], 2, "kind:string a:integer b:integer"),
         ([("Identity", "", "Size"), HEADER, *BODY], 3, SHIPS),
         ([HEADER, ("", "", "(t)"), *BODY], 3, SHIPS),
         ([HEADER, *BODY, ("Total", "", "20.5"), (), ("Source: the docks",)], 3, SHIPS),
@@ -125,9 +128,11 @@ def test_a_value_is_typed_as_people_write_it(wanted, values):
         ([("Ann", "1984"), ("Bo", "1990")], 2, "column 1:string column 2:integer"),
         ([("Ann", "Quay 3"), ("Bo", "Dock 7")], 2, "column 1:string column 2:string"),
         ([("Ann", "Berth 1"), ("Bo", "Berth 2")], 2, "column 1:string column 2:string"),
+        ([("Jan 1", "New Year"), ("May 27", "Spring"), ("Jul 4", "Summer")], 3, "column 1:string column 2:string"),
+        ([("# Port: Ghent", " Belgium"), (), ("1", "3.5"), ("2", "4.5")], 2, "column 1:integer column 2:number"),
         ([("Ann", "0100"), ("Bo", "0200")], 2, "column 1:string column 2:string"),
     ],
-    ids=range(39),
+    ids=range(44),
 )
 def test_a_table_and_a_workbook_have_their_header_in_the_same_place(rows, records, wanted):
     forms = [("csv", as_csv(rows)), ("csv", as_csv(rows, ";", padded=True)), ("tsv", as_csv(rows, "\t"))]
@@ -179,10 +184,11 @@ SECOND_LAYER = """
         ("json", json.dumps({"hits": {"hits": [{"_id": "a", "_source": one} for one in RECORDS]}}), 2, OF_RECORDS),
         (
             "json",
-            json.dumps({"records": [{"links": [], "record": {"id": "a", "fields": one}} for one in RECORDS]}),
+            json.dumps({"records": [{"links": [], "record": {"size": 9, "fields": one}} for one in RECORDS]}),
             2,
             OF_RECORDS,
         ),
+        ("json", '[{"id": 1, "fields": {"a": 2}}]', 1, "id:integer fields:string"),
         ("json", "[[1, 2], [3, 4]]", 2, ""),
         ("geojson", json.dumps({"features": FEATURES, "type": "FeatureCollection"}), 2, OF_RECORDS),
         ("geojson", json.dumps(FEATURES[1]), 1, "id:number seen:date open:boolean"),

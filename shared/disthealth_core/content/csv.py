@@ -52,7 +52,7 @@ def read(document: Document, reading: FileReading) -> None:
                 f"Some rows have more or fewer cells than the header's {table.width}, first on line {table.ragged}."
             )
             reading.warn("ragged-rows", message, document)
-    if words := appended_error(tail.end, is_one_column=table.width == 1, ends_short=table.ends_short):
+    if words := appended_error(tail.end, is_one_column=table.width == 1, short_ending=table.short_ending):
         raise InvalidError(f"the table breaks off, and the server's error follows it. It says: {words}")
     if rows.open_cell is not None:
         cell = StringIO(f'"{rows.open_cell}', newline="").readlines()

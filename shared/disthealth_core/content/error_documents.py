@@ -53,7 +53,7 @@ _CRASHES = (
 
 # These end a table in place of a row. A note under a table may speak of a "standard error", so each is precise.
 _LAST_WORDS = (
-    _Text("PostgreSQL, MySQL, and scripts", rb"(?:ERROR|FATAL|Error)(?: \d++(?: \(\w++\))?)?:\s++[A-Za-z]"),
+    _Text("PostgreSQL, MySQL, and scripts", rb"(?:ERROR|Error)(?: \d++(?: \(\w++\))?)?:\s++[A-Za-z]"),
     _Text("PHP's PDO, and Oracle", rb"SQLSTATE\[\w{5}\]|ORA-\d{5}: "),
     _Text("OpenDataSoft's exports", rb"Streaming interrupted due to the following error"),
     _Text("RFC 9110, 15: a status as text", rb"(?:HTTP\S* )?5\d\d[ :-]+(?:%b)" % _STATUS_PHRASES),
@@ -107,12 +107,12 @@ def refuse_error_message(start: bytes) -> None:
         raise ErrorDocumentError(f"this is an error message, in place of the data. It says: {quoted(text)}")
 
 
-def appended_error(end: bytes, *, is_one_column: bool, ends_short: bool) -> str | None:
+def appended_error(end: bytes, *, is_one_column: bool, short_ending: str) -> str | None:
     """What a server wrote when it failed after it had begun to send a table.
 
-    `end` is the end of the file, and `ends_short` says that its last row has fewer cells than the header.
+    `end` is the end of the file, and `short_ending` is the table's.
     """
-    if ends_short and (words := _LAST_WORD(end)):
+    if short_ending and (words := _LAST_WORD(end)) and words[1].startswith(short_ending.encode(errors="replace")[:5]):
         return quoted(words[1])
     # With one column, any line may be a row.
     if (crash := _CRASH(end)) and (crash[1].startswith(b"<") or not is_one_column):

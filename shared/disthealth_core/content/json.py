@@ -46,18 +46,19 @@ _ABOUT_THE_RECORDS = partial_results.NAMES | {
         "facets responseHeader",
     ),
 }
-# These are no data either. Under such a name an array may still hold the records.
-_ABOUT_THE_ANSWER = re.compile(
-    r"(?i)(?:api_?)?version|generat\w+|licen[cs]e|copyright|attribution|timestamp|ttl|last_?updated?|took|timed_out"
-    r"|_shards|max_score|sql|query|head|osm3s|remark|sourceid|first|last|prev|self|empty|size|number|pages|pageable"
+# Beside an empty array, these are no data either: plain values, and objects.
+_FACT_OF_THE_ANSWER = re.compile(
+    r"(?i)(?:api_?)?version|generator|generated(?:_?at)?|licen[cs]e|copyright|attribution|timestamp|ttl|last_?updated?"
+    r"|took|timed_out|max_score|sql|query|remark|sourceid|first|last|prev|self|empty|size|number|pages"
     r"|(?:total|number_?of)_?(?:elements|pages|items|records|count)"
 ).fullmatch
+_PARTS_OF_THE_ANSWER = {"links", "_links", "_shards", "head", "osm3s", "pageable", "sort"}
 _KNOWN_NAMES = _ABOUT_THE_RECORDS | {*_ENVELOPES, *_GEOJSON.values(), "properties"}
 # Some APIs keep a record's fields a level down: the member that tells so, and the one with the fields.
 _WRAPPED_FIELDS = {
     "OpenDataSoft's Search API 1": ("recordid", "fields"),
     "OpenDataSoft's Explore API 2.0": ("links", "record"),
-    "The same, a level further down, and Airtable": ("id", "fields"),
+    "The same, a level further down": ("size", "fields"),
     "Elasticsearch": ("_id", "_source"),
 }
 # Past this many members near the top, only those with a known name are looked at.
@@ -234,13 +235,10 @@ class _Outline:
             return top not in (None, {})
         if (has_records := any(one.has_data for one in tables)) or members.get("type") == "FeatureCollection":
             return has_records
-        frames = (top.get(name) for name in _FRAMES) if isinstance(top, dict) else ()
-        about = _ABOUT_THE_RECORDS.difference(_RECORD_NAMES).union(*(one for one in frames if isinstance(one, dict)))
-        return any(
-            one.has_data if isinstance(one, _Records) else one not in (None, "", {}) and not _ABOUT_THE_ANSWER(name)
-            for name, one in members.items()
-            if name not in about
-        )
+        outer = top if isinstance(top, dict) else {}
+        in_frames = {name for frame in map(outer.get, _FRAMES) if isinstance(frame, dict) for name in frame}
+        beside = members.keys() - (in_frames - outer.keys()) - _PARTS_OF_THE_ANSWER
+        return any(_is_data(name, members[name], tables[0].name in _RECORD_NAMES) for name in beside)
 
     def read(self) -> None:
         stream, is_geojson = self._stream, self._syntax == formats.GEOJSON
@@ -286,6 +284,16 @@ class _Outline:
                     stream.value()
         else:
             holder[name] = _shallow(stream.value())
+
+
+def _is_data(name: str, value: Any, is_in_an_envelope: bool) -> bool:
+    """Of a member beside an empty array. Where that has no usual name, even "warnings" may hold the data."""
+    is_plain = not isinstance(value, dict | _Records) and value is not _NESTED
+    if name in _ABOUT_THE_RECORDS and name not in _RECORD_NAMES and (is_plain or is_in_an_envelope):
+        return False
+    if isinstance(value, _Records):
+        return value.has_data
+    return value not in (None, "", {}) and not (is_plain and _FACT_OF_THE_ANSWER(name))
 
 
 def _shallow(value: Any, depth: int = 0) -> Any:

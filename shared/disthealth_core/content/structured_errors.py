@@ -22,7 +22,7 @@ class _Structure(NamedTuple):
 
 _FAILURE_NAMES = {
     *("error", "errors", "odataerror", "errormessage", "errormsg", "errordescription"),
-    *("exception", "exceptions", "exceptionmessage", "fault"),
+    *("exception", "exceptionmessage", "fault"),
 }
 _MESSAGE_NAMES = {"message", "messages", "msg", "detail", "details", "reason"}
 _WORDING_NAMES = {*_MESSAGE_NAMES, "description", "title", "text", "label"}
@@ -74,8 +74,10 @@ def _is_plain_error(members: Members) -> bool:
 
 def _is_a_named_thing(members: Members) -> bool:
     """A bus line may have the code 404, and a lift the status "failure"."""
-    name = str(members.get("name") or members.get("title") or "")
-    if not name or _plain(name) in _FAILURE_PHRASES or _is_failing_status(members.get("status")):
+    name, status = str(members.get("name") or members.get("title") or ""), members.get("status")
+    if not (name and "description" in members) or _plain(name) in _FAILURE_PHRASES:
+        return False
+    if status == "error" or _is_failing_status(status):
         return False
     return (_FAILURE_NAMES | _MESSAGE_NAMES).isdisjoint(members) and not _SOUNDS_WRONG(name)
 
@@ -85,6 +87,11 @@ def _is_world_bank_error(members: Members) -> bool:
     return isinstance(entries, list) and all(
         isinstance(one, dict) and {*one} == {"id", "key", "value"} for one in entries
     )
+
+
+def _is_geoserver_error(members: Members) -> bool:
+    entries = members.get("exceptions") if {*members} <= {"version", "exceptions"} else None
+    return isinstance(entries, list) and all(isinstance(one, dict) and {"locator", "text"} <= {*one} for one in entries)
 
 
 _IN_JSON = (
@@ -98,6 +105,7 @@ _IN_JSON = (
             and re.fullmatch(r"[a-z_-]++(?:\.[a-z_-]++)++", str(members.get("code")))
         ),
     ),
+    _Structure("GeoServer, when asked for exceptions in JSON", _is_geoserver_error),
     _Structure("The World Bank's Indicators API", _is_world_bank_error),
     _Structure(
         "OpenDataSoft's Explore API, and Salesforce's REST API",
@@ -230,7 +238,7 @@ def _names_in(value: object) -> Iterator[str]:
 def _wording(value: object) -> Iterator[str]:
     if isinstance(value, dict):
         for name, inner in value.items():
-            if _plain(name) in _FAILURE_NAMES | _WORDING_NAMES | _STATUS_NAMES | {"value"}:
+            if _plain(name) in _FAILURE_NAMES | _WORDING_NAMES | _STATUS_NAMES | {"value", "exceptions"}:
                 yield from _wording(inner)
     elif isinstance(value, list):
         for inner in value:

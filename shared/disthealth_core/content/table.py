@@ -46,6 +46,7 @@ class Table:
         self.ragged = 0
         self.last_record = Row()
         self._notes = self._first_short_note = 0
+        self._first_note = ""
         self._after_gap = self._may_have_data = False
         # The next row of the usual width is a record, and needs no closer look.
         self.only_counts = False
@@ -60,8 +61,11 @@ class Table:
         return self._rows > 0 or self._may_have_data
 
     @property
-    def ends_short(self) -> bool:
-        return self._notes > 0 or 0 < len(self.last_record) < self._named_width
+    def short_ending(self) -> str:
+        """The first cell of what ends the table with too few cells, unless a blank line sets that apart."""
+        if self._notes:
+            return self._first_note
+        return self.last_record[0] if 0 < len(self.last_record) < self._named_width else ""
 
     @property
     def filled_columns(self) -> set[int]:
@@ -147,6 +151,8 @@ class Table:
             if row[0].startswith("#") and (is_short or is_comment(row, 2)):
                 return
             if self._after_gap or (is_one_cell and is_short):
+                if not self._notes:
+                    self._first_note = "" if self._after_gap else row[0]
                 self._notes, self.only_counts = self._notes + 1, False
                 self._first_short_note = self._first_short_note or ((line or self._line()) if is_short else 0)
                 self._may_have_data |= not (is_one_cell and self._after_gap)

@@ -17,7 +17,8 @@ _NUMERIC = ("integer", "number")
 _YEAR = re.compile(r"\s*(?:1[89]|2[01])\d\d\s*").fullmatch
 _TOTAL = re.compile(r"(?i)\s*(?:grand |sub-?|eind)?(?:tota(?:a?l|le|ls|ux)|summe|sum|(?:ins)?gesamt)\s*:?\s*").fullmatch
 _FOOTNOTE = re.compile(r"(?i)(?:source|bron|quelle|fuente|note|noot|hinweis|updated)s? ?:|\(\d\) ").match
-_NUMBERED = re.compile(r"\s*(\D*[^\W\d])\W?(\d\d?)\s*").fullmatch
+_NUMBERED = re.compile(r"(\D{0,60}[^\W\d])\W?(\d\d?)\s*+").fullmatch
+_NAME = re.compile(r"\s*+[^\W\d]\w").match
 # Of facts about an export, which may be as wide as its table.
 _MOST_PREAMBLE_ROWS = 6
 # What a code, an address or a time has, and a column's name seldom does.
@@ -61,7 +62,7 @@ def layout_of(rows: list[Row]) -> Layout | None:
         return Layout(top, top + 1 + has_units)
     # Some programs write the header as a comment.
     above = next((at for at in reversed(range(top)) if any(rows[at])), top)
-    is_commented = filled_in(rows[above]) == len(rows[top]) > 1 and rows[above][0].startswith("#")
+    is_commented = filled_in(rows[above]) == len(rows[top]) > 1 and re.fullmatch("#[^:]*", rows[above][0])
     return Layout(above if is_commented else top, top)
 
 
@@ -95,11 +96,15 @@ def _past_preamble(rows: list[Row], full: list[int], fills: list[int]) -> int:
     """What is as wide as the table is still no header when it is set apart from a row that plainly is one."""
     for count, (before, at) in enumerate(pairwise(full[: _MOST_PREAMBLE_ROWS + 1]), 1):
         preamble, body = [rows[one] for one in full[:count]], _below(rows, at)
-        is_set_apart = 0 in fills[before:at] or all(row[0].startswith(_COMMENT_MARKS) for row in preamble)
+        # A blank line may follow a header too, but that has no date or page number.
+        may_be_facts = count > 1 or _MAY_BE_A_VALUE(" ".join(preamble[0]))
+        is_commented = all(row[0].startswith(_COMMENT_MARKS) for row in preamble)
+        is_set_apart = (0 in fills[before:at] and may_be_facts) or is_commented
         # Some files have a blank line after every row, and some a small table above a large one.
         is_a_table = count > 1 and _votes(preamble[0], preamble[1:]) > 0
         if is_set_apart and at + 1 in full and len(body) > count and not is_a_table:
-            return at if rows[at] != preamble[0] and _votes(rows[at], body) > 0 else full[0]
+            has_names = all(map(_NAME, filter(None, rows[at]))) and _votes(rows[at], body) > 0
+            return at if has_names and rows[at] != preamble[0] else full[0]
     return full[0]
 
 
@@ -144,7 +149,9 @@ def _labels(row: Row) -> set[int]:
     numbers = {at: int(cell.strip()) for at, cell in enumerate(row) if cell.strip().isdecimal() and len(cell) < 9}
     steps = {after - before for before, after in pairwise(numbers.values())}
     are_years = len(numbers) > 1 and all(_YEAR(row[at]) for at in numbers)
-    count_on = (len(numbers) > 5 and steps == {1}) or (len(numbers) > 3 and steps in ({5}, {10}))
+    count_on = (len(numbers) > 5 and steps == {1}) or (
+        len(numbers) > 3 and steps in ({5}, {10}) and 0 in numbers.values()
+    )
     return set(numbers) if (are_years and 0 not in steps) or count_on else set()
 
 
@@ -154,8 +161,8 @@ def _is_numbered_name(cell: str, row: Row, column: list[str]) -> bool:
     def numbers_in(cells: list[str]) -> list[str]:
         return [found[2] for found in map(_NUMBERED, cells) if found and own and found[1] == own[1]]
 
-    own = _NUMBERED(cell)
-    return "1" in numbers_in(row[:200]) and not numbers_in(column)
+    own, is_a_day = _NUMBERED(cell), type_of(f"{cell} 2000") == "date"
+    return not is_a_day and "1" in numbers_in(row[:200]) and not numbers_in(column)
 
 
 def _is_shaped_like(cell: str, column: list[str]) -> bool:
@@ -189,7 +196,7 @@ def is_footer(row: Row) -> bool:
     """A total, or a note that stands right under the records."""
     cells = filter(None, row)
     if _FOOTNOTE(first := next(cells, "")):
-        return filled_in(row) < min(len(row), 3)
+        return filled_in(row) == 1 + first.rstrip().endswith(":") < len(row)
     return bool(_TOTAL(first)) and all(type_of(cell) in (*_NUMERIC, None) for cell in cells)
 
 
