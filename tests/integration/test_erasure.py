@@ -247,6 +247,19 @@ async def test_of_two_files_that_differ_only_in_a_masked_key_the_other_stays(bus
     assert not (await erased(bus)).has_url("http://127.0.0.1/get?key=other")
 
 
+async def test_a_url_that_is_told_by_its_key_goes_wherever_it_stands_whole(bus, tmp_path):
+    whole = f"http://127.0.0.1/get?key={NAME}"
+    keyed = [
+        replace(PUBLIC, url="http://127.0.0.1/get?key=***", keyed_id=declaration(url).id)
+        for url in (whole, "http://127.0.0.1/get?key=other")
+    ]
+    events = [*map(registered, (*keyed, declaration(f"http://127.0.0.1/view?u={whole}"))), probed(keyed[1])]
+    await logged(bus, tmp_path, events, 1)
+    await erase(bus, tmp_path, url=whole)
+    assert NAME not in await backed_up(bus, tmp_path / "backup")
+    assert [(one.id, one.url) for one in await statuses(bus)] == [(keyed[1].id, keyed[1].url)]
+
+
 async def test_an_erased_source_is_left_to_be_withdrawn_and_a_datasets_iri_is_not_erased_as_a_url(bus, tmp_path):
     source = await add_source(bus, Source.at_url(f"http://127.0.0.1/{NAME}.ttl"))
     page = Dataset(iri="http://127.0.0.1/page")

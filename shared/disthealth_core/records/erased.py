@@ -42,17 +42,25 @@ class ErasedSet:
 
     def is_named_in(self, word: str) -> bool:
         """Whether it is an erased URL, IRI or address, or holds one, as a viewer's URL does."""
+        # After a question mark of its own, an ampersand goes on with the inner URL.
+        values = (pair.partition("=")[2] for pair in word.partition("?")[2].split("&") if "?" not in pair)
         names = set[str]()
-        for text in {word, unquote(word)} if self.keys else ():
+        for text in {word, unquote(word), *map(unquote, values)} if self.keys else ():
             if "@" in text and any(map(self.has_contact, _ADDRESS.findall(text))):
                 return True
             for start in islice(_IRI_START.finditer(text), _MOST_NESTED):
-                rest = text[start.start() :]
-                names |= {rest, rest.rstrip(".,;:!?)]'"), rest.partition("&")[0] if start.start() else rest}
+                names |= {rest := text[start.start() :], rest.rstrip(".,;:!?)]'")}
         return any(self.has_url(name) or self.has_dataset(name) for name in names)
 
     def blanked(self, text: str) -> str:
-        return _WORD_WITH_A_NAME.sub(lambda found: BLANK if self.is_named_in(found[0]) else found[0], text)
+        return _WORD_WITH_A_NAME.sub(lambda found: self._blanked_word(found[0]), text)
+
+    def _blanked_word(self, word: str) -> str:
+        """A fragment stays, since it may be all that tells two IRIs apart."""
+        if not self.is_named_in(word):
+            return word
+        _, mark, fragment = word.partition("#")
+        return BLANK if self.has_dataset(word) or self.is_named_in(fragment) else BLANK + mark + fragment
 
 
 async def erased(bus: Bus) -> ErasedSet:

@@ -179,13 +179,15 @@ async def test_what_was_erased_is_not_brought_back_inside_other_texts(bus, site,
     text = f"""
         <urn:1> dct:title "Ask ann@home.example."; dct:publisher <{gone}>; dcat:distribution <urn:1:a> .
         <urn:1:a> dct:title "Copy of {gone}, and of {AT}1"; dcat:downloadURL <{AT}1> .
-        <urn:2> void:dataDump <{AT}viewer?src={quote(gone, "")}&zoom=2>, <{gone}.gz> ."""
+        <urn:2> void:dataDump <{AT}viewer?src={quote(gone, "")}&zoom=2>, <{gone}.gz> .
+        <{gone}#b> void:dataDump <{AT}viewer?src={quote(f"{AT}get?id=1&year=2026", "")}> ."""
     site.pages["/c"] = Page((PREFIXES + text).encode())
-    for kind, name in (("url", gone), ("contact", "ann@home.example")):
+    for kind, name in (("url", gone), ("url", f"{AT}get?id=1"), ("contact", "ann@home.example")):
         await ERASED.put(bus, key_of(kind, name), datetime.now(UTC))
     async with catalog():
         await read_again(bus, source)
-    first, second = await statuses(bus)
+    first, second, viewer = await statuses(bus)
+    assert viewer.datasets[0].iri == "[erased]#b"
     assert (first.title, first.datasets[0].title) == (f"Copy of [erased] and of {AT}1", "Ask [erased]")
     assert ("ann" in repr(first.datasets), second.url) == (False, f"{gone}.gz")
 

@@ -9,6 +9,7 @@ import time
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from dataclasses import replace as changed
 from datetime import UTC, datetime
 from hashlib import sha256
 from itertools import zip_longest
@@ -72,7 +73,8 @@ class Plan:
 
 async def plan(log: LiveLog, request: Request, advance: Advance) -> Plan | None:
     """None when it was erased before, and nothing is left to do."""
-    survey, auditor, named = Survey(request), Auditor(log.extent), request.mentions()
+    # With its keys masked, the URL may turn out to be another distribution's.
+    survey, auditor, named = Survey(request), Auditor(log.extent), changed(request, is_exact=True).mentions()
     events, mentions = Counter[str](), Counter[str]()
     async for lines in log.lines():
         for stream, entry in lines:
@@ -88,9 +90,6 @@ async def plan(log: LiveLog, request: Request, advance: Advance) -> Plan | None:
         raise DisthealthError(f"{difference.message} Run `disthealth repair` first.")
     ledger, before = auditor.ledger, await others_of(log.bus)
     redaction, sources = survey.redaction(ledger.records), (await SOURCES.all(log.bus)).values()
-    if request.url and redaction.masked_urls:
-        # What was counted is the masked URL, which stays another distribution's.
-        mentions.clear()
     lost = [one for one in sources if redaction.mentions.are_in(encode([one.location, one.keyed_url]))]
     others, blocks = list(_redacted(before, redaction, request, lost)), _never_again(redaction, request)
     records = len(set(before) - set(others))

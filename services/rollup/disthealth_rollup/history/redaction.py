@@ -25,9 +25,8 @@ from disthealth_core.messages.events import (
     WentOffline,
     encode,
 )
-from disthealth_core.messages.filters import spellings_of
 from disthealth_core.records.erased import BLANK
-from disthealth_core.urls import normal_url
+from disthealth_core.urls import url_key
 
 # What shows that a URL goes on, and so is another one. A full stop may end the sentence around it.
 _GOES_ON = r"(?![\w/%?=~+@\[{|^-]|[.,:;(!$*')]+[\w/%])"
@@ -42,9 +41,7 @@ class Mentions:
     def __init__(
         self, *, urls: Iterable[str] = (), iri: str | None = None, contact: str | None = None, texts: Iterable[str] = ()
     ) -> None:
-        spelt = {
-            unquote(one, errors="surrogateescape") for url in urls for one in (normal_url(url), *spellings_of(url))
-        }
+        spelt = {unquote(one, errors="surrogateescape") for url in urls for one in (url, url_key(url))}
         names = {one: _url_pattern(one) + _GOES_ON for one in filter(_TELLING_URL.fullmatch, spelt)}
         names |= {one: rf"(?<![\w/=.@-]){_pattern(one)}{_GOES_ON}" for one in filter(_TELLING_TEXT.fullmatch, texts)}
         if iri and _TELLING_URL.fullmatch(iri):

@@ -3,13 +3,13 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from disthealth.documents import Dataset
 from disthealth.errors import DisthealthError
 from disthealth_core.messages.declarations import Declaration
 from disthealth_core.messages.events import Event, Registered, Repaired, Undecodable, encode
-from disthealth_core.messages.filters import dataset_tag, spellings_of
+from disthealth_core.messages.filters import dataset_tag
 from disthealth_core.records.erased import BLANK, unsigned
 from disthealth_core.secrets import masked
 from disthealth_core.text import tidy
@@ -23,6 +23,8 @@ class Request:
     url: str | None = None
     dataset: str | None = None
     contact: str | None = None
+    # The URL with its keys masked is not meant.
+    is_exact: bool = False
 
     @classmethod
     def of(cls, url: str | None, dataset: str | None, contact: str | None) -> "Request":
@@ -37,7 +39,12 @@ class Request:
         return tidy(self.url or self.dataset or self.contact or "")
 
     def mentions(self, urls: Iterable[str] = ()) -> Mentions:
-        return Mentions(urls=[*urls, *filter(None, [self.url])], iri=self.dataset, contact=self.contact)
+        spelt = [one for url in (*urls, *filter(None, [self.url])) for one in self.forms_of(url)]
+        return Mentions(urls=spelt, iri=self.dataset, contact=self.contact)
+
+    def forms_of(self, url: str) -> set[str]:
+        normal = normal_url(url)
+        return {normal} if self.is_exact else {normal, masked(normal)}
 
 
 class Survey:
@@ -78,9 +85,8 @@ class Survey:
         """`live` has the distributions that are declared at the end of the log."""
         request = self._request
         own = self._own_ids(live) if request.dataset else self._with_other_signatures(self._named_by_key)
-        if self._is_told_by_its_key(live, own):
-            request = Request()
-        urls = self._own_urls(live, own) if request.dataset else self._named_urls(request.url, live)
+        request = replace(request, is_exact=self._is_told_by_its_key(live, own))
+        urls = self._own_urls(live, own) if request.dataset else self._named_urls(request, live)
         # Whatever holds one of them in its own URL goes too, as a viewer's does.
         mentions = request.mentions(urls)
         urls |= {url for url in self._ids if mentions.are_in(encode(url))}
@@ -119,14 +125,14 @@ class Survey:
         alike = {one for one, url in self._masked.items() if url == shown != named and one in live}
         return bool(alike - own) and (bool(own) or len(alike) > 1)
 
-    def _named_urls(self, named: str | None, live: Mapping[str, Record]) -> set[str]:
-        if named is None:
+    def _named_urls(self, request: Request, live: Mapping[str, Record]) -> set[str]:
+        if (named := request.url) is None:
             return set()
-        keys, link = spellings_of(named), unsigned(named)
+        keys, link = set(map(url_key, request.forms_of(named))), unsigned(named)
         urls = {url for url in self._ids if url_key(url) in keys}
         # A signed link has had many URLs, but one at a time. Several at once are several files.
         signed = {url for url in self._ids if unsigned(url) == link}
-        if sum(not self._ids[url].isdisjoint(live.keys()) for url in signed) <= 1:
+        if not request.is_exact and sum(not self._ids[url].isdisjoint(live.keys()) for url in signed) <= 1:
             urls |= signed
         # What redirects there would have it requested and logged again.
         keys.update(map(url_key, urls))
