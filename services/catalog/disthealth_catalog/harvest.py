@@ -59,6 +59,7 @@ class Harvest:
         self._loader, self._source, self._disclosure = loader, loader.source, disclosure
         self._seen, self._silences, self._rows = {loader.source.url}, Counter[str](), Rows()
         self.shortfalls: list[Shortfall] = []
+        self.met_an_empty_page = False
         # The same for two tries that were given the same datasets and URLs.
         self.digest = 0
         # The links that were read, and why the others were not.
@@ -140,6 +141,7 @@ class Harvest:
                 break
             if not summary.unpacked_bytes:
                 # It may be how the list ends, or a script that crashed.
+                self.met_an_empty_page = self._source.is_url
                 loader.warn("partial-source", f"Its page {loader.at} is empty.")
         loader.at, before = None, opening.items_before
         self.digest += sum(digests)

@@ -175,7 +175,8 @@ class _SourceReader:
                 if number == _TRIES:
                     raise NotJudgedError(f"{error} That was so on each of {_TRIES} tries.") from None
                 continue
-            if not harvest.shortfalls or _agree(tries):
+            is_in_doubt = harvest.shortfalls or (harvest.met_an_empty_page and number < _TRIES)
+            if not is_in_doubt or _agree(tries):
                 break
         else:
             raise NotJudgedError(f"{_in_words(tries[-1].shortfalls[0])}, and other numbers on {_TRIES - 1} more tries.")

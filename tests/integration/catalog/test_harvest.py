@@ -24,6 +24,14 @@ def turtle(text):
     return Page(f"{PREFIXES} {text}".encode())
 
 
+async def test_a_page_that_is_empty_once_loses_nothing(site):
+    answers = [Page(b"")]
+    site.pages["/1"] = turtle(f"<urn:1> void:dataDump <{AT}1> . <> hydra:next <2> .")
+    site.pages["/2"] = lambda _: answers.pop() if answers else turtle(f"<urn:2> void:dataDump <{AT}2> .")
+    found, warnings = await read_whole(f"{site.url}/1")
+    assert ([one.declaration.url for one in found], list(warnings)) == ([f"{AT}1", f"{AT}2"], [])
+
+
 def portal(count, given, rows=2):
     def answer(asked):
         start = int(dict(parse_qsl(asked.query)).get("start", 0))

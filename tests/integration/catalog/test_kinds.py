@@ -215,7 +215,7 @@ async def test_links_in_a_local_file_are_only_counted(site, saved):
 
 async def test_a_key_goes_to_the_pages_of_its_origin_and_is_never_shown(site):
     first = f"{PREFIXES} <?api_key=hunter2#set> void:dataDump <{AT}a> . <> hydra:next <2?page=2> .".encode()
-    site.pages = {"/1": Page(first), "/2": Page(b"")}
+    site.pages = {"/1": Page(first), "/2": Page(b"<urn:b> <urn:c> <urn:d> .")}
     found, _ = await read_whole(f"{site.url}/1?api_key=hunter2&q=1")
     assert [asked.query for asked in site.asked] == ["api_key=hunter2&q=1", "page=2&api_key=hunter2"]
     assert (found[0].declaration.source, "hunter2" in repr(found)) == (f"{site.url}/1?q=1", False)
