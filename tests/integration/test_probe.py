@@ -19,6 +19,7 @@ from disthealth_core.messages.jobs import Known
 from disthealth_core.settings import WebSettings
 from disthealth_core.urls import normal_url
 from disthealth_probe.probe import NOTHING_KNOWN, probe
+from tests.support.files import table
 from tests.support.samples import (
     BAD_LINE,
     BYTES,
@@ -43,6 +44,7 @@ from tests.support.samples import (
     gist,
     packed,
     served,
+    zipped,
 )
 from tests.support.site import FEBRUARY, Page, Site, redirect
 
@@ -289,6 +291,17 @@ async def test_without_headers_the_decoded_bytes_are_the_fingerprint(site):
         site.pages["/a"] = Page(type=NT, modified=None, stream=lambda body=body: [body])
         found.append((await probed(f"{site.url}/a", NT)).verdict.validated_fingerprint)
     assert found[0] == found[1] != found[2]
+
+
+async def test_a_zip_that_is_made_anew_keeps_its_fingerprint_when_its_size_moves_a_little(site):
+    async def fingerprint(rows, note, known=None):
+        site.pages["/a"] = Page(zipped({"a.csv": table(rows), "README.txt": note}), "application/zip", modified=None)
+        return (await probed(f"{site.url}/a", f"{CSV}+zip", Known(fingerprint=known))).observation.fingerprint
+
+    first = await fingerprint(9, "Made at 1:11")
+    assert await fingerprint(9, "Made at 10:42") != first
+    assert await fingerprint(9, "Made at 10:42", first) == first
+    assert await fingerprint(10, "Made at 1:11", first) != first
 
 
 async def test_a_read_that_timed_out_keeps_the_previous_fingerprint(site):

@@ -209,6 +209,13 @@ def test_a_new_date_in_the_catalogue_costs_one_request_at_once_whatever_the_cool
     assert {portal.record(name).verdict.depth for name in portal.links} == {"deep" if deep else "shallow"}
 
 
+def test_a_datasets_first_date_is_a_change_too():
+    portal = Portal(formats=1)
+    for date in (None, START):
+        portal.desk.log(registered(replace(portal.links["0-0"], dataset_modified=date)))
+        assert kinds(portal.run(0.01)) == {"download": 1}
+
+
 def test_a_new_date_during_a_download_has_it_made_again():
     portal = Portal(formats=1)
     link = portal.links["0-0"]

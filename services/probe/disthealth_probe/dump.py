@@ -1,5 +1,6 @@
 """Probing a file with as few requests and bytes as will do."""
 
+import re
 from collections.abc import Mapping
 
 from msgspec.structs import replace
@@ -10,14 +11,14 @@ from disthealth_core.content.findings import Parsed
 from disthealth_core.content.reader import Expected
 from disthealth_core.content.registry import has_deep_parse, outermost_reader, reader_for
 from disthealth_core.content.shallow import with_ends
-from disthealth_core.content.signatures import END_BYTES, START_BYTES, without_gzip
+from disthealth_core.content.signatures import END_BYTES, START_BYTES, ZIP_MEMBER, without_gzip
 from disthealth_core.http.expectation import accept
 from disthealth_core.http.failures import RequestFailedError
 from disthealth_core.http.ranges import may_give_ranges, part_in
 from disthealth_core.http.samples import Sample, sample_of
 from disthealth_core.http.web import Answer
 from disthealth_core.messages.events import ProbeReport
-from disthealth_core.messages.fingerprint import content_length, digest_of, version_of
+from disthealth_core.messages.fingerprint import Version, content_length, digest_of, size_in, version_of
 from disthealth_core.messages.jobs import Known
 from disthealth_core.messages.observations import Observation
 from disthealth_probe.agreement import agreed, is_landing_page
@@ -32,6 +33,7 @@ _EMPTY = Notice(code="empty-file", message="The file has no bytes in it.")
 _OF_THE_REQUEST = frozenset({"generic-type", "partial-dump", "slow-response", "old-tls", "moved"})
 # A HEAD that misleads counts this much against the next. One that met a new version or a passing fault counts 1.
 _VAIN_ENOUGH = 2
+_REZIPPED_BYTES = 32
 
 
 async def probe_file(probing: Probing, *, is_service: bool = False) -> ProbeReport:
@@ -107,7 +109,7 @@ async def _get(probing: Probing, is_service: bool, timeout_s: float | None = Non
     warnings += parsed.warnings + (_EMPTY,) * (is_empty and is_hopeless and not parsed.syntax)
     is_partial = sample.timed_out and not parsed.settled
     seen = replace(
-        _seen_in(answer, probing, warnings, served, parsed.digest, is_partial=is_partial),
+        _seen_in(answer, probing, warnings, served, parsed.digest, is_partial=is_partial, start=sample.raw),
         syntax=parsed.syntax,
         shallow_only=parsed.syntax is not None and (is_service or is_hopeless or not has_deep_parse(parsed.syntax)),
         start_digest=parsed.digest if parsed.settled else None,
@@ -128,8 +130,11 @@ def _seen_in(
     digest: str | None = None,
     *,
     is_partial: bool = False,
+    start: bytes = b"",
 ) -> Observation:
-    version = version_of(probing.declared, answer.headers)
+    version, known_size = version_of(probing.declared, answer.headers), size_in(probing.known.fingerprint)
+    if _is_zipped_anew(version, known_size, start) and probing.declared.kind != "rdf":
+        version = replace(version, size=known_size)
     # The digest of however much arrived in time would differ with every probe.
     last = probing.known.fingerprint if is_partial else None
     return Observation(
@@ -143,6 +148,17 @@ def _seen_in(
         undated=version.last_modified is None,
         last_modified=version.last_modified if version.last_modified != version.date else None,
     )
+
+
+def _is_zipped_anew(version: Version, known_size: int | None, start: bytes) -> bool:
+    """The time inside a workbook that is made on request packs into a few bytes more or less, which is no new version.
+
+    That does not go for RDF, whose fingerprint an outside importer works out from the real size.
+    """
+    is_export = version.last_modified is None and version.etag is None
+    if not (is_export and known_size and version.size and re.match(ZIP_MEMBER, start)):
+        return False
+    return abs(version.size - known_size) <= _REZIPPED_BYTES
 
 
 def _glanced(answer: Answer, probing: Probing, sample: Sample, warnings: tuple[Notice, ...]) -> Observation:

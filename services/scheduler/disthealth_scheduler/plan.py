@@ -218,9 +218,11 @@ def _has_new_dates(plan: Plan, record: Record) -> bool:
     if not plan.record.is_export:
         return False
     before, after = plan.record.declaration, record.declaration
-    # Earlier releases logged no date for a dataset, so its first is no change.
-    is_dataset_newer = before.dataset_modified is not None and before.dataset_modified != after.dataset_modified
-    return before.modified != after.modified or is_dataset_newer
+    # Earlier releases logged neither a dataset's date nor a file's contents, so after them a first date is no change.
+    would_have_a_date = before.dataset_modified is not None or plan.record.contents is not None
+    return before.modified != after.modified or (
+        would_have_a_date and before.dataset_modified != after.dataset_modified
+    )
 
 
 def _differ_only_in_dates(record: Record, distribution: str, declared: Declaration) -> bool:

@@ -62,6 +62,11 @@ def date_in(fingerprint: str | None) -> datetime | None:
     return date if date.tzinfo else None
 
 
+def size_in(fingerprint: str | None) -> int | None:
+    size = (fingerprint or "").partition("|")[2].partition("|")[0]
+    return int(size) if size.isdecimal() else None
+
+
 def needs_bytes(fingerprint: str | None) -> bool:
     """The headers were not enough for it."""
     return fingerprint is None or "|sha256:" in fingerprint
