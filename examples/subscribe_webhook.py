@@ -13,11 +13,14 @@ class Receiver(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         body = self.rfile.read(int(self.headers["Content-Length"]))
         try:
-            data = webhook.verify(body, dict(self.headers))["data"]
+            event = webhook.verify(body, dict(self.headers))
         except WebhookVerificationError:
             self.send_error(401)
             return
-        print(data["sequence"], data["current"]["state"] if data["current"] else "withdrawn", data["url"], flush=True)
+        data, what = event["data"], "updated"
+        if event["type"] == "disthealth.usability.changed.v1":
+            what = data["current"]["state"] if data["current"] else "withdrawn"
+        print(data["sequence"], what, data["url"], flush=True)
         self.send_response(204)
         self.end_headers()
 

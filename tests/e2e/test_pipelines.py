@@ -123,6 +123,7 @@ def test_a_gateway_is_asked_and_watch_tells_of_the_update(tmp_path, site):
         failed = shell(ASKING, tmp_path, site, system.url)
         assert (failed.returncode, "from 100 records to 3" in failed.stderr, gate("failing")) == (1, True, 0)
         assert "from 100" in system.command("watch", "--events", "update", "--no-follow").stdout
+        assert "one at a time" in system.command("watch", "--events", "update", "--events", "usability").stderr
         site.pages["/trees.csv"] = Page(status=404)
         eventually(lambda: system.get("/api/summary").get("failing"), 1)
         assert (gate("failing"), gate("unusable")) == (1, 0)

@@ -134,8 +134,9 @@ def watch(
         int | None, typer.Option("--from", min=0, max=2**62, help="Start at this change, inclusive.")
     ] = None,
     events: Annotated[
-        Literal["usability", "update"], typer.Option(help="Changes of usability, or updates of the data.")
-    ] = "usability",
+        list[str] | None,
+        typer.Option(metavar="usability|update", help="`usability` for changes, the default, or `update` for updates."),
+    ] = None,
     follow: Annotated[bool, typer.Option(help="Wait for new changes; or print those stored, and end.")] = True,
     states: Annotated[
         list[str] | None, typer.Option("--state", help="Only changes to usable, unusable, unknown or withdrawn.")
@@ -153,14 +154,16 @@ def watch(
     async def work() -> None:
         async with system.reached(bus) as connection:
             client = Client(connection)
-            published = client.updates if events == "update" else client.changes
+            published = client.updates if events == ["update"] else client.changes
             async for one in published(start=start if follow else start or 1, follow=follow):
                 if not states or (isinstance(one, Change) and state_of(one) in states):
                     typer.echo(encode(one) if output == "json" else change_line(one))
 
     if odd := set(states or ()) - {"usable", "unusable", "unknown", "withdrawn"}:
         terminal.fail(f"--state is usable, unusable, unknown or withdrawn, and not {min(odd)!r}.")
-    if states and events == "update":
+    if events not in (None, ["usability"], ["update"]):
+        terminal.fail("--events is usability or update. Each has its own numbers, so watch one at a time.")
+    if states and events == ["update"]:
         terminal.fail("An update leads to no state, so --state does not go with --events update.")
     terminal.run(work(), until_stopped=follow)
 

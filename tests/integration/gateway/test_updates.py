@@ -75,6 +75,10 @@ async def test_a_stream_of_both_kinds_misses_and_repeats_nothing_wherever_it_is_
     for place in (0, 5, 11):
         async with streaming(client, {"Last-Event-ID": heard[place][0]}, **both) as stream:
             assert names(await events(stream, 12 - place)) == names(heard[place + 1 :])
+    for after, rest in ((0, heard), (heard[5][0], heard[6:])):
+        async with streaming(client, after=after, **both) as stream:
+            assert names(await events(stream, len(rest))) == names(rest)
+    assert refusal(await client.get("/api/changes/stream", params=both | {"after": 3})) == 400
     assert refusal(await client.get("/api/changes/stream", params=both, headers={"Last-Event-ID": "3"})) == 400
 
 

@@ -27,7 +27,7 @@ Sequence = Annotated[int, Meta(ge=0, le=2**53)]
 
 
 class Subscription(Selection, frozen=True, kw_only=True):
-    after: Annotated[Sequence | None, Meta(description="Start after this sequence. Without it, start now.")] = None
+    after: Annotated[str | None, Meta(description="Start after this id, or at 0. Without it, start now.")] = None
     heartbeat: Annotated[bool, Meta(description="Also send an event named `heartbeat`, every 5 s.")] = False
 
 
@@ -55,7 +55,8 @@ async def stream_changes(request: GatewayRequest, query_string: QueryString[Subs
     `Last-Event-ID` wins over `after`.
     """
     feeds = [feed for kind, feed in request.gateway.feeds.items() if kind in query_string.events]
-    told = _last_event_id(request, len(feeds)) or [query_string.after, None][: len(feeds)]
+    resumed = request.headers.get("last-event-id")
+    told = _positions_in(resumed or query_string.after, len(feeds), "Last-Event-ID" if resumed else "`after`")
     ends = [await last_position(request.gateway.bus, feed.stream) for feed in feeds]
     positions = [end if after is None else min(after, end) for after, end in zip(told, ends, strict=True)]
     return await streamed(request, _relay(request, query_string, feeds, positions, told == positions), EVENT_STREAM)
@@ -119,11 +120,12 @@ def _keep_alive(positions: list[int], is_told: bool, with_heartbeat: bool) -> by
     return start + (b'event: heartbeat\ndata: {"sequence":%d}\n\n' % positions[0] if with_heartbeat else b"\n")
 
 
-def _last_event_id(request: GatewayRequest, kinds: int) -> list[int | None]:
-    given = request.headers.get("last-event-id")
-    if given and not re.fullmatch("-".join(["[0-9]{1,18}"] * kinds), given):
-        raise ProblemError(400, "Last-Event-ID must be an id that this stream has sent.")
-    return [int(part) for part in given.split("-")] if given else []
+def _positions_in(given: str | None, kinds: int, name: str) -> list[int | None]:
+    if given is None or given == "0":
+        return [None if given is None else 0] * kinds
+    if not re.fullmatch("-".join(["[0-9]{1,18}"] * kinds), given):
+        raise ProblemError(400, f"{name} must be an id that this stream has sent, such as {'42-7'[: 2 * kinds]}.")
+    return [int(part) for part in given.split("-")]
 
 
 ROUTES = (stream_changes, list_changes)
