@@ -72,7 +72,7 @@ async def test_a_publisher_is_picked_exactly_and_exported_with_its_accents(bus, 
         await expect(rows).to_have_count(found)
     await page.get_by_label("Publisher").select_option("City Archive")
     await expect(rows).to_have_count(1)
-    await expect(rows).to_contain_text("Musée d'Orléans, City Archive")
+    await expect(rows).to_contain_text("City Archive, Musée d'Orléans")
     await expect(rows.get_by_role("link")).to_have_text("Ours")
 
     async with page.expect_download() as download:
