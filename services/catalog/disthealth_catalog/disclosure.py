@@ -36,8 +36,8 @@ class Disclosure:
         """None when its URL was erased, or holds what was. Its datasets are dealt with as they are read."""
         if self.erased:
             # One without a URL may have meant its IRI for that, which its warning quotes.
-            urls = (declared.url,) if is_web_url(declared.url) else (declared.url, *declared.iris)
-            if any(map(self.erased.has_url, urls)) or self.erased.is_named_in(declared.url):
+            meant = () if is_web_url(declared.url) else (declared.url, *declared.iris)
+            if self.erased.is_named_in(declared.url) or any(map(self.erased.has_url, meant)):
                 return None
             declared = _without_erased_names(declared, self.erased)
         return self._without_keys(declared) if self.is_private else declared

@@ -1,6 +1,5 @@
 """Probing a file with as few requests and bytes as will do."""
 
-import re
 from collections.abc import Mapping
 
 from msgspec.structs import replace
@@ -11,7 +10,7 @@ from disthealth_core.content.findings import Parsed
 from disthealth_core.content.reader import Expected
 from disthealth_core.content.registry import has_deep_parse, outermost_reader, reader_for
 from disthealth_core.content.shallow import with_ends
-from disthealth_core.content.signatures import END_BYTES, START_BYTES, ZIP_MEMBER, without_gzip
+from disthealth_core.content.signatures import END_BYTES, START_BYTES, compression_of, without_gzip
 from disthealth_core.http.expectation import accept
 from disthealth_core.http.failures import RequestFailedError
 from disthealth_core.http.ranges import may_give_ranges, part_in
@@ -132,9 +131,7 @@ def _seen_in(
     is_partial: bool = False,
     start: bytes = b"",
 ) -> Observation:
-    version, known_size = version_of(probing.declared, answer.headers), size_in(probing.known.fingerprint)
-    if _is_zipped_anew(version, known_size, start) and probing.declared.kind != "rdf":
-        version = replace(version, size=known_size)
+    version = _with_steady_size(version_of(probing.declared, answer.headers), probing, start)
     # The digest of however much arrived in time would differ with every probe.
     last = probing.known.fingerprint if is_partial else None
     return Observation(
@@ -150,15 +147,16 @@ def _seen_in(
     )
 
 
-def _is_zipped_anew(version: Version, known_size: int | None, start: bytes) -> bool:
+def _with_steady_size(version: Version, probing: Probing, start: bytes) -> Version:
     """The time inside a workbook that is made on request packs into a few bytes more or less, which is no new version.
 
     That does not go for RDF, whose fingerprint an outside importer works out from the real size.
     """
     is_export = version.last_modified is None and version.etag is None
-    if not (is_export and known_size and version.size and re.match(ZIP_MEMBER, start)):
-        return False
-    return abs(version.size - known_size) <= _REZIPPED_BYTES
+    if not (is_export and version.size and probing.declared.kind != "rdf" and compression_of(start) == "zip"):
+        return version
+    known = size_in(probing.known.fingerprint)
+    return replace(version, size=known) if known and abs(version.size - known) <= _REZIPPED_BYTES else version
 
 
 def _glanced(answer: Answer, probing: Probing, sample: Sample, warnings: tuple[Notice, ...]) -> Observation:

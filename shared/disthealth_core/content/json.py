@@ -119,10 +119,10 @@ class _Records:
         self.first_other = 0
         self._types: dict[str, ColumnType | None] = {}
         self._typed_records = TYPED_RECORDS if with_types else 0
-        self._first: Any = None
+        self._first: dict[str, Any] = {}
         self._last: Any = None
-        # The names in the first record, and in those at the start, but for the last that was taken.
-        self._first_names, self._earlier_names = set[str](), set[str]()
+        # The names in the records at the start, but for the last that was taken.
+        self._earlier_names = set[str]()
 
     @property
     def has_data(self) -> bool:
@@ -135,8 +135,7 @@ class _Records:
         if not self.first_other and {*map(type, batch)} != {dict}:
             self.first_other = self.count + next(n for n, one in enumerate(batch, 1) if not isinstance(one, dict))
         if not self.count and isinstance(batch[0], dict):
-            self._first = _shallow(batch[0])
-            self._first_names.update(batch[0])
+            self._first = {name: _shallow(value, 1) for name, value in batch[0].items()}
         earlier = [self._last, *batch[:-1]][: max(_COMPARED_RECORDS - self.count, 0)]
         self._earlier_names.update(*[one for one in earlier if isinstance(one, dict)])
         for one in batch[: max(self._typed_records - self.count, 0)]:
@@ -151,7 +150,7 @@ class _Records:
     def as_page(self) -> dict[str, Any] | None:
         """The World Bank's API, for one, gives a pair: the facts of a page, and its records."""
         facts, items = self._first, self._last or []
-        if self.count != 2 or not isinstance(items, list) or not {"page", "total"} <= self._first_names:
+        if self.count != 2 or not isinstance(items, list) or not {"page", "total"} <= facts.keys():
             return None
         records = _Records("items", with_types=self._typed_records > 0)
         if items:
@@ -163,7 +162,7 @@ class _Records:
         last = self._last
         if self.count < 2 or not isinstance(last, dict) or self._earlier_names.issuperset(last):
             return None
-        is_unlike = 2 * len(self._first_names.intersection(last)) < max(len(self._first_names), 1)
+        is_unlike = 2 * len(self._first.keys() & last.keys()) < max(len(self._first), 1)
         is_the_servers = last.get("error") is True or str(last.get("status", last.get("code"))).startswith("5")
         return error_in_json(last) if is_unlike and (is_the_servers or self.name == "lines") else None
 

@@ -68,8 +68,9 @@ _SOUNDS_WRONG = re.compile(r"(?i)error|exception|fail|invalid|denied|\bnot\b|\bn
 
 def _is_plain_error(members: Members) -> bool:
     has_words = not _FAILURE_NAMES.isdisjoint(members) or not _WORDING_NAMES.isdisjoint(members)
-    is_told = any(_tells_of_failure(*one) for one in members.items())
-    return has_words and _ERROR_NAMES.issuperset(members) and is_told and not _is_a_named_thing(members)
+    if not (has_words and _ERROR_NAMES.issuperset(members)):
+        return False
+    return any(_tells_of_failure(*one) for one in members.items()) and not _is_a_named_thing(members)
 
 
 def _is_a_named_thing(members: Members) -> bool:

@@ -95,14 +95,16 @@ def _top(rows: list[Row]) -> int | None:
 def _past_preamble(rows: list[Row], full: list[int], fills: list[int]) -> int:
     """What is as wide as the table is still no header when it is set apart from a row that plainly is one."""
     for count, (before, at) in enumerate(pairwise(full[: _MOST_PREAMBLE_ROWS + 1]), 1):
-        preamble, body = [rows[one] for one in full[:count]], _below(rows, at)
+        preamble = [rows[one] for one in full[:count]]
         # A blank line may follow a header too, but that has no date or page number.
         may_be_facts = count > 1 or _MAY_BE_A_VALUE(" ".join(preamble[0]))
         is_commented = all(row[0].startswith(_COMMENT_MARKS) for row in preamble)
         is_set_apart = (0 in fills[before:at] and may_be_facts) or is_commented
         # Some files have a blank line after every row, and some a small table above a large one.
-        is_a_table = count > 1 and _votes(preamble[0], preamble[1:]) > 0
-        if is_set_apart and at + 1 in full and len(body) > count and not is_a_table:
+        if not is_set_apart or at + 1 not in full:
+            continue
+        body, is_a_table = _below(rows, at), count > 1 and _votes(preamble[0], preamble[1:]) > 0
+        if len(body) > count and not is_a_table:
             has_names = all(map(_NAME, filter(None, rows[at]))) and _votes(rows[at], body) > 0
             return at if has_names and rows[at] != preamble[0] else full[0]
     return full[0]

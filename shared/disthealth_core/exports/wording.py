@@ -26,10 +26,8 @@ def in_time(seconds: float | None) -> str:
 
 def update_in_words(update: UpdateData | DataUpdate) -> str:
     is_rdf = update.kind == "rdf" if isinstance(update, DataUpdate) else update.media_type in RDF_TYPES
-    before, now = update.previous_record_count, update.record_count
-    facts = (
-        [] if before is None or now is None else [f"{counted(now, 'triple' if is_rdf else 'record')}, from {before:,}."]
-    )
+    unit, before, now = "triple" if is_rdf else "record", update.previous_record_count, update.record_count
+    facts = [] if before is None or now is None else [f"{counted(now, unit)}, from {before:,}."]
     for verb, names in (("Added", update.added_columns), ("Removed", update.removed_columns)):
         facts += [f"{verb}: {', '.join(names)}."] * bool(names)
     return " ".join(facts)

@@ -44,7 +44,8 @@ def without_mail_addresses(text: str) -> str:
         is_file_name = is_telling and guessed_format(domain) != Format()
         return found[0] if domain is None or is_file_name else f"{MASK}@{MASK}"
 
-    return _URL_OR_MAIL_ADDRESS.sub(shown, text) if any(sign in text for sign in "@%&\\") else text
+    may_have_one = "@" in text or "%40" in text or "&" in text or "\\u0040" in text
+    return _URL_OR_MAIL_ADDRESS.sub(shown, text) if may_have_one else text
 
 
 class Credentials:

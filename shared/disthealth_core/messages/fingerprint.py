@@ -56,14 +56,14 @@ def version_of(declaration: Declaration, headers: Mapping[str, str]) -> Version:
 
 def date_in(fingerprint: str | None) -> datetime | None:
     try:
-        date = datetime.fromisoformat((fingerprint or "").partition("|")[0])
+        date = datetime.fromisoformat(_date_and_size(fingerprint)[0])
     except ValueError:
         return None
     return date if date.tzinfo else None
 
 
 def size_in(fingerprint: str | None) -> int | None:
-    size = (fingerprint or "").partition("|")[2].partition("|")[0]
+    _, size = _date_and_size(fingerprint)
     return int(size) if size.isdecimal() else None
 
 
@@ -74,9 +74,13 @@ def needs_bytes(fingerprint: str | None) -> bool:
 
 def lde_form(fingerprint: str | None) -> str | None:
     """The date and size alone, which is all that lde's fingerprint holds. It has none when both are missing."""
-    date, _, rest = (fingerprint or "").partition("|")
-    size = rest.partition("|")[0]
+    date, size = _date_and_size(fingerprint)
     return f"{date}|{size}" if date or size else None
+
+
+def _date_and_size(fingerprint: str | None) -> tuple[str, str]:
+    date, _, rest = (fingerprint or "").partition("|")
+    return date, rest.partition("|")[0]
 
 
 @lru_cache(maxsize=256)

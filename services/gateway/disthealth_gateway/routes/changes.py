@@ -124,7 +124,8 @@ def _positions_in(given: str | None, kinds: int, name: str) -> list[int | None]:
     if given is None or given == "0":
         return [None if given is None else 0] * kinds
     if not re.fullmatch("-".join(["[0-9]{1,18}"] * kinds), given):
-        raise ProblemError(400, f"{name} must be an id that this stream has sent, such as {'42-7'[: 2 * kinds]}.")
+        example = "42" if kinds == 1 else "42-7"
+        raise ProblemError(400, f"{name} must be an id that this stream has sent, such as {example}.")
     return [int(part) for part in given.split("-")]
 
 

@@ -13,8 +13,8 @@ from disthealth_probe.dump import probe_file
 from disthealth_probe.probing import Probing, not_judged, report_on, report_on_service
 
 _DOWNLOADS = ("dcat:downloadURL", "void:dataDump")
-# The request lacks a method, a body or a type that only the API's own documentation could tell us.
 _NO_BODY = (411, 415)
+# The request lacks a method, a body or a type that only the API's own documentation could tell us.
 _WRONG_REQUEST = (405, 406, *_NO_BODY, 422, 501)
 # Where WCF, ASP.NET and GraphQL servers have their endpoints. With parameters, the URL is a request of its own.
 _ENDPOINT = re.compile(r"(?i)[^?]*(?:\.svc|\.asmx|/graphql)/?").fullmatch
@@ -48,7 +48,7 @@ def _refusal_of_get(probing: Probing) -> ProbeReport | None:
     may_be_soap = is_way_in or declared.declared_type in (None, "application/soap+xml")
     if answer.status == 405 and (is_way_in or ("POST" in allowed and "GET" not in allowed)):
         why = "The server refuses GET, so this may be an API that takes only POST."
-    elif answer.status in (_WRONG_REQUEST if _is_service(declared) else _NO_BODY if is_way_in else ()):
+    elif (answer.status in _WRONG_REQUEST and _is_service(declared)) or (answer.status in _NO_BODY and is_way_in):
         why = f"The service answers {answer.status} to a GET without parameters."
     elif may_be_soap and answer.status in (200, 400, 500) and _SOAP_FAULT(answer.start, 0, _FAULT_BYTES):
         why = "It is a SOAP service, which answers only its own operations."

@@ -74,10 +74,10 @@ class Redaction:
     urls: set[str]
     links: set[str]
     ids: set[str]
-    # Of those that go, the URLs that stay, since their keys are masked and another distribution has the same.
-    masked_urls: set[str]
     # Those of them from which a distribution that stays took its state.
     inherited: set[str]
+    # Their URLs that stay, since the keys in them are masked and another distribution has the same.
+    masked_urls: set[str]
     # The titles, publishers and hosts that only they have, and all that the others have.
     texts: set[str]
     in_use: set[str]
